@@ -1,0 +1,1 @@
+//! The APIs for metadata, topics and configs.

@@ -1,0 +1,1 @@
+//! The APIs that write and read records.

@@ -1,0 +1,1 @@
+//! The group and offset APIs.

@@ -1,0 +1,27 @@
+//! The Kafka APIs, a file for each. A handler converts, calls the broker, and converts back.
+
+pub mod admin;
+pub mod api_versions;
+pub mod data;
+pub mod group;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use kafka_protocol::protocol::StrBytes;
+
+use crate::types::Principal;
+
+/// Who is asking, from where, and in which version of the API.
+#[derive(Clone, Debug)]
+pub struct Context {
+    pub version: i16,
+    pub principal: Principal,
+    /// The listener that the client came in on, which decides the addresses it is given.
+    pub listener: Arc<str>,
+    pub peer: SocketAddr,
+    /// The address that the client reached, which stands in for a wildcard listener's.
+    pub local: SocketAddr,
+    /// A slice of the request's frame: copy it to keep it.
+    pub client_id: StrBytes,
+}

@@ -1,0 +1,1 @@
+//! The transport for calls that stay on this node.

@@ -1,0 +1,3 @@
+//! The one outbound client.
+
+pub mod local;

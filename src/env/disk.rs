@@ -1,0 +1,99 @@
+//! What storage may ask of a disk. Paths are relative to the data directory, which is `""`.
+
+use std::io::{self, IoSlice};
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+
+/// Direct reads and writes start and end on multiples of this, in the file and in memory.
+pub const BLOCK_BYTES: u64 = 4096;
+
+/// How a file is opened. The writing modes create it, and never shorten it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Read,
+    Write,
+    /// Past the page cache, where the file system allows that.
+    ReadDirect,
+    WriteDirect,
+}
+
+/// The size of the file system that holds the data directory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Space {
+    pub total_bytes: u64,
+    pub free_bytes: u64,
+}
+
+/// A directory tree. A change to a directory is durable only once that directory is synced.
+///
+/// The syncs track their caller, so that a test can take out one call site at a time.
+pub trait Disk: Send + Sync + 'static {
+    fn open(&self, path: &Path, mode: Mode) -> io::Result<Box<dyn File>>;
+
+    /// Succeeds if the directory is already there.
+    fn create_dir(&self, path: &Path) -> io::Result<()>;
+
+    /// The names in a directory, sorted.
+    fn list(&self, dir: &Path) -> io::Result<Vec<String>>;
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+
+    fn remove_file(&self, path: &Path) -> io::Result<()>;
+
+    /// Removes an empty directory.
+    fn remove_dir(&self, path: &Path) -> io::Result<()>;
+
+    #[track_caller]
+    fn sync_dir(&self, dir: &Path) -> io::Result<()>;
+
+    /// Syncs many files or directories in the quickest way. Those that are gone are passed over.
+    #[track_caller]
+    fn sync_paths(&self, paths: &[PathBuf]) -> io::Result<()>;
+
+    fn space(&self) -> io::Result<Space>;
+
+    /// A whole file.
+    fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
+        let file = self.open(path, Mode::Read)?;
+        let mut content = vec![0; file.size()? as usize];
+        let read = file.read_at(&mut content, 0)?;
+        content.truncate(read);
+        Ok(content)
+    }
+}
+
+/// An open file. Its content and size are durable only once it is synced.
+pub trait File: Send + Sync {
+    fn size(&self) -> io::Result<u64>;
+
+    fn set_size(&self, bytes: u64) -> io::Result<()>;
+
+    /// Fills `buffer`, or as much of it as the file reaches, and returns that length.
+    fn read_at(&self, buffer: &mut [u8], position: u64) -> io::Result<usize>;
+
+    /// Writes all of `pieces`, end to end.
+    fn write_pieces_at(&self, pieces: &mut [IoSlice<'_>], position: u64) -> io::Result<()>;
+
+    /// The whole file, mapped. Nobody may shorten it while the result lives.
+    fn map(&self) -> io::Result<Bytes>;
+
+    #[track_caller]
+    fn sync(&self) -> io::Result<()>;
+
+    fn write_at(&self, bytes: &[u8], position: u64) -> io::Result<()> {
+        self.write_pieces_at(&mut [IoSlice::new(bytes)], position)
+    }
+}
+
+/// Gives `path` this content durably. A crash leaves the old content or the new, and perhaps a
+/// file beside it whose name ends in `.tmp`.
+pub fn replace_file(disk: &dyn Disk, path: &Path, content: &[u8]) -> io::Result<()> {
+    let draft = path.with_added_extension("tmp");
+    let file = disk.open(&draft, Mode::Write)?;
+    file.set_size(0)?;
+    file.write_at(content, 0)?;
+    file.sync()?;
+    disk.rename(&draft, path)?;
+    disk.sync_dir(path.parent().unwrap_or(Path::new("")))
+}

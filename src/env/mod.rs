@@ -1,0 +1,34 @@
+//! The seams to the machine: disk, clock and memory. Calls that only Linux has stay here.
+
+mod disk;
+mod pages;
+mod real_disk;
+mod sim_disk;
+
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
+
+pub use disk::{BLOCK_BYTES, Disk, File, Mode, Space, replace_file};
+pub use pages::{Page, PagePool, SharedPage};
+pub use real_disk::RealDisk;
+pub use sim_disk::{Cut, SimDisk, SyncSite};
+
+use crate::types::Timestamp;
+
+/// The time of day, for what is stored or shown. It can jump.
+#[allow(clippy::disallowed_methods)]
+pub fn wall_clock() -> Timestamp {
+    let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH);
+    Timestamp(0) + since_epoch.unwrap_or_default()
+}
+
+/// The time for deadlines. It follows tokio's clock, which a test can pause.
+pub fn monotonic() -> Instant {
+    tokio::time::Instant::now().into_std()
+}
+
+/// Stops the process. After a failed sync the kernel may have dropped the data and forgotten the
+/// error, so only recovery can say what is on disk.
+pub fn halt(reason: &dyn std::fmt::Display) -> ! {
+    tracing::error!("stopping, so that recovery decides what is on disk: {reason}");
+    std::process::exit(1)
+}

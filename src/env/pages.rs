@@ -1,0 +1,181 @@
+//! Block-aligned memory for direct I/O, recycled so that the hot path takes no page faults.
+//!
+//! Pages come in powers of two and are cut from 2 MiB slabs. The larger ones sit on huge pages,
+//! which halves the cost of a direct write.
+
+use std::collections::HashMap;
+use std::ops::{Deref, DerefMut, Range};
+use std::sync::Arc;
+use std::{ptr, slice};
+
+use bytes::Bytes;
+use memmap2::{MmapOptions, MmapRaw};
+use parking_lot::Mutex;
+
+use super::BLOCK_BYTES;
+
+const SLAB_BYTES: usize = 2 << 20;
+const PAGE_BYTES_MIN: usize = BLOCK_BYTES as usize;
+const SIZES: usize = (SLAB_BYTES / PAGE_BYTES_MIN).ilog2() as usize + 1;
+
+/// A slab and a position in it.
+type Place = (Arc<MmapRaw>, usize);
+
+/// Hands out [`Page`]s, and takes them back when they are dropped.
+#[derive(Clone, Default)]
+pub struct PagePool(Arc<[Mutex<Vec<Place>>; SIZES]>);
+
+impl PagePool {
+    /// A page of at least `bytes`, holding whatever it held last.
+    pub fn take(&self, bytes: usize) -> Page {
+        let (place, size) = if bytes > SLAB_BYTES {
+            let size = bytes.next_multiple_of(SLAB_BYTES);
+            ((map(size, true), 0), size)
+        } else {
+            let size = bytes.next_power_of_two().max(PAGE_BYTES_MIN);
+            let mut free = self.free_list(size).lock();
+            if free.is_empty() {
+                let slab = map(SLAB_BYTES, size > PAGE_BYTES_MIN);
+                let starts = (0..SLAB_BYTES).step_by(size).rev();
+                free.extend(starts.map(|start| (slab.clone(), start)));
+            }
+            (free.pop().expect("just refilled"), size)
+        };
+        Page {
+            start: place.0.as_mut_ptr().wrapping_add(place.1),
+            size,
+            home: Some((self.clone(), place)),
+        }
+    }
+
+    /// The memory that the pool holds and nobody uses.
+    pub fn free_bytes(&self) -> usize {
+        let lists = self.0.iter().enumerate();
+        lists
+            .map(|(size, free)| free.lock().len() * (PAGE_BYTES_MIN << size))
+            .sum()
+    }
+
+    /// Gives the slabs that nobody uses back to the system.
+    pub fn trim(&self) {
+        for (size, free) in self.0.iter().enumerate() {
+            let pages_per_slab = SLAB_BYTES / (PAGE_BYTES_MIN << size);
+            let mut free_pages: HashMap<*const MmapRaw, usize> = HashMap::new();
+            let mut free = free.lock();
+            for (slab, _) in free.iter() {
+                *free_pages.entry(Arc::as_ptr(slab)).or_default() += 1;
+            }
+            let unused = |(slab, _): &mut Place| free_pages[&Arc::as_ptr(slab)] == pages_per_slab;
+            let unused: Vec<Place> = free.extract_if(.., unused).collect();
+            // Unmapping is slow, and appends wait for this lock.
+            drop(free);
+            drop(unused);
+        }
+    }
+
+    fn free_list(&self, size: usize) -> &Mutex<Vec<Place>> {
+        &self.0[(size / PAGE_BYTES_MIN).ilog2() as usize]
+    }
+}
+
+fn map(bytes: usize, huge: bool) -> Arc<MmapRaw> {
+    let mapping = MmapOptions::new().len(bytes).map_anon();
+    let mapping = MmapRaw::from(mapping.expect("out of memory"));
+    if huge {
+        // Only advice: a kernel without huge pages refuses it.
+        #[cfg(target_os = "linux")]
+        let _ = mapping.advise(memmap2::Advice::HugePage);
+    }
+    Arc::new(mapping)
+}
+
+/// A block-aligned buffer.
+pub struct Page {
+    start: *mut u8,
+    size: usize,
+    home: Option<(PagePool, Place)>,
+}
+
+// SAFETY: a page is the only way to its part of the slab, like a `Box<[u8]>`.
+unsafe impl Send for Page {}
+// SAFETY: as above; `SharedPage` writes only to bytes that it has not shared.
+unsafe impl Sync for Page {}
+
+impl Deref for Page {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        // SAFETY: `home` keeps the mapping alive, and anonymous mappings start initialised.
+        unsafe { slice::from_raw_parts(self.start, self.size) }
+    }
+}
+
+impl DerefMut for Page {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as in `deref`, and no other page overlaps this one.
+        unsafe { slice::from_raw_parts_mut(self.start, self.size) }
+    }
+}
+
+impl AsRef<[u8]> for Page {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
+impl Drop for Page {
+    fn drop(&mut self) {
+        if let Some((pool, place)) = self.home.take()
+            && self.size <= SLAB_BYTES
+        {
+            pool.free_list(self.size).lock().push(place);
+        }
+    }
+}
+
+/// A page that is filled from the front while others read what it already holds.
+pub struct SharedPage {
+    page: Arc<Page>,
+    filled: usize,
+}
+
+impl SharedPage {
+    /// Starts filling at `skip`.
+    pub fn new(page: Page, skip: usize) -> Self {
+        assert!(skip <= page.size);
+        Self {
+            page: Arc::new(page),
+            filled: skip,
+        }
+    }
+
+    pub fn size(&self) -> usize {
+        self.page.size
+    }
+
+    /// Appends what fits, and returns the rest.
+    pub fn fill<'a>(&mut self, bytes: &'a [u8]) -> &'a [u8] {
+        let (fits, rest) = bytes.split_at(bytes.len().min(self.page.size - self.filled));
+        // SAFETY: the target lies inside the page, and past every slice that `share` gave out.
+        unsafe {
+            ptr::copy_nonoverlapping(fits.as_ptr(), self.page.start.add(self.filled), fits.len());
+        }
+        self.filled += fits.len();
+        rest
+    }
+
+    /// Part of what has been filled, without a copy.
+    pub fn share(&self, range: Range<usize>) -> Bytes {
+        assert!(range.start <= range.end && range.end <= self.filled);
+        Bytes::from_owner(Filled(self.page.clone(), range))
+    }
+}
+
+struct Filled(Arc<Page>, Range<usize>);
+
+impl AsRef<[u8]> for Filled {
+    fn as_ref(&self) -> &[u8] {
+        // SAFETY: `share` checked that the range is filled, and filled bytes never change.
+        unsafe { slice::from_raw_parts(self.0.start.add(self.1.start), self.1.len()) }
+    }
+}

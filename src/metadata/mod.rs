@@ -1,0 +1,1 @@
+//! The cluster's image and its records.

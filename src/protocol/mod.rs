@@ -1,0 +1,1 @@
+//! Frames, and the table of APIs and versions.

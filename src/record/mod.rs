@@ -1,0 +1,1 @@
+//! Record batches and their codecs.

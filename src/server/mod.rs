@@ -1,0 +1,1 @@
+//! Listeners and ordered replies.

@@ -1,0 +1,28 @@
+//! Ids, offsets and the other small values that every module shares.
+
+mod ids;
+mod offset;
+mod refusal;
+
+pub use ids::{LeaderEpoch, NodeId, PartitionId, Principal, ProducerId, TopicId};
+pub use offset::{Offset, Timestamp};
+pub use refusal::{ErrorCode, Refusal};
+
+/// The topic that holds groups and their committed offsets.
+pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
+
+/// Whether only the broker may write to the topic.
+pub fn is_internal_topic(name: &str) -> bool {
+    name == OFFSETS_TOPIC
+}
+
+/// How a batch's records are compressed. The values are those in its attributes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Codec {
+    #[default]
+    None = 0,
+    Gzip = 1,
+    Snappy = 2,
+    Lz4 = 3,
+    Zstd = 4,
+}
