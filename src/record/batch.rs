@@ -1,0 +1,80 @@
+//! Whole batches whose checksum holds.
+
+use bytes::Bytes;
+
+use super::header::{self, BASE_OFFSET, Draft, LEADER_EPOCH};
+use super::{Corrupt, HEADER_BYTES, Header, PREFIX_BYTES, codec};
+use crate::types::{LeaderEpoch, Offset};
+
+/// Exactly one batch, with a sound header and a matching CRC. Cheap to clone.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Batch(Bytes);
+
+impl Batch {
+    pub fn checked(bytes: Bytes) -> Result<Self, Corrupt> {
+        if Header::parse(&bytes)?.size() < bytes.len() {
+            return Err(Corrupt::TrailingBytes);
+        }
+        verify(&bytes)?;
+        Ok(Self(bytes))
+    }
+
+    pub fn header(&self) -> Header<'_> {
+        Header::trusted(&self.0)
+    }
+
+    pub fn bytes(&self) -> &Bytes {
+        &self.0
+    }
+
+    /// What replaces the batch's first bytes when it gets its place in a log. The rest, CRC
+    /// included, stays as it is, so it can remain a slice of the request.
+    pub fn prefix(&self, base: Offset, epoch: LeaderEpoch) -> [u8; PREFIX_BYTES] {
+        let mut prefix = [0; PREFIX_BYTES];
+        prefix.copy_from_slice(&self.0[..PREFIX_BYTES]);
+        prefix[BASE_OFFSET..][..8].copy_from_slice(&base.to_wire().to_be_bytes());
+        prefix[LEADER_EPOCH..].copy_from_slice(&epoch.0.to_be_bytes());
+        prefix
+    }
+
+    /// The records as they are stored, perhaps compressed.
+    pub(super) fn payload(&self) -> &[u8] {
+        &self.0[HEADER_BYTES..]
+    }
+
+    /// Makes a batch of uncompressed `records`, in the codec that `draft` names.
+    pub(super) fn pack(draft: Draft, records: &[u8]) -> Self {
+        let mut bytes = vec![0; HEADER_BYTES];
+        codec::pack(draft.header().codec(), records, &mut bytes);
+        Self::seal(draft, bytes)
+    }
+
+    /// Makes a batch of `bytes`, which start with room for the header.
+    pub(super) fn seal(draft: Draft, mut bytes: Vec<u8>) -> Self {
+        draft.seal(&mut bytes);
+        Self(bytes.into())
+    }
+}
+
+/// Checks the length and CRC of the first batch in `bytes`, and ignores what follows it.
+pub fn verify(bytes: &[u8]) -> Result<Header<'_>, Corrupt> {
+    let header = Header::parse(bytes)?;
+    let batch = bytes.get(..header.size()).ok_or(Corrupt::Truncated)?;
+    if header::checksum(batch) != header.crc() {
+        return Err(Corrupt::Checksum);
+    }
+    Ok(header)
+}
+
+/// Splits a stretch of log into batches, up to and including the first error. A last batch that is
+/// cut short is no error, since a fetch may end anywhere.
+pub fn batches(mut bytes: Bytes) -> impl Iterator<Item = Result<Batch, Corrupt>> {
+    std::iter::from_fn(move || match verify(&bytes).map(Header::size) {
+        Ok(size) => Some(Ok(Batch(bytes.split_to(size)))),
+        Err(Corrupt::Truncated) => None,
+        Err(corrupt) => {
+            bytes.clear();
+            Some(Err(corrupt))
+        }
+    })
+}

@@ -1,0 +1,113 @@
+//! Writes new batches: the coordinators' records, and those of our own producers.
+
+use super::header::Draft;
+use super::{Batch, Corrupt, HEADER_BYTES, Header, RecordHeader, records, varint};
+use crate::types::{Codec, ProducerId, Timestamp};
+
+/// Collects records into a batch with base offset zero, as a producer sends it.
+#[derive(Debug)]
+pub struct BatchBuilder {
+    draft: Draft,
+    /// Room for the header, then the records, uncompressed.
+    bytes: Vec<u8>,
+}
+
+impl BatchBuilder {
+    pub fn new(codec: Codec) -> Self {
+        let mut draft = Draft::new();
+        draft.set_codec(codec);
+        Self {
+            draft,
+            bytes: vec![0; HEADER_BYTES],
+        }
+    }
+
+    /// Makes it a batch of an idempotent producer.
+    pub fn producer(mut self, id: ProducerId, epoch: i16, first_sequence: i32) -> Self {
+        self.draft.set_producer(Some((id, epoch, first_sequence)));
+        self
+    }
+
+    pub fn push(
+        &mut self,
+        timestamp: Timestamp,
+        key: Option<&[u8]>,
+        value: Option<&[u8]>,
+        headers: &[RecordHeader<'_>],
+    ) {
+        let index = self.record_count();
+        if index == 0 {
+            self.draft.set_base_timestamp(timestamp);
+        }
+        let header = self.draft.header();
+        let timestamp_delta = timestamp.0.wrapping_sub(header.base_timestamp().0);
+        self.draft
+            .set_max_timestamp(header.max_timestamp().max(timestamp));
+        self.draft.set_last_offset_delta(index);
+        self.draft.set_record_count(index + 1);
+
+        let header_count = headers.len() as i64;
+        let header_fields = headers
+            .iter()
+            .flat_map(|header| [Some(header.key), header.value]);
+        let fields = [key, value].into_iter().chain(header_fields.clone());
+        let content_bytes = varint::size(header_count) + fields.map(nullable_size).sum::<usize>();
+
+        let out = &mut self.bytes;
+        records::write_start(out, timestamp_delta, index, content_bytes);
+        write_nullable(out, key);
+        write_nullable(out, value);
+        varint::write(out, header_count);
+        header_fields.for_each(|field| write_nullable(out, field));
+    }
+
+    pub fn record_count(&self) -> u32 {
+        self.draft.header().record_count()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.record_count() == 0
+    }
+
+    /// The size of the batch so far, before compression.
+    pub fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// With no records, the batch spans one offset, like one that compaction has emptied.
+    pub fn finish(self) -> Batch {
+        match self.draft.header().codec() {
+            Codec::None => Batch::seal(self.draft, self.bytes),
+            _ => Batch::pack(self.draft, &self.bytes[HEADER_BYTES..]),
+        }
+    }
+}
+
+fn nullable_size(field: Option<&[u8]>) -> usize {
+    field.map_or(1, |bytes| varint::size(bytes.len() as i64) + bytes.len())
+}
+
+fn write_nullable(out: &mut Vec<u8>, field: Option<&[u8]>) {
+    varint::write(out, field.map_or(-1, |bytes| bytes.len() as i64));
+    out.extend_from_slice(field.unwrap_or_default());
+}
+
+/// Readies the batch at the start of `bytes` to be sent again, for the price of its CRC.
+///
+/// `producer` is an id, an epoch and a first sequence. The first record gets `timestamp`, and the
+/// others keep their distance from it.
+pub fn restamp(
+    bytes: &mut [u8],
+    producer: Option<(ProducerId, i16, i32)>,
+    timestamp: Timestamp,
+) -> Result<(), Corrupt> {
+    let header = Header::parse(bytes)?;
+    let size = header.size();
+    let spread = header.max_timestamp().since(header.base_timestamp());
+    let mut draft = header.to_draft();
+    draft.set_producer(producer);
+    draft.set_base_timestamp(timestamp);
+    draft.set_max_timestamp(timestamp + spread);
+    draft.seal(bytes.get_mut(..size).ok_or(Corrupt::Truncated)?);
+    Ok(())
+}
