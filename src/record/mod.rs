@@ -17,6 +17,7 @@ pub use builder::{BatchBuilder, restamp};
 pub use header::{HEADER_BYTES, Header, PREFIX_BYTES, Producer};
 pub use records::{Record, RecordHeader, Records};
 pub use validate::{Invalid, Rules, validate};
+pub(crate) use varint::write_unsigned as write_unsigned_varint;
 
 use crate::types::Codec;
 

@@ -39,7 +39,11 @@ fn read_long(input: &[u8], bytes_max: usize) -> Option<(u64, &[u8])> {
 }
 
 pub fn write(out: &mut Vec<u8>, value: i64) {
-    let mut rest = zigzag(value);
+    write_unsigned(out, zigzag(value));
+}
+
+/// Seven bits a byte, lowest first, without the zigzag. The protocol's lengths take this form.
+pub fn write_unsigned(out: &mut Vec<u8>, mut rest: u64) {
     while rest >= 0x80 {
         out.push(rest as u8 | 0x80);
         rest >>= 7;

@@ -1,0 +1,107 @@
+//! The one table of what is served. ApiVersions reports it, and dispatch matches on it.
+
+use std::fmt;
+use std::ops::RangeInclusive;
+
+use kafka_protocol::messages::ApiKey;
+
+macro_rules! apis {
+    ($($name:ident $versions:expr,)*) => {
+        /// An API that the broker serves.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum Api {
+            $($name,)*
+        }
+
+        impl Api {
+            pub const COUNT: usize = [$(Self::$name),*].len();
+
+            /// In the order of their keys, and of `index`.
+            pub const ALL: [Self; Self::COUNT] = [$(Self::$name),*];
+
+            pub fn from_key(key: i16) -> Option<Self> {
+                match ApiKey::try_from(key) {
+                    $(Ok(ApiKey::$name) => Some(Self::$name),)*
+                    _ => None,
+                }
+            }
+
+            /// As Kafka spells it.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$name => stringify!($name),)*
+                }
+            }
+
+            /// The versions that are answered.
+            pub fn versions(self) -> RangeInclusive<i16> {
+                match self {
+                    $(Self::$name => $versions,)*
+                }
+            }
+
+            pub(super) fn api_key(self) -> ApiKey {
+                match self {
+                    $(Self::$name => ApiKey::$name,)*
+                }
+            }
+        }
+    };
+}
+
+// Spelled out, so that a newer kafka-protocol advertises nothing that a handler has not seen.
+// Never raise a minimum: older releases of librdkafka look for exact old versions.
+apis! {
+    Produce 3..=13,
+    Fetch 4..=18,
+    ListOffsets 1..=11,
+    Metadata 0..=13,
+    OffsetCommit 2..=10,
+    OffsetFetch 1..=10,
+    FindCoordinator 0..=6,
+    JoinGroup 0..=9,
+    Heartbeat 0..=4,
+    LeaveGroup 0..=5,
+    SyncGroup 0..=5,
+    DescribeGroups 0..=6,
+    ListGroups 0..=5,
+    ApiVersions 0..=5,
+    CreateTopics 2..=7,
+    DeleteTopics 1..=6,
+    DeleteRecords 0..=2,
+    InitProducerId 0..=5,
+    OffsetForLeaderEpoch 2..=4,
+    DescribeConfigs 1..=4,
+    AlterConfigs 0..=2,
+    CreatePartitions 0..=3,
+    DeleteGroups 0..=3,
+    IncrementalAlterConfigs 0..=1,
+    OffsetDelete 0..=0,
+    DescribeCluster 0..=2,
+}
+
+impl Api {
+    pub fn key(self) -> i16 {
+        self.api_key() as i16
+    }
+
+    /// Its place in `ALL`, for tables with a row per API.
+    pub fn index(self) -> usize {
+        self as usize
+    }
+
+    /// The versions that ApiVersions reports.
+    pub fn advertised_versions(self) -> RangeInclusive<i16> {
+        match self {
+            // librdkafka before 2.11.1 compresses only if it sees version 0 (KAFKA-18659).
+            Self::Produce => 0..=*self.versions().end(),
+            _ => self.versions(),
+        }
+    }
+}
+
+impl fmt::Display for Api {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}

@@ -1,0 +1,69 @@
+//! Where each response keeps its error codes, so that they can be counted in one place.
+
+use kafka_protocol::messages::*;
+
+pub trait ErrorCodes {
+    /// Calls `each` with every code other than zero: the response's own, and those of its topics,
+    /// partitions, groups or members.
+    fn error_codes(&self, each: impl FnMut(i16));
+}
+
+/// A shape lists the code fields of a structure, and for a list field the shape of its items.
+macro_rules! visit {
+    ($each:ident, $value:expr, { $($field:ident $({ $($items:tt)* })?),* }) => {
+        $(visit!(@field $each, $value.$field $(, { $($items)* })?);)*
+    };
+    (@field $each:ident, $code:expr) => {
+        if $code != 0 {
+            $each($code);
+        }
+    };
+    (@field $each:ident, $list:expr, $items:tt) => {
+        for item in &$list {
+            visit!($each, item, $items);
+        }
+    };
+}
+
+macro_rules! error_codes {
+    ($($response:ident $shape:tt)*) => {
+        $(impl ErrorCodes for $response {
+            fn error_codes(&self, mut each: impl FnMut(i16)) {
+                visit!(each, self, $shape);
+            }
+        })*
+    };
+}
+
+error_codes! {
+    AlterConfigsResponse { responses { error_code } }
+    ApiVersionsResponse { error_code }
+    CreatePartitionsResponse { results { error_code } }
+    CreateTopicsResponse { topics { error_code } }
+    DeleteGroupsResponse { results { error_code } }
+    DeleteRecordsResponse { topics { partitions { error_code } } }
+    DeleteTopicsResponse { responses { error_code } }
+    DescribeClusterResponse { error_code }
+    DescribeConfigsResponse { results { error_code } }
+    DescribeGroupsResponse { groups { error_code } }
+    FetchResponse { error_code, responses { partitions { error_code } } }
+    FindCoordinatorResponse { error_code, coordinators { error_code } }
+    HeartbeatResponse { error_code }
+    IncrementalAlterConfigsResponse { responses { error_code } }
+    InitProducerIdResponse { error_code }
+    JoinGroupResponse { error_code }
+    LeaveGroupResponse { error_code, members { error_code } }
+    ListGroupsResponse { error_code }
+    ListOffsetsResponse { topics { partitions { error_code } } }
+    MetadataResponse { error_code, topics { error_code, partitions { error_code } } }
+    OffsetCommitResponse { topics { partitions { error_code } } }
+    OffsetDeleteResponse { error_code, topics { partitions { error_code } } }
+    OffsetFetchResponse {
+        error_code,
+        topics { partitions { error_code } },
+        groups { error_code, topics { partitions { error_code } } }
+    }
+    OffsetForLeaderEpochResponse { topics { partitions { error_code } } }
+    ProduceResponse { responses { partition_responses { error_code } } }
+    SyncGroupResponse { error_code }
+}
