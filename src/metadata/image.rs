@@ -1,0 +1,112 @@
+//! The cluster at one point in its log.
+
+use std::sync::Arc;
+
+use imbl::OrdMap;
+use imbl::ordmap::DiffItem;
+
+use super::topic::collision_key;
+use super::{Broker, BrokerEpoch, Configs, Resource, Topic};
+use crate::types::{NodeId, TopicId};
+
+/// Nodes, topics and configs. A clone takes constant time, and versions share what did not change.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Image {
+    pub(super) cluster_id: Option<Arc<str>>,
+    pub(super) brokers: OrdMap<NodeId, Arc<Broker>>,
+    pub(super) last_broker_epoch: BrokerEpoch,
+    pub(super) cluster_configs: Arc<Configs>,
+    pub(super) broker_configs: OrdMap<NodeId, Arc<Configs>>,
+    pub(super) topics: OrdMap<TopicId, Arc<Topic>>,
+    // The rest is derived from `topics`.
+    pub(super) topics_by_name: OrdMap<Arc<str>, Arc<Topic>>,
+    pub(super) names_by_collision_key: OrdMap<String, Arc<str>>,
+    pub(super) partition_count: usize,
+}
+
+/// How a topic differs between two images. A name that was deleted and created again shows as two
+/// changes, in no particular order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TopicChange<'a> {
+    Created(&'a Arc<Topic>),
+    Changed {
+        old: &'a Arc<Topic>,
+        new: &'a Arc<Topic>,
+    },
+    Deleted(&'a Arc<Topic>),
+}
+
+impl Image {
+    /// `None` only before the first node has registered.
+    pub fn cluster_id(&self) -> Option<&str> {
+        self.cluster_id.as_deref()
+    }
+
+    pub fn broker(&self, id: NodeId) -> Option<&Arc<Broker>> {
+        self.brokers.get(&id)
+    }
+
+    /// In order of id.
+    pub fn brokers(&self) -> impl Iterator<Item = &Arc<Broker>> {
+        self.brokers.values()
+    }
+
+    pub fn next_broker_epoch(&self) -> BrokerEpoch {
+        BrokerEpoch(self.last_broker_epoch.0 + 1)
+    }
+
+    pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
+        self.topics_by_name.get(name)
+    }
+
+    pub fn topic_by_id(&self, id: TopicId) -> Option<&Arc<Topic>> {
+        self.topics.get(&id)
+    }
+
+    /// In order of name.
+    pub fn topics(&self) -> impl Iterator<Item = &Arc<Topic>> {
+        self.topics_by_name.values()
+    }
+
+    pub fn topic_count(&self) -> usize {
+        self.topics.len()
+    }
+
+    pub fn partition_count(&self) -> usize {
+        self.partition_count
+    }
+
+    /// The name of the topic that is `name` but for its dots and underscores.
+    pub fn colliding_topic(&self, name: &str) -> Option<&str> {
+        let found = self.names_by_collision_key.get(&collision_key(name)?)?;
+        Some(found)
+    }
+
+    /// A resource's overrides; none if there is no such resource.
+    pub fn configs(&self, resource: Resource) -> &Configs {
+        static NONE: Configs = Configs::new();
+        match resource {
+            Resource::Cluster => &self.cluster_configs,
+            Resource::Broker(id) => self.broker_configs.get(&id).map_or(&NONE, Arc::as_ref),
+            Resource::Topic(id) => self.topics.get(&id).map_or(&NONE, |topic| &topic.configs),
+        }
+    }
+
+    /// Whether a broker's configs or their cluster-wide defaults differ from those in `old`. Such a
+    /// change can alter any topic's effective config, though `changed_topics` lists none.
+    pub fn broker_configs_changed(&self, old: &Self) -> bool {
+        self.cluster_configs != old.cluster_configs || self.broker_configs != old.broker_configs
+    }
+
+    /// What happened to topics since `old`, in time proportional to the change.
+    pub fn changed_topics<'a>(&'a self, old: &'a Self) -> impl Iterator<Item = TopicChange<'a>> {
+        old.topics.diff(&self.topics).map(|item| match item {
+            DiffItem::Add(_, topic) => TopicChange::Created(topic),
+            DiffItem::Update { old, new } => TopicChange::Changed {
+                old: old.1,
+                new: new.1,
+            },
+            DiffItem::Remove(_, topic) => TopicChange::Deleted(topic),
+        })
+    }
+}

@@ -1,0 +1,59 @@
+//! The changes that the Raft log and its snapshots hold.
+//!
+//! Records are stored with postcard, which writes neither names nor lengths for fields. So a
+//! variant, and every type inside it, is frozen once released: a new need gets a new variant at the
+//! end of the list.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Broker, Configs, Topic};
+use crate::types::{NodeId, TopicId};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Record {
+    FoundCluster {
+        id: Arc<str>,
+    },
+    /// Also gives a new leader epoch to each partition that the node leads: its followers may
+    /// hold a tail that it lost.
+    RegisterBroker(Arc<Broker>),
+    CreateTopic {
+        name: Arc<str>,
+        id: TopicId,
+        placement: Placement,
+        configs: Configs,
+        replicas_wanted: Option<u16>,
+    },
+    AddPartitions {
+        topic: TopicId,
+        placement: Placement,
+    },
+    DeleteTopic(TopicId),
+    /// Replaces all of a resource's overrides.
+    SetConfigs {
+        resource: Resource,
+        configs: Configs,
+    },
+    /// A topic as it stands. Only snapshots hold this, since it has no bound on its size.
+    RestoreTopic(Arc<Topic>),
+}
+
+/// Where new partitions go. A repeating pattern keeps a topic of any size to one small record,
+/// which is what makes its creation atomic.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Placement {
+    pub partitions: usize,
+    /// Lists of replicas, taken in turn. Neither this nor any list in it is empty.
+    pub pattern: Vec<Arc<[NodeId]>>,
+}
+
+/// Something that has configs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Resource {
+    /// The defaults of every broker.
+    Cluster,
+    Broker(NodeId),
+    Topic(TopicId),
+}

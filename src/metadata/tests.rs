@@ -1,0 +1,205 @@
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+use super::*;
+use crate::types::{ErrorCode, LeaderEpoch, NodeId, TopicId};
+
+fn id(n: u128) -> TopicId {
+    TopicId(Uuid::from_u128(n))
+}
+
+fn placement(partitions: usize, pattern: &[&[i32]]) -> Placement {
+    let list = |nodes: &&[i32]| nodes.iter().copied().map(NodeId).collect();
+    Placement {
+        partitions,
+        pattern: pattern.iter().map(list).collect(),
+    }
+}
+
+fn configs(key: &str, value: &str) -> Configs {
+    [(key.to_owned(), value.to_owned())].into()
+}
+
+fn create(name: &str, n: u128, placement: Placement) -> Record {
+    Record::CreateTopic {
+        name: name.into(),
+        id: id(n),
+        placement,
+        configs: configs("k", "v"),
+        replicas_wanted: Some(3),
+    }
+}
+
+fn register(node: i32, epoch: u64) -> Record {
+    let address = Address {
+        host: "h".into(),
+        port: 9092,
+    };
+    Record::RegisterBroker(Arc::new(Broker {
+        registration: Registration {
+            id: NodeId(node),
+            rack: Some("r".into()),
+            listeners: [("A".into(), Some(address)), ("B".into(), None)].into(),
+        },
+        epoch: BrokerEpoch(epoch),
+        directory: Uuid::from_u128(9),
+    }))
+}
+
+fn set(resource: Resource) -> Record {
+    Record::SetConfigs {
+        resource,
+        configs: configs("a", "b"),
+    }
+}
+
+fn after(image: &Image, records: &[Record]) -> Image {
+    let mut image = image.clone();
+    records.iter().for_each(|record| image.replay(record));
+    image
+}
+
+fn image_of(records: &[Record]) -> Image {
+    after(&Image::default(), records)
+}
+
+#[test]
+fn stored_bytes_are_pinned() {
+    let uuid = |last: &str| format!("10{}{last}", "00".repeat(15));
+    let created = create("t", 7, placement(1, &[&[1, 2]]));
+    let topic = image_of(std::slice::from_ref(&created)).topic("t").cloned();
+    let grown = Record::AddPartitions {
+        topic: id(7),
+        placement: placement(100_000, &[&[1]]),
+    };
+    let (topic_id, directory) = (uuid("07"), uuid("09"));
+    for (record, want) in [
+        (Record::FoundCluster { id: "c".into() }, "00 0163".into()),
+        (
+            register(1, 5),
+            format!("01 02 010172 02 0141 01 0168 8447 0142 00 05 {directory}"),
+        ),
+        (
+            created,
+            format!("02 0174 {topic_id} 01 01 020204 01 016b 0176 0103"),
+        ),
+        (grown, format!("03 {topic_id} a08d06 01 0102")),
+        (Record::DeleteTopic(id(7)), format!("04 {topic_id}")),
+        (set(Resource::Cluster), "05 00 01 0161 0162".into()),
+        (
+            set(Resource::Broker(NodeId(1))),
+            "05 0102 01 0161 0162".into(),
+        ),
+        (
+            set(Resource::Topic(id(7))),
+            format!("05 02 {topic_id} 01 0161 0162"),
+        ),
+        (
+            Record::RestoreTopic(topic.unwrap()),
+            format!("06 0174 {topic_id} 01 0102 00 00 020204 020204 01 016b 0176 0103"),
+        ),
+    ] {
+        let bytes = postcard::to_stdvec(&record).unwrap();
+        let hex: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+        assert_eq!(hex, want.replace(' ', ""), "{record:?}");
+        assert_eq!(postcard::from_bytes::<Record>(&bytes).unwrap(), record);
+    }
+}
+
+#[test]
+fn registering_raises_the_epochs_of_the_partitions_that_the_node_leads() {
+    let old = image_of(&[
+        create("spread", 1, placement(3, &[&[1, 2], &[2, 1]])),
+        create("elsewhere", 2, placement(1, &[&[2, 1]])),
+    ]);
+    let new = after(&old, &[register(1, 4)]);
+    let epochs = |image: &Image| -> Vec<_> {
+        let partitions = image.topic("spread").unwrap().partitions.iter();
+        partitions
+            .map(|each| (each.leader_epoch, each.partition_epoch))
+            .collect()
+    };
+    let (first, second) = ((LeaderEpoch(0), 0), (LeaderEpoch(1), 1));
+    assert_eq!(epochs(&old), [first; 3]);
+    assert_eq!(epochs(&new), [second, first, second]);
+    assert_eq!(new.changed_topics(&old).count(), 1);
+    assert_eq!(new.next_broker_epoch(), BrokerEpoch(5));
+}
+
+#[test]
+fn changes_among_many_topics_are_listed_alone() {
+    let topics = (0..10_000).map(|n| create(&format!("t{n}"), n, placement(10, &[&[1]])));
+    let old = image_of(&topics.collect::<Vec<_>>());
+    let new = after(
+        &old,
+        &[
+            set(Resource::Topic(id(5))),
+            Record::DeleteTopic(id(70)),
+            create("t70", 20_000, placement(1, &[&[1]])),
+        ],
+    );
+    assert_eq!(
+        new.changed_topics(&old).collect::<Vec<_>>(),
+        [
+            TopicChange::Changed {
+                old: old.topic("t5").unwrap(),
+                new: new.topic("t5").unwrap()
+            },
+            TopicChange::Deleted(old.topic("t70").unwrap()),
+            TopicChange::Created(new.topic("t70").unwrap()),
+        ]
+    );
+    assert_eq!(old.partition_count(), 100_000);
+    assert_eq!(new.partition_count(), 99_991);
+    assert!(!new.broker_configs_changed(&old));
+    assert!(after(&old, &[set(Resource::Cluster)]).broker_configs_changed(&old));
+}
+
+#[test]
+fn an_image_is_rebuilt_from_its_records() {
+    let image = image_of(&[
+        Record::FoundCluster { id: "c".into() },
+        register(2, 1),
+        create("a.b", 1, placement(4, &[&[1, 2], &[2, 1]])),
+        create("c.d", 2, placement(1, &[&[1]])),
+        register(1, 2),
+        Record::DeleteTopic(id(2)),
+        set(Resource::Cluster),
+        set(Resource::Broker(NodeId(2))),
+    ]);
+    let bytes = postcard::to_stdvec(&image.to_records()).unwrap();
+    let rebuilt = image_of(&postcard::from_bytes::<Vec<Record>>(&bytes).unwrap());
+    assert_eq!(rebuilt, image);
+    assert_eq!(rebuilt.colliding_topic("a_b"), Some("a.b"));
+    assert_eq!(rebuilt.colliding_topic("c_d"), None);
+    let partitions = &rebuilt.topic("a.b").unwrap().partitions;
+    assert!(Arc::ptr_eq(&partitions[0].replicas, &partitions[2].isr));
+}
+
+#[test]
+fn a_listener_without_an_address_gives_the_one_that_was_reached() {
+    let image = image_of(&[register(1, 1)]);
+    let broker = image.broker(NodeId(1)).unwrap();
+    for (listener, reached, want) in [
+        ("A", "10.0.0.1:1", Some(("h", 9092))),
+        ("B", "10.0.0.1:1", Some(("10.0.0.1", 1))),
+        ("B", "[::ffff:10.0.0.1]:1", Some(("10.0.0.1", 1))),
+        ("B", "[::1]:2", Some(("::1", 2))),
+        ("C", "10.0.0.1:1", None),
+    ] {
+        let got = broker.address(listener, reached.parse().unwrap());
+        assert_eq!(got.as_ref().map(|at| (at.host.as_str(), at.port)), want);
+    }
+}
+
+#[test]
+fn topic_names() {
+    for name in ["a", "A.b_c-9", "...", &"x".repeat(249)] {
+        assert_eq!(check_topic_name(name), Ok(()));
+    }
+    for name in ["", ".", "..", "a/b", "a b", "é", &"x".repeat(250)] {
+        let code = check_topic_name(name).unwrap_err().code;
+        assert_eq!(code, ErrorCode::InvalidTopicException, "{name}");
+    }
+}
