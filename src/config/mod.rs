@@ -1,1 +1,34 @@
-//! One table of settings.
+//! Settings: one table under Kafka's names, with ours under `klamm.`.
+//!
+//! [`Settings`] is what a node is started with. [`Defaults`] lays the dynamic broker configs over
+//! it, and from there resolves, describes and validates a topic's overrides. All of them read the
+//! rows in `table`, as does the reference in `docs/configuration.md`.
+
+mod alter;
+mod args;
+mod describe;
+mod environment;
+mod given;
+mod listeners;
+mod one_node;
+mod properties;
+mod setting;
+mod settings;
+mod startup_topics;
+mod table;
+mod topic;
+
+use std::collections::BTreeMap;
+
+pub use alter::{Operation, Scope, apply};
+pub use args::ServeArgs;
+pub use describe::{Entry, Source, Synonym};
+pub use given::{Error, Notice, Origin};
+pub use listeners::{Address, Listener};
+pub use setting::ValueType;
+pub use settings::{LogFormat, Settings};
+pub use startup_topics::StartupTopic;
+pub use topic::{Defaults, Durability, TimestampType, TopicConfig};
+
+/// The settings given for one topic, for one broker or for the whole cluster.
+pub type Overrides = BTreeMap<String, String>;

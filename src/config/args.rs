@@ -1,0 +1,89 @@
+//! The flags of `klamm serve`, which are short forms of settings.
+
+use std::path::PathBuf;
+
+use super::given::{Given, Origin};
+use super::listeners::Address;
+
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct ServeArgs {
+    /// Where to keep data [default: ./klamm-data]
+    #[arg(long, value_name = "DIR")]
+    pub data_dir: Option<String>,
+
+    /// Where to serve Kafka clients [default: 127.0.0.1:9092]
+    #[arg(long, value_name = "HOST:PORT")]
+    pub listen: Option<Address>,
+
+    /// The address that clients are told to use, if it is not the one they reached
+    #[arg(long, value_name = "HOST:PORT")]
+    pub advertise: Option<Address>,
+
+    /// Where to serve metrics and health checks [default: 127.0.0.1:9644]
+    #[arg(long, value_name = "HOST:PORT")]
+    pub http: Option<Address>,
+
+    /// A file of settings, such as Kafka's server.properties
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+
+    /// Any setting, under Kafka's name for it; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
+    pub set: Vec<(String, String)>,
+
+    /// Keep nothing once the node stops, for tests
+    #[arg(long, conflicts_with = "data_dir")]
+    pub ephemeral: bool,
+
+    /// This node's id [default: 1]
+    #[arg(long, value_name = "N")]
+    pub node_id: Option<i32>,
+
+    /// How log lines are written: text or json [default: text]
+    #[arg(long, value_name = "FORMAT")]
+    pub log_format: Option<String>,
+}
+
+impl ServeArgs {
+    pub(super) fn read(&self, given: &mut Given) {
+        for (key, value) in &self.set {
+            given.set(key, value, Origin::Flag("--set"));
+        }
+        let listener = |address: &Address| format!("PLAINTEXT://{address}");
+        let flags = [
+            ("--data-dir", "log.dirs", self.data_dir.clone()),
+            ("--listen", "listeners", self.listen.as_ref().map(listener)),
+            (
+                "--advertise",
+                "advertised.listeners",
+                self.advertise.as_ref().map(listener),
+            ),
+            (
+                "--http",
+                "klamm.http.listen",
+                self.http.as_ref().map(Address::to_string),
+            ),
+            (
+                "--ephemeral",
+                "klamm.ephemeral",
+                self.ephemeral.then(|| "true".into()),
+            ),
+            (
+                "--node-id",
+                "node.id",
+                self.node_id.map(|id| id.to_string()),
+            ),
+            ("--log-format", "klamm.log.format", self.log_format.clone()),
+        ];
+        for (flag, key, value) in flags {
+            if let Some(value) = value {
+                given.set(key, &value, Origin::Flag(flag));
+            }
+        }
+    }
+}
+
+fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
+    Ok((key.to_owned(), value.to_owned()))
+}

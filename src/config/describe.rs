@@ -1,0 +1,114 @@
+//! What DescribeConfigs says of a topic or a broker.
+
+use super::setting::{OURS, Setting, ValueType};
+use super::topic::{Candidate, Defaults, value_of};
+use super::{Overrides, table};
+
+/// One setting of a resource. None is sensitive: the values of unknown keys are never kept.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub name: &'static str,
+    pub value: Option<String>,
+    pub source: Source,
+    pub read_only: bool,
+    /// Every value that the setting could take, strongest first.
+    pub synonyms: Vec<Synonym>,
+    pub value_type: ValueType,
+    pub documentation: &'static str,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Synonym {
+    pub name: &'static str,
+    pub value: String,
+    pub source: Source,
+}
+
+/// The layer that a value comes from, numbered as DescribeConfigs numbers it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(i8)]
+pub enum Source {
+    Topic = 1,
+    DynamicBroker = 2,
+    DynamicDefault = 3,
+    StaticBroker = 4,
+    Default = 5,
+}
+
+impl Defaults<'_> {
+    /// Every setting of a topic with these overrides.
+    ///
+    /// Tools copy what they are told to other clusters, so a key that Kafka would not list
+    /// appears only once it has been set.
+    pub fn describe_topic(self, overrides: &Overrides) -> Vec<Entry> {
+        let unlisted = |name: &str| name.starts_with(OURS) || name.starts_with("internal.");
+        table::TOPIC
+            .iter()
+            .map(|row| Entry::new(row, self.topic_candidates(row, overrides), false))
+            .filter(|entry| entry.source != Source::Default || !unlisted(entry.name))
+            .collect()
+    }
+
+    /// Every setting of this node: the broker resource named by its id.
+    pub fn describe_broker(self) -> Vec<Entry> {
+        let describe = |row: Setting| {
+            let read_only = row.broker_name.is_none();
+            let mut entry = Entry::new(&row, self.broker_candidates(&row).collect(), read_only);
+            entry.value = self.derived(row.name).or(entry.value);
+            entry
+        };
+        table::broker_rows().map(describe).collect()
+    }
+
+    /// The broker resource named "", which has only the cluster's dynamic configs.
+    pub fn describe_cluster(self) -> Vec<Entry> {
+        let describe = |row: Setting| {
+            let candidate = Candidate::find(row.name, self.cluster, Source::DynamicDefault)?;
+            Some(Entry::new(&row, vec![candidate], false))
+        };
+        table::dynamic_rows().filter_map(describe).collect()
+    }
+
+    /// The value of a setting that can follow from another, or from the machine.
+    fn derived(self, name: &str) -> Option<String> {
+        let settings = self.settings;
+        match name {
+            "node.id" | "broker.id" => Some(settings.node_id.to_string()),
+            "log.dirs" => Some(settings.data_dir.display().to_string()),
+            "num.network.threads" => Some(settings.network_threads.to_string()),
+            "listeners" => {
+                let listeners = settings.listeners.iter();
+                let each =
+                    listeners.map(|listener| format!("{}://{}", listener.name, listener.bind));
+                Some(each.collect::<Vec<_>>().join(","))
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Entry {
+    fn new(row: &Setting, candidates: Vec<Candidate<'_>>, read_only: bool) -> Self {
+        let synonym = |Candidate {
+                           name,
+                           value,
+                           source,
+                           ..
+                       }| Synonym {
+            name,
+            value: value.to_owned(),
+            source,
+        };
+        Self {
+            name: row.name,
+            value: value_of(row, &candidates),
+            source: candidates
+                .first()
+                .map_or(Source::Default, |first| first.source),
+            read_only,
+            synonyms: candidates.into_iter().map(synonym).collect(),
+            value_type: row.kind.value_type(),
+            documentation: row.doc,
+        }
+    }
+}

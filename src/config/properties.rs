@@ -1,0 +1,44 @@
+//! Settings from a Java properties file, however an editor saved it.
+
+use std::path::Path;
+use std::{fs, io};
+
+use encoding_rs::UTF_8;
+use java_properties::{LineContent, PropertiesIter};
+
+use super::given::{Given, Origin};
+
+pub(super) fn read(path: &Path, given: &mut Given) -> io::Result<()> {
+    let text = tidy(&fs::read(path)?);
+    for line in PropertiesIter::new_with_encoding(text.as_bytes(), UTF_8) {
+        let line = line.map_err(io::Error::other)?;
+        if let LineContent::KVPair(key, value) = line.content() {
+            let origin = Origin::File {
+                path: path.to_owned(),
+                line: line.line_number(),
+            };
+            given.set(key, value, origin);
+        }
+    }
+    Ok(())
+}
+
+/// Decodes by the byte-order mark, else as UTF-8, and keeps every line in its place.
+///
+/// A space after a backslash would stop it from continuing the line, and the parser would take
+/// `C:\users` in a comment for a bad escape.
+fn tidy(bytes: &[u8]) -> String {
+    let (text, ..) = UTF_8.decode(bytes);
+    text.replace("\r\n", "\n")
+        .split(['\n', '\r'])
+        .map(str::trim)
+        .map(|line| {
+            if line.starts_with(['#', '!']) {
+                ""
+            } else {
+                line
+            }
+        })
+        .flat_map(|line| [line, "\n"])
+        .collect()
+}

@@ -1,0 +1,247 @@
+//! A node's static settings, typed. Each field's meaning is in its row of the table.
+
+use std::ffi::OsStr;
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::thread;
+use std::time::Duration;
+
+use super::given::{Error, Given, Notice, Origin};
+use super::listeners::{self, Address, Listener};
+use super::setting::items;
+use super::startup_topics::{self, StartupTopic};
+use super::{Defaults, Overrides, ServeArgs, environment, one_node, properties};
+use crate::types::NodeId;
+
+/// What a node is started with.
+///
+/// ```
+/// let settings = klamm::config::Settings::from_pairs([
+///     ("listeners", "PLAINTEXT://127.0.0.1:0"),
+///     ("num.partitions", "4"),
+/// ])?;
+/// assert_eq!(settings.num_partitions, 4);
+/// # Ok::<(), klamm::config::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    pub node_id: NodeId,
+    pub cluster_id: Option<String>,
+    pub rack: Option<String>,
+    /// Not to be touched when `ephemeral` is set.
+    pub data_dir: PathBuf,
+    pub ephemeral: bool,
+    pub create_topics: Vec<StartupTopic>,
+
+    /// Never empty.
+    pub listeners: Vec<Listener>,
+    pub http: Address,
+    pub network_threads: usize,
+    pub socket_request_max_bytes: usize,
+    /// `None` never closes an idle connection.
+    pub connections_max_idle: Option<Duration>,
+    pub max_connections: usize,
+    pub fetch_max_bytes: usize,
+    pub fetch_session_slots: usize,
+
+    pub log_format: LogFormat,
+    pub log_level: tracing::Level,
+
+    pub auto_create_topics: bool,
+    pub delete_topic_enable: bool,
+    pub num_partitions: i32,
+    pub default_replication_factor: i16,
+
+    pub journal_bytes: u64,
+    pub memory_bytes: Option<u64>,
+    pub retention_check_interval: Duration,
+    pub cleaner_backoff: Duration,
+    pub cleaner_dedupe_buffer_bytes: u64,
+    pub producer_id_expiration: Duration,
+
+    pub offsets_topic_partitions: i32,
+    pub offsets_topic_segment_bytes: u64,
+    pub offsets_retention: Duration,
+    pub offsets_retention_check_interval: Duration,
+    pub offset_metadata_max_bytes: usize,
+    pub group_min_session_timeout: Duration,
+    pub group_max_session_timeout: Duration,
+    pub group_max_size: usize,
+    /// `None` unless it was set, which asks for Kafka's rule.
+    pub group_initial_rebalance_delay: Option<Duration>,
+
+    /// The keys that have no meaning here, for the node to log once. Their values are not kept.
+    pub ignored: Vec<Notice>,
+    /// The values that were given, as DescribeConfigs spells them.
+    pub(super) given: Overrides,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+impl Settings {
+    /// Reads the file that `args` names, then `variables` (as from `std::env::vars_os`), then the
+    /// flags. Each overrules those before it.
+    pub fn load(
+        args: &ServeArgs,
+        variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
+    ) -> Result<Self, Error> {
+        let mut given = Given::default();
+        if let Some(path) = &args.config {
+            properties::read(path, &mut given).map_err(|cause| Error::File {
+                path: path.clone(),
+                cause,
+            })?;
+        }
+        environment::read(variables, &mut given);
+        args.read(&mut given);
+        Ok(Self::from_given(given)?)
+    }
+
+    /// The defaults with these keys and values laid over them. Nothing else is read.
+    pub fn from_pairs(
+        pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+    ) -> Result<Self, Error> {
+        let mut given = Given::default();
+        for (key, value) in pairs {
+            given.set(key.as_ref(), value.as_ref(), Origin::Program);
+        }
+        Ok(Self::from_given(given)?)
+    }
+
+    fn from_given(mut given: Given) -> Result<Self, Notice> {
+        let ignored = given.check()?;
+        let node_id = node_id(&given);
+        one_node::check(&given, node_id)?;
+        let settings = Self {
+            node_id,
+            cluster_id: given.optional("klamm.cluster.id"),
+            rack: given.optional("broker.rack"),
+            data_dir: data_dir(&given)?,
+            ephemeral: given.get("klamm.ephemeral"),
+            create_topics: startup_topics::read(&given)?,
+
+            listeners: listeners::read(&given)?,
+            http: http(&given)?,
+            network_threads: given
+                .optional("num.network.threads")
+                .unwrap_or_else(network_threads),
+            socket_request_max_bytes: given.get("socket.request.max.bytes"),
+            connections_max_idle: u64::try_from(given.get::<i64>("connections.max.idle.ms"))
+                .ok()
+                .map(Duration::from_millis),
+            max_connections: given.get("max.connections"),
+            fetch_max_bytes: given.get("fetch.max.bytes"),
+            fetch_session_slots: given.get("max.incremental.fetch.session.cache.slots"),
+
+            log_format: match given.text("klamm.log.format") {
+                "json" => LogFormat::Json,
+                _ => LogFormat::Text,
+            },
+            log_level: given.get("klamm.log.level"),
+
+            auto_create_topics: given.get("auto.create.topics.enable"),
+            delete_topic_enable: given.get("delete.topic.enable"),
+            num_partitions: given.get("num.partitions"),
+            default_replication_factor: given.get("default.replication.factor"),
+
+            journal_bytes: given.get("klamm.journal.bytes"),
+            memory_bytes: given.optional("klamm.memory.bytes"),
+            retention_check_interval: given.millis("log.retention.check.interval.ms"),
+            cleaner_backoff: given.millis("log.cleaner.backoff.ms"),
+            cleaner_dedupe_buffer_bytes: given.get("log.cleaner.dedupe.buffer.size"),
+            producer_id_expiration: given.millis("producer.id.expiration.ms"),
+
+            offsets_topic_partitions: given.get("offsets.topic.num.partitions"),
+            offsets_topic_segment_bytes: given.get("offsets.topic.segment.bytes"),
+            offsets_retention: Duration::from_mins(given.get("offsets.retention.minutes")),
+            offsets_retention_check_interval: given.millis("offsets.retention.check.interval.ms"),
+            offset_metadata_max_bytes: given.get("offset.metadata.max.bytes"),
+            group_min_session_timeout: given.millis("group.min.session.timeout.ms"),
+            group_max_session_timeout: given.millis("group.max.session.timeout.ms"),
+            group_max_size: given.get("group.max.size"),
+            group_initial_rebalance_delay: given
+                .optional("group.initial.rebalance.delay.ms")
+                .map(Duration::from_millis),
+
+            ignored,
+            given: given.values(),
+        };
+        in_order(
+            &given,
+            "group.min.session.timeout.ms",
+            "group.max.session.timeout.ms",
+        )?;
+        in_order(
+            &given,
+            "log.cleaner.min.compaction.lag.ms",
+            "log.cleaner.max.compaction.lag.ms",
+        )?;
+        Ok(settings)
+    }
+
+    /// The defaults of topics where there are no dynamic configs.
+    pub fn defaults(&self) -> Defaults<'_> {
+        static NONE: Overrides = Overrides::new();
+        Defaults {
+            settings: self,
+            broker: &NONE,
+            cluster: &NONE,
+        }
+    }
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self::from_given(Given::default()).expect("the table's defaults are valid")
+    }
+}
+
+fn node_id(given: &Given) -> NodeId {
+    let older = given.optional("broker.id").and_then(NodeId::from_wire);
+    older
+        .filter(|_| given.explicit("node.id").is_none())
+        .unwrap_or_else(|| NodeId(given.get("node.id")))
+}
+
+fn data_dir(given: &Given) -> Result<PathBuf, Notice> {
+    let key = match (given.explicit("log.dirs"), given.explicit("log.dir")) {
+        (None, Some(_)) => "log.dir",
+        _ => "log.dirs",
+    };
+    let dirs = given.text(key);
+    if items(dirs).count() > 1 {
+        let reason =
+            format!("{dirs:?} is not supported: a node's logs share one journal, in one directory");
+        return Err(given.refuse(key, reason));
+    }
+    Ok(dirs.into())
+}
+
+fn http(given: &Given) -> Result<Address, Notice> {
+    let key = "klamm.http.listen";
+    let text = given.text(key);
+    text.parse()
+        .map_err(|expected| given.refuse(key, format!("{text:?} is not allowed: {expected}")))
+}
+
+/// Leaves a core for the threads that write to disk.
+fn network_threads() -> usize {
+    let cores = thread::available_parallelism().map_or(1, NonZero::get);
+    (cores - 1).clamp(1, 8)
+}
+
+fn in_order(given: &Given, min_key: &str, max_key: &str) -> Result<(), Notice> {
+    let (min, max): (i64, i64) = (given.get(min_key), given.get(max_key));
+    if min > max {
+        let reason = format!(
+            "{min} is above {max_key}, which is {max} ({})",
+            given.origin(max_key)
+        );
+        return Err(given.refuse(min_key, reason));
+    }
+    Ok(())
+}

@@ -1,0 +1,140 @@
+//! The settings that a node reads once, at its start.
+
+use bytesize::ByteSize;
+
+use super::{INT_MAX, LONG_MAX, MIB, int, long};
+use crate::config::setting::Kind::{AnyOf, Boolean, Int, List, OneOf, Size, Text};
+use crate::config::setting::Setting;
+
+#[rustfmt::skip]
+pub const NODE: &[Setting] = &[
+    // Identity and data
+    Setting::new("node.id", int(0)).default("1")
+        .doc("This node's id."),
+    Setting::new("broker.id", int(-1))
+        .doc("The older name of `node.id`, used when that is unset. -1 counts as unset."),
+    Setting::new("klamm.cluster.id", Text)
+        .doc("The id that a new data directory gives its cluster. Unset, it is random."),
+    Setting::new("broker.rack", Text)
+        .doc("The rack that this node reports to clients."),
+    Setting::new("log.dirs", List).default("./klamm-data")
+        .doc("The data directory. A second entry is refused."),
+    Setting::new("log.dir", List)
+        .doc("The data directory, when `log.dirs` is unset."),
+    Setting::new("klamm.ephemeral", Boolean).default("false")
+        .doc("Leave the data directory alone and keep nothing once the node stops. For tests."),
+    Setting::new("klamm.create.topics", List)
+        .doc("Topics to create at start if they are missing, each as \
+              `name[:partitions[:replicas[:cleanup.policy]]]`."),
+
+    // Network
+    Setting::new("listeners", List).default("PLAINTEXT://127.0.0.1:9092")
+        .doc("Where to serve Kafka clients, each as `NAME://host:port`. An empty host is every \
+              interface, and port 0 is any free port."),
+    Setting::new("advertised.listeners", List)
+        .doc("The address that each listener tells clients to use. Unset, it is the listener's \
+              own, or for a listener on every interface the address that the client reached."),
+    Setting::new("listener.security.protocol.map", List)
+        .doc("Each listener's protocol, as `NAME:PROTOCOL`. Clients are served over PLAINTEXT only."),
+    Setting::new("controller.listener.names", List).default("CONTROLLER")
+        .doc("Listeners meant for Kafka's controller. A single node does not open them."),
+    Setting::new("klamm.http.listen", Text).default("127.0.0.1:9644")
+        .doc("Where to serve `/metrics`, `/healthz` and `/readyz`, as `host:port`."),
+    Setting::new("num.network.threads", Int { min: 1, max: 1024 })
+        .doc("Threads that serve connections. Unset, one fewer than the cores, from 1 to 8."),
+    Setting::new("socket.request.max.bytes", int(1)).default("104857600")
+        .doc("The largest request. A larger one closes its connection."),
+    Setting::new("connections.max.idle.ms", long(-1)).default("600000")
+        .doc("How long a connection may stay idle before it is closed. -1 is for ever."),
+    Setting::new("max.connections", int(0)).default(INT_MAX)
+        .doc("The most client connections open at once."),
+    Setting::new("fetch.max.bytes", int(1024)).default("57671680")
+        .doc("The most bytes of records in a fetch response, unless its first batch is larger."),
+    Setting::new("max.incremental.fetch.session.cache.slots", int(0)).default("1000")
+        .doc("The most fetch sessions kept at once."),
+
+    // Logging
+    Setting::new("klamm.log.format", OneOf(&["text", "json"])).default("text")
+        .doc("How the node's own log lines are written."),
+    Setting::new("klamm.log.level", OneOf(&["error", "warn", "info", "debug", "trace"])).default("info")
+        .doc("The least severe log line that is written."),
+
+    // Topics
+    Setting::new("auto.create.topics.enable", Boolean).default("true")
+        .doc("Whether a client's request for a topic's metadata may create it."),
+    Setting::new("delete.topic.enable", Boolean).default("true")
+        .doc("Whether topics may be deleted."),
+    Setting::new("num.partitions", int(1)).default("1")
+        .doc("Partitions of a topic that is created without a count."),
+    Setting::new("default.replication.factor", Int { min: 1, max: i16::MAX as i32 }).default("1")
+        .doc("Replicas of a topic that is created without a count."),
+
+    // Storage
+    Setting::new("klamm.journal.bytes", Size { min: ByteSize::mib(1) }).default("536870912")
+        .doc("The size of the journal, which bounds the work of recovery."),
+    Setting::new("klamm.memory.bytes", Size { min: ByteSize::mib(1) })
+        .doc("The budget for records held in memory. Unset, the node chooses one."),
+    Setting::new("log.retention.check.interval.ms", long(1)).default("300000")
+        .doc("How often logs are checked for segments that retention can delete."),
+    Setting::new("log.cleaner.backoff.ms", long(0)).default("15000")
+        .doc("How long compaction waits when it finds nothing to do."),
+    Setting::new("log.cleaner.dedupe.buffer.size", long(1024)).default("33554432")
+        .doc("Memory for the keys of one compaction pass. Kafka's default is four times this."),
+    Setting::new("producer.id.expiration.ms", int(1)).default("86400000")
+        .doc("How long a partition remembers an idempotent producer that has stopped writing."),
+    Setting::new("log.retention.minutes", int(-1))
+        .doc("The default `retention.ms` in minutes, when `log.retention.ms` is unset."),
+    Setting::new("log.retention.hours", int(-1)).default("168")
+        .doc("The default `retention.ms` in hours, when `log.retention.ms` and \
+              `log.retention.minutes` are unset."),
+    Setting::new("log.roll.hours", int(1)).default("168")
+        .doc("The default `segment.ms` in hours, when `log.roll.ms` is unset."),
+    Setting::new("log.roll.jitter.hours", int(0)).default("0").harmless()
+        .doc("The default `segment.jitter.ms` in hours, when `log.roll.jitter.ms` is unset."),
+    Setting::new("log.flush.scheduler.interval.ms", long(0)).default(LONG_MAX)
+        .doc("The default `flush.ms`, when `log.flush.interval.ms` is unset."),
+
+    // Groups
+    Setting::new("offsets.topic.num.partitions", int(1)).default("50")
+        .doc("Partitions of `__consumer_offsets`, read when that topic is created."),
+    Setting::new("offsets.topic.segment.bytes", int(MIB)).default("104857600")
+        .doc("The `segment.bytes` of `__consumer_offsets`, read when that topic is created."),
+    Setting::new("offsets.retention.minutes", int(1)).default("10080")
+        .doc("How long committed offsets are kept once their group no longer uses them."),
+    Setting::new("offsets.retention.check.interval.ms", long(1)).default("600000")
+        .doc("How often committed offsets are checked for expiry."),
+    Setting::new("offset.metadata.max.bytes", int(0)).default("4096")
+        .doc("The longest text that may be committed with an offset."),
+    Setting::new("group.min.session.timeout.ms", int(0)).default("6000")
+        .doc("The shortest session time-out that a member may ask for."),
+    Setting::new("group.max.session.timeout.ms", int(0)).default("1800000")
+        .doc("The longest session time-out that a member may ask for."),
+    Setting::new("group.max.size", int(1)).default(INT_MAX)
+        .doc("The most members of one group."),
+    Setting::new("group.initial.rebalance.delay.ms", int(0))
+        .doc("How long an empty group's first rebalance waits for more members, by Kafka's rule. \
+              Unset, a lone member waits 100 ms and members that arrive together still share a \
+              rebalance."),
+
+    // The cluster
+    Setting::new("process.roles", AnyOf(&["broker", "controller"])).default("broker,controller")
+        .doc("A node has both roles. One alone is refused."),
+    Setting::new("controller.quorum.voters", List)
+        .doc("The voters, each as `id@host:port`. Any but this node is refused."),
+    Setting::new("controller.quorum.bootstrap.servers", List)
+        .doc("The voters' addresses. More than one is refused."),
+
+    // To ignore these would weaken security or durability.
+    Setting::new("offsets.topic.replication.factor", int(1)).only("1")
+        .doc("Klamm runs as a single node, which keeps one copy of committed offsets."),
+    Setting::new("authorizer.class.name", Text).only("")
+        .doc("Klamm has no authorizer, and would allow every client everything."),
+    Setting::new("create.topic.policy.class.name", Text).only("")
+        .doc("Klamm cannot run a Java class, and would create topics that the policy forbids."),
+    Setting::new("alter.config.policy.class.name", Text).only("")
+        .doc("Klamm cannot run a Java class, and would make changes that the policy forbids."),
+    Setting::new("max.connections.per.ip", int(0)).only(INT_MAX)
+        .doc("Klamm limits connections in total, by `max.connections`, and not by address."),
+    Setting::new("max.connections.per.ip.overrides", Text).only("")
+        .doc("Klamm limits connections in total, by `max.connections`, and not by address."),
+];
