@@ -1,1 +1,190 @@
-//! Prometheus metrics.
+//! One node's Prometheus metrics.
+//!
+//! Figures of the node as a whole are recorded here, through stored handles. A series can never
+//! leave the registry, so those of a topic, a partition or a group stay on that object and are
+//! written at each scrape, through an [`Exposition`].
+
+mod exposition;
+mod registry;
+mod requests;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use kafka_protocol::messages::ApiKey;
+use metrics::{Counter, Gauge, Histogram};
+
+pub use exposition::{Exposition, Family};
+use registry::Registry;
+use requests::Requests;
+
+use crate::types::ErrorCode;
+
+/// Owns its registry, so that several nodes can share a process. The parts are cheap to clone.
+pub struct Metrics {
+    pub journal: JournalMetrics,
+    pub connections: ConnectionMetrics,
+    pub compaction: CompactionMetrics,
+    pub groups: GroupMetrics,
+    requests: Requests,
+    registry: Registry,
+}
+
+#[derive(Clone)]
+pub struct JournalMetrics {
+    rounds: Counter,
+    bytes: Counter,
+    sync_time: Histogram,
+}
+
+#[derive(Clone)]
+pub struct ConnectionMetrics {
+    open: Gauge,
+    accepted: Counter,
+}
+
+/// Counts a connection as open until it is dropped.
+#[must_use]
+pub struct OpenConnection(Gauge);
+
+#[derive(Clone)]
+pub struct CompactionMetrics {
+    passes: Counter,
+    read_bytes: Counter,
+    written_bytes: Counter,
+    failures: Counter,
+}
+
+#[derive(Clone)]
+pub struct GroupMetrics {
+    rebalances: Counter,
+}
+
+impl Metrics {
+    /// How often to call [`Self::run_upkeep`].
+    pub const UPKEEP_INTERVAL: Duration = Duration::from_secs(1);
+
+    pub fn new() -> Self {
+        let registry = Registry::new();
+        let counter = |name, help| registry.counter(name, help, vec![]);
+        Self {
+            journal: JournalMetrics {
+                rounds: counter("klamm_journal_rounds_total", "Commit rounds made durable."),
+                bytes: counter(
+                    "klamm_journal_written_bytes_total",
+                    "Bytes written to the journal.",
+                ),
+                sync_time: registry.histogram(
+                    "klamm_journal_sync_duration_seconds",
+                    "Time to make one commit round durable.",
+                    vec![],
+                ),
+            },
+            connections: ConnectionMetrics {
+                open: registry.gauge(
+                    "klamm_connections_open",
+                    "Client connections that are open.",
+                ),
+                accepted: counter(
+                    "klamm_connections_accepted_total",
+                    "Client connections accepted.",
+                ),
+            },
+            compaction: CompactionMetrics {
+                passes: counter(
+                    "klamm_compaction_passes_total",
+                    "Compaction passes completed.",
+                ),
+                read_bytes: counter(
+                    "klamm_compaction_read_bytes_total",
+                    "Bytes of segments before compaction.",
+                ),
+                written_bytes: counter(
+                    "klamm_compaction_written_bytes_total",
+                    "Bytes of segments after compaction.",
+                ),
+                failures: counter(
+                    "klamm_compaction_failures_total",
+                    "Compaction passes that failed.",
+                ),
+            },
+            groups: GroupMetrics {
+                rebalances: counter(
+                    "klamm_group_rebalances_total",
+                    "Rebalances completed, in all groups.",
+                ),
+            },
+            requests: Requests::default(),
+            registry,
+        }
+    }
+
+    /// Counts a request that took `elapsed` to answer.
+    pub fn record_request(&self, api: ApiKey, elapsed: Duration) {
+        self.requests.of(api, &self.registry).record(elapsed);
+    }
+
+    /// Counts one error code in a response, which has one for each partition or topic that failed.
+    pub fn record_error(&self, api: ApiKey, error: ErrorCode) {
+        self.requests
+            .of(api, &self.registry)
+            .record_error(error, &self.registry);
+    }
+
+    /// Folds queued histogram samples into their buckets. Until then, each one takes memory.
+    pub fn run_upkeep(&self) {
+        self.registry.run_upkeep();
+    }
+
+    /// The node-wide series in Prometheus's text format, for others to add theirs to.
+    pub fn render(&self) -> Exposition {
+        Exposition::after(self.registry.render())
+    }
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl JournalMetrics {
+    pub fn record_round(&self, bytes: u64, sync_time: Duration) {
+        self.rounds.increment(1);
+        self.bytes.increment(bytes);
+        self.sync_time.record(sync_time);
+    }
+}
+
+impl ConnectionMetrics {
+    pub fn opened(&self) -> OpenConnection {
+        self.accepted.increment(1);
+        self.open.increment(1);
+        OpenConnection(self.open.clone())
+    }
+}
+
+impl Drop for OpenConnection {
+    fn drop(&mut self) {
+        self.0.decrement(1);
+    }
+}
+
+impl CompactionMetrics {
+    pub fn record_pass(&self, read_bytes: u64, written_bytes: u64) {
+        self.passes.increment(1);
+        self.read_bytes.increment(read_bytes);
+        self.written_bytes.increment(written_bytes);
+    }
+
+    pub fn record_failure(&self) {
+        self.failures.increment(1);
+    }
+}
+
+impl GroupMetrics {
+    pub fn record_rebalance(&self) {
+        self.rebalances.increment(1);
+    }
+}
