@@ -1,1 +1,51 @@
-//! The HTTP port.
+//! The HTTP port: health checks, `/metrics` and a page that links them.
+
+mod connections;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::{Html, IntoResponse};
+use axum::routing::get;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
+
+/// What the port reports of its node.
+pub trait Status: Send + Sync + 'static {
+    /// Whether Kafka clients are being served: not during recovery, nor once the node is stopping.
+    fn is_ready(&self) -> bool;
+
+    /// Every metric, in Prometheus's text format. The future may be dropped unfinished.
+    fn scrape(&self) -> impl Future<Output = String> + Send;
+}
+
+/// Serves until `stop` is cancelled. On return, the port and all its connections are closed.
+pub async fn serve<S: Status>(listener: TcpListener, status: Arc<S>, stop: CancellationToken) {
+    let routes = Router::new()
+        .route("/", get(Html(include_str!("index.html"))))
+        .route("/healthz", get("ok\n"))
+        .route("/readyz", get(readiness::<S>))
+        .route("/metrics", get(metrics::<S>))
+        .with_state(status);
+    connections::serve(listener, routes, stop).await;
+}
+
+async fn readiness<S: Status>(State(status): State<Arc<S>>) -> impl IntoResponse {
+    match status.is_ready() {
+        true => (StatusCode::OK, "ready\n"),
+        false => (StatusCode::SERVICE_UNAVAILABLE, "not ready\n"),
+    }
+}
+
+async fn metrics<S: Status>(State(status): State<Arc<S>>) -> impl IntoResponse {
+    (
+        [(header::CONTENT_TYPE, PROMETHEUS_TEXT)],
+        status.scrape().await,
+    )
+}

@@ -1,0 +1,64 @@
+//! Accepts HTTP connections, and bounds their number and their life. `axum::serve` does neither,
+//! and they draw on the same file descriptors as Kafka clients and logs.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use axum::Router;
+use axum::serve::Listener;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+pub(super) const CONNECTIONS_MAX: usize = 64;
+const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
+/// A connection carries one request, so this also ends a client that never reads its response.
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(60);
+const HEADER_BYTES_MAX: usize = 32 * 1024;
+
+pub(super) async fn serve(mut listener: TcpListener, routes: Router, stop: CancellationToken) {
+    let mut open: VecDeque<JoinHandle<()>> = VecDeque::new();
+    // axum's `accept` waits out errors such as a lack of file descriptors.
+    while let Some((stream, _)) = stop
+        .run_until_cancelled(Listener::accept(&mut listener))
+        .await
+    {
+        open.retain(|task| !task.is_finished());
+        // The oldest makes way, so that idle connections cannot keep a health check out.
+        if open.len() == CONNECTIONS_MAX
+            && let Some(oldest) = open.pop_front()
+        {
+            close(oldest).await;
+        }
+        open.push_back(tokio::spawn(answer(stream, routes.clone())));
+    }
+    for task in open {
+        close(task).await;
+    }
+}
+
+async fn close(task: JoinHandle<()>) {
+    task.abort();
+    // Finished or cancelled, it has dropped its socket.
+    let _ = task.await;
+}
+
+async fn answer(stream: TcpStream, routes: Router) {
+    let connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(HEADER_TIMEOUT)
+        .max_buf_size(HEADER_BYTES_MAX)
+        .keep_alive(false)
+        // A health check through `nc` closes its side before the answer comes.
+        .half_close(true)
+        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes));
+    match timeout(CONNECTION_TIMEOUT, connection).await {
+        Ok(Ok(())) => {}
+        Ok(Err(error)) => tracing::debug!(%error, "HTTP connection failed"),
+        Err(_) => tracing::debug!("HTTP connection timed out"),
+    }
+}

@@ -1,0 +1,144 @@
+use std::net::SocketAddr;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::task::JoinHandle;
+
+use super::connections::CONNECTIONS_MAX;
+use super::*;
+
+#[derive(Default)]
+struct FakeNode {
+    ready: AtomicBool,
+}
+
+impl Status for FakeNode {
+    fn is_ready(&self) -> bool {
+        self.ready.load(Ordering::Relaxed)
+    }
+
+    async fn scrape(&self) -> String {
+        "klamm_up 1\n".into()
+    }
+}
+
+struct Port {
+    address: SocketAddr,
+    node: Arc<FakeNode>,
+    stop: CancellationToken,
+    task: JoinHandle<()>,
+}
+
+impl Port {
+    async fn open() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        let (node, stop) = (Arc::new(FakeNode::default()), CancellationToken::new());
+        let task = tokio::spawn(serve(listener, Arc::clone(&node), stop.clone()));
+        Self {
+            address,
+            node,
+            stop,
+            task,
+        }
+    }
+
+    async fn send(&self, request: &str) -> TcpStream {
+        let mut stream = TcpStream::connect(self.address).await.unwrap();
+        stream.write_all(request.as_bytes()).await.unwrap();
+        stream
+    }
+
+    async fn get(&self, path: &str) -> String {
+        until_closed(
+            self.send(&format!("GET {path} HTTP/1.1\r\nhost: test\r\n\r\n"))
+                .await,
+        )
+        .await
+    }
+}
+
+async fn until_closed(mut stream: TcpStream) -> String {
+    let mut response = String::new();
+    stream.read_to_string(&mut response).await.unwrap();
+    response
+}
+
+#[tokio::test]
+async fn each_path_answers() {
+    let port = Port::open().await;
+    for (path, status, text) in [
+        ("/", 200, "href=\"metrics\""),
+        ("/healthz", 200, "\r\n\r\nok\n"),
+        ("/metrics", 200, "\r\n\r\nklamm_up 1\n"),
+        ("/metrics", 200, "content-type: text/plain; version=0.0.4"),
+        ("/missing", 404, "Not Found"),
+    ] {
+        let response = port.get(path).await;
+        assert!(
+            response.starts_with(&format!("HTTP/1.1 {status}")),
+            "{path}: {response}"
+        );
+        assert!(response.contains(text), "{path}: {response}");
+    }
+}
+
+#[tokio::test]
+async fn readiness_follows_the_node() {
+    let port = Port::open().await;
+    assert!(port.get("/readyz").await.starts_with("HTTP/1.1 503"));
+    port.node.ready.store(true, Ordering::Relaxed);
+    assert!(port.get("/readyz").await.starts_with("HTTP/1.1 200"));
+}
+
+#[tokio::test]
+async fn a_client_that_closes_its_sending_side_is_answered() {
+    let port = Port::open().await;
+    let mut stream = port.send("GET /healthz HTTP/1.0\r\n\r\n").await;
+    stream.shutdown().await.unwrap();
+    assert!(until_closed(stream).await.ends_with("ok\n"));
+}
+
+#[tokio::test]
+async fn what_is_not_http_is_refused() {
+    let port = Port::open().await;
+    let kafka_frame = port.send("\0\0\0\x0a\0\x12\0\0\0\0\0\x01\0\0").await;
+    assert!(until_closed(kafka_frame).await.starts_with("HTTP/1.1 400"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_silent_connection_is_closed() {
+    let port = Port::open().await;
+    assert_eq!(until_closed(port.send("").await).await, "");
+}
+
+#[tokio::test]
+async fn the_oldest_idle_connection_makes_way_for_a_health_check() {
+    let port = Port::open().await;
+    let mut idle = Vec::new();
+    for _ in 0..CONNECTIONS_MAX {
+        idle.push(port.send("").await);
+    }
+    assert!(port.get("/healthz").await.ends_with("ok\n"));
+    assert_eq!(until_closed(idle.remove(0)).await, "");
+
+    let mut second_oldest = idle.remove(0);
+    second_oldest
+        .write_all(b"GET /healthz HTTP/1.0\r\n\r\n")
+        .await
+        .unwrap();
+    assert!(until_closed(second_oldest).await.ends_with("ok\n"));
+}
+
+#[tokio::test]
+async fn stopping_closes_open_connections() {
+    let port = Port::open().await;
+    let idle = port.send("").await;
+    // Connections are accepted in order, so the idle one has been.
+    port.get("/healthz").await;
+    port.stop.cancel();
+    port.task.await.unwrap();
+    assert_eq!(until_closed(idle).await, "");
+    assert_eq!(Arc::strong_count(&port.node), 1);
+}
