@@ -69,3 +69,86 @@ fn advertise(api: Api) -> ApiVersion {
         .with_min_version(min)
         .with_max_version(max)
 }
+
+#[cfg(test)]
+mod tests {
+    use bytes::Buf;
+
+    use super::*;
+    use crate::types::Principal;
+
+    fn ask(version: i16, request: ApiVersionsRequest) -> ApiVersionsResponse {
+        let cx = Context {
+            version,
+            principal: Principal::anonymous(),
+            listener: "PLAINTEXT".into(),
+            peer: ([127, 0, 0, 1], 1).into(),
+            local: ([127, 0, 0, 1], 2).into(),
+            client_id: "".into(),
+        };
+        handle("ours", NodeId(1), &cx, request)
+    }
+
+    fn from_software(name: &'static str) -> ApiVersionsRequest {
+        ApiVersionsRequest::default()
+            .with_client_software_name(name.into())
+            .with_client_software_version("1".into())
+    }
+
+    #[test]
+    fn produce_alone_is_advertised_wider_than_it_is_served() {
+        let response = ask(0, ApiVersionsRequest::default());
+        assert_eq!(response.api_keys.len(), Api::COUNT);
+        for (entry, api) in response.api_keys.iter().zip(Api::ALL) {
+            let want = if api == Api::Produce {
+                0..=13
+            } else {
+                api.versions()
+            };
+            assert_eq!(
+                (entry.api_key, entry.min_version..=entry.max_version),
+                (api.key(), want)
+            );
+        }
+    }
+
+    #[test]
+    fn software_names_are_checked() {
+        for (name, want) in [
+            ("a", 0),
+            ("kafka-go.2", 0),
+            ("", 42),
+            ("-a", 42),
+            ("a.", 42),
+            ("a b", 42),
+            ("é", 42),
+        ] {
+            assert_eq!(ask(3, from_software(name)).error_code, want, "{name:?}");
+        }
+    }
+
+    #[test]
+    fn a_client_that_meant_another_node_is_told_to_bootstrap_again() {
+        for (cluster_id, node_id, want) in [
+            (None, -1, 0),
+            (Some("ours"), 1, 0),
+            (Some("ours"), 2, 129),
+            (Some("theirs"), 1, 129),
+            (Some("ours"), -1, 42),
+            (None, 1, 42),
+        ] {
+            let request = from_software("a")
+                .with_cluster_id(cluster_id.map(Into::into))
+                .with_node_id(node_id);
+            assert_eq!(ask(5, request).error_code, want, "{cluster_id:?} {node_id}");
+        }
+    }
+
+    #[test]
+    fn an_unknown_version_gets_the_bytes_that_kafka_sends() {
+        let want = [
+            0, 0, 0, 16, 0, 0, 0, 1, 0, 35, 0, 0, 0, 1, 0, 18, 0, 0, 0, 5,
+        ];
+        assert_eq!(unsupported_version(1).chunk(), want);
+    }
+}

@@ -39,3 +39,6 @@ pub enum Error {
     #[error("the message cannot be encoded: {0:#}")]
     Unencodable(anyhow::Error),
 }
+
+#[cfg(test)]
+mod tests;

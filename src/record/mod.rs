@@ -41,3 +41,6 @@ pub enum Corrupt {
     #[error("the batch's records take more than {limit_bytes} bytes uncompressed")]
     Oversized { limit_bytes: usize },
 }
+
+#[cfg(test)]
+mod tests;
