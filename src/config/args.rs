@@ -2,13 +2,15 @@
 
 use std::path::PathBuf;
 
+use clap::builder::NonEmptyStringValueParser;
+
 use super::given::{Given, Origin};
 use super::listeners::Address;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct ServeArgs {
     /// Where to keep data [default: ./klamm-data]
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", value_parser = NonEmptyStringValueParser::new())]
     pub data_dir: Option<String>,
 
     /// Where to serve Kafka clients [default: 127.0.0.1:9092]
@@ -52,6 +54,12 @@ impl ServeArgs {
         let listener = |address: &Address| format!("PLAINTEXT://{address}");
         let flags = [
             ("--data-dir", "log.dirs", self.data_dir.clone()),
+            // Whoever names a directory wants the data kept, whatever a weaker source says.
+            (
+                "--data-dir",
+                "klamm.ephemeral",
+                self.data_dir.as_ref().map(|_| "false".into()),
+            ),
             ("--listen", "listeners", self.listen.as_ref().map(listener)),
             (
                 "--advertise",

@@ -10,6 +10,11 @@ use super::given::{Given, Origin};
 
 pub(super) fn read(path: &Path, given: &mut Given) -> io::Result<()> {
     let text = tidy(&fs::read(path)?);
+    if text.contains('\0') {
+        return Err(io::Error::other(
+            "it has NUL bytes: expected text, saved as UTF-8",
+        ));
+    }
     for line in PropertiesIter::new_with_encoding(text.as_bytes(), UTF_8) {
         let line = line.map_err(io::Error::other)?;
         if let LineContent::KVPair(key, value) = line.content() {
