@@ -16,6 +16,8 @@ mod setting;
 mod settings;
 mod startup_topics;
 mod table;
+#[cfg(test)]
+mod tests;
 mod topic;
 
 use std::collections::BTreeMap;
