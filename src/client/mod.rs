@@ -1,3 +1,45 @@
-//! The one outbound client.
+//! The one outbound client: a thin layer over the Kafka protocol that works with any broker.
+//!
+//! A [`Connection`] speaks to one broker. A [`Cluster`] knows which broker to ask, and asks again
+//! while an error may pass. [`Producer`] and [`Consumer`] move records over it.
 
+mod assignor;
+mod cluster;
+mod connection;
+mod consumer;
+mod error;
+mod fetcher;
 pub mod local;
+mod member;
+mod offsets;
+mod producer;
+mod retry;
+mod topics;
+
+pub use cluster::{Cluster, Topic};
+pub use connection::{Connection, RequestFrame};
+pub use consumer::{Consumer, Event};
+pub use error::{Error, Result};
+pub use fetcher::Fetched;
+pub use offsets::{Position, commit_request};
+pub use producer::{Acks, Identity, Producer, outcomes, produce_request};
+pub use retry::Retry;
+pub use topics::NewTopic;
+
+use std::time::Duration;
+
+use kafka_protocol::protocol::StrBytes;
+
+/// A name as the protocol's structs hold it: a topic's, a group's, or a bare string.
+pub fn wire_name<T: From<StrBytes>>(name: &str) -> T {
+    StrBytes::from_string(name.to_owned()).into()
+}
+
+/// A reply's `throttle_time_ms`: how long the broker holds this client back under a quota.
+pub fn throttle(millis: i32) -> Duration {
+    Duration::from_millis(millis.max(0) as u64)
+}
+
+fn wire_millis(span: Duration) -> i32 {
+    i32::try_from(span.as_millis()).unwrap_or(i32::MAX)
+}

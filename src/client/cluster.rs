@@ -1,0 +1,244 @@
+//! A view of a cluster: its brokers, and which of them leads a partition or coordinates a group.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
+use kafka_protocol::messages::{FindCoordinatorRequest, MetadataRequest, MetadataResponse};
+use kafka_protocol::protocol::Request;
+use parking_lot::Mutex;
+use uuid::Uuid;
+
+use super::{Connection, Error, Result, wire_name};
+use crate::types::ErrorCode;
+
+/// A topic as the cluster last described it.
+#[derive(Debug)]
+pub struct Topic {
+    pub name: String,
+    /// Nil from a broker that has no topic ids.
+    pub id: Uuid,
+    /// The address of each partition's leader, if it has one.
+    pub leaders: Vec<Option<Arc<str>>>,
+}
+
+impl Topic {
+    pub fn partitions(&self) -> std::ops::Range<i32> {
+        0..self.leaders.len() as i32
+    }
+
+    pub fn leader(&self, partition: i32) -> Result<&Arc<str>> {
+        let action = || format!("reach partition {partition} of {:?}", self.name);
+        match self.leaders.get(partition as usize) {
+            Some(Some(leader)) => Ok(leader),
+            Some(None) => Err(Error::refused(action(), ErrorCode::LeaderNotAvailable)),
+            None => Err(Error::refused(action(), ErrorCode::UnknownTopicOrPartition)),
+        }
+    }
+
+    /// Sorts `partitions` under the addresses of their leaders.
+    pub fn by_leader(
+        &self,
+        partitions: impl IntoIterator<Item = i32>,
+    ) -> Result<BTreeMap<Arc<str>, Vec<i32>>> {
+        let mut led = BTreeMap::<_, Vec<_>>::new();
+        for partition in partitions {
+            let leader = self.leader(partition)?.clone();
+            led.entry(leader).or_default().push(partition);
+        }
+        Ok(led)
+    }
+}
+
+/// A handle that is cheap to clone and may be used from many tasks.
+///
+/// The `call` methods and the look-ups try once; wrap them in [`retrying`](Self::retrying). The
+/// operations built on them, such as [`create_topic`](Self::create_topic), retry by themselves.
+#[derive(Clone)]
+pub struct Cluster {
+    timeout: Duration,
+    known: Arc<Mutex<Known>>,
+}
+
+#[derive(Default)]
+struct Known {
+    /// Every address to try for a request that any broker can answer; the last to work is first.
+    brokers: Vec<Arc<str>>,
+    topics: HashMap<String, Arc<Topic>>,
+    coordinators: HashMap<String, Arc<str>>,
+    /// A call has a connection to itself, so one that the broker holds delays no other.
+    idle: HashMap<String, Vec<Connection>>,
+}
+
+impl Cluster {
+    /// Reaches one of `brokers`, or fails at once. `timeout` bounds the wait for each reply, and
+    /// the retries of each operation.
+    pub async fn connect(brokers: &[String], timeout: Duration) -> Result<Self> {
+        let known = Known {
+            brokers: brokers.iter().map(|address| (**address).into()).collect(),
+            ..Known::default()
+        };
+        let cluster = Self {
+            timeout,
+            known: Arc::new(Mutex::new(known)),
+        };
+        cluster.metadata(Some(&[])).await?;
+        Ok(cluster)
+    }
+
+    pub fn timeout(&self) -> Duration {
+        self.timeout
+    }
+
+    /// Drops what is known of leaders and coordinators, so that the next use asks again.
+    pub fn forget(&self) {
+        let mut known = self.known.lock();
+        known.topics.clear();
+        known.coordinators.clear();
+    }
+
+    /// A connection of the caller's own.
+    pub async fn open(&self, address: &str) -> Result<Connection> {
+        Connection::open(address, self.timeout).await
+    }
+
+    pub async fn call<R: Request>(&self, address: &str, request: &R) -> Result<R::Response> {
+        self.call_held(address, request, Duration::ZERO).await
+    }
+
+    /// As [`call`](Self::call), for a request that the broker may hold for `held`.
+    pub async fn call_held<R: Request>(
+        &self,
+        address: &str,
+        request: &R,
+        held: Duration,
+    ) -> Result<R::Response> {
+        let idle = self.known.lock().idle.get_mut(address).and_then(Vec::pop);
+        let mut connection = match idle {
+            Some(connection) => connection,
+            None => self.open(address).await?,
+        };
+        let reply = match connection.send(request, held).await {
+            Ok(()) => connection.receive::<R>().await,
+            Err(error) => Err(error),
+        };
+        let idle = &mut self.known.lock().idle;
+        match reply {
+            Ok(_) => idle.entry(address.to_owned()).or_default().push(connection),
+            // Whatever broke this one has most likely broken its fellows.
+            Err(_) => drop(idle.remove(address)),
+        }
+        reply
+    }
+
+    /// Asks each known broker in turn until one answers.
+    pub async fn call_any<R: Request>(&self, request: &R) -> Result<R::Response> {
+        let brokers = self.known.lock().brokers.clone();
+        let mut first_error = None;
+        for (index, address) in brokers.iter().enumerate() {
+            match self.call(address, request).await {
+                Ok(reply) => {
+                    self.known.lock().brokers.swap(0, index);
+                    return Ok(reply);
+                }
+                Err(error) => first_error = first_error.or(Some(error)),
+            }
+        }
+        Err(first_error
+            .unwrap_or_else(|| Error::refused("find a broker", ErrorCode::BrokerNotAvailable)))
+    }
+
+    /// Asks the broker that takes changes to topics.
+    pub async fn call_controller<R: Request>(&self, request: &R) -> Result<R::Response> {
+        let metadata = self.metadata(Some(&[])).await?;
+        let mut brokers = metadata.brokers.iter();
+        let controller = brokers
+            .find(|broker| broker.node_id == metadata.controller_id)
+            .ok_or_else(|| Error::refused("find the controller", ErrorCode::NotController))?;
+        self.call(&address(&controller.host, controller.port), request)
+            .await
+    }
+
+    /// Describes the brokers and `topics`, or all topics for `None`. It creates none.
+    pub async fn metadata(&self, topics: Option<&[&str]>) -> Result<MetadataResponse> {
+        let topic = |name: &&str| MetadataRequestTopic::default().with_name(Some(wire_name(name)));
+        let request = MetadataRequest::default()
+            .with_topics(topics.map(|names| names.iter().map(topic).collect()))
+            .with_allow_auto_topic_creation(false);
+        let reply = self.call_any(&request).await?;
+        Error::check(reply.error_code, None, || "describe the cluster".into())?;
+        let brokers = &mut self.known.lock().brokers;
+        for broker in &reply.brokers {
+            let address = address(&broker.host, broker.port);
+            if !brokers.contains(&address) {
+                brokers.push(address);
+            }
+        }
+        Ok(reply)
+    }
+
+    /// The topic's partitions and leaders, from memory if they are known.
+    pub async fn topic(&self, name: &str) -> Result<Arc<Topic>> {
+        if let Some(topic) = self.known.lock().topics.get(name) {
+            return Ok(topic.clone());
+        }
+        let reply = self.metadata(Some(&[name])).await?;
+        let described = (reply.topics.first())
+            .filter(|topic| topic.error_code != ErrorCode::UnknownTopicOrPartition.code())
+            .ok_or_else(|| Error::UnknownTopic(name.to_owned()))?;
+        Error::check(described.error_code, None, || {
+            format!("describe topic {name:?}")
+        })?;
+        let addresses: HashMap<_, _> = (reply.brokers.iter())
+            .map(|broker| (broker.node_id, address(&broker.host, broker.port)))
+            .collect();
+        let mut leaders = vec![None; described.partitions.len()];
+        for partition in &described.partitions {
+            if let Some(leader) = leaders.get_mut(partition.partition_index as usize) {
+                *leader = addresses.get(&partition.leader_id).cloned();
+            }
+        }
+        let topic = Arc::new(Topic {
+            name: name.to_owned(),
+            id: described.topic_id,
+            leaders,
+        });
+        let topics = &mut self.known.lock().topics;
+        topics.insert(name.to_owned(), topic.clone());
+        Ok(topic)
+    }
+
+    /// The address of the group's coordinator, from memory if it is known.
+    pub async fn coordinator(&self, group: &str) -> Result<Arc<str>> {
+        if let Some(coordinator) = self.known.lock().coordinators.get(group) {
+            return Ok(coordinator.clone());
+        }
+        let request = FindCoordinatorRequest::default().with_key(wire_name(group));
+        let reply = self.call_any(&request).await?;
+        Error::check(reply.error_code, reply.error_message.as_ref(), || {
+            format!("find the coordinator of group {group:?}")
+        })?;
+        let coordinator = address(&reply.host, reply.port);
+        let coordinators = &mut self.known.lock().coordinators;
+        coordinators.insert(group.to_owned(), coordinator.clone());
+        Ok(coordinator)
+    }
+
+    pub async fn call_coordinator<R: Request>(
+        &self,
+        group: &str,
+        request: &R,
+    ) -> Result<R::Response> {
+        self.call(&self.coordinator(group).await?, request).await
+    }
+}
+
+fn address(host: &str, port: i32) -> Arc<str> {
+    let is_ipv6 = host.contains(':') && !host.starts_with('[');
+    if is_ipv6 {
+        format!("[{host}]:{port}").into()
+    } else {
+        format!("{host}:{port}").into()
+    }
+}

@@ -1,0 +1,181 @@
+//! Reads some partitions of one topic, with a fetch always under way at each of their leaders.
+
+use std::collections::BTreeMap;
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
+use kafka_protocol::messages::{FetchRequest, FetchResponse};
+
+use super::{Cluster, Connection, Error, Result, Topic, throttle, wire_millis, wire_name};
+use crate::record::{self, Batch};
+use crate::types::Offset;
+
+// The Java consumer's defaults.
+const WAIT_MAX: Duration = Duration::from_millis(500);
+const PARTITION_BYTES_MAX: i32 = 1 << 20;
+const FETCH_BYTES_MAX: i32 = 50 << 20;
+
+/// What one fetch brought from one partition.
+#[derive(Debug)]
+pub struct Fetched {
+    pub partition: i32,
+    /// The offset asked for. The first batch may start before it; those records were not wanted.
+    pub from: Offset,
+    /// They include transaction markers and aborted records.
+    pub batches: Vec<Batch>,
+    pub high_watermark: Offset,
+}
+
+/// A leader, and the partitions read from it.
+struct Source {
+    connection: Connection,
+    topic: Arc<Topic>,
+    partitions: Vec<i32>,
+}
+
+pub struct Fetcher {
+    cluster: Cluster,
+    topic: String,
+    /// The next offset to ask for in each partition.
+    positions: BTreeMap<i32, Offset>,
+    sources: Vec<Source>,
+}
+
+impl Fetcher {
+    pub fn new(cluster: Cluster, topic: &str, positions: BTreeMap<i32, Offset>) -> Self {
+        Self {
+            cluster,
+            topic: topic.to_owned(),
+            positions,
+            sources: Vec::new(),
+        }
+    }
+
+    pub fn positions(&self) -> &BTreeMap<i32, Offset> {
+        &self.positions
+    }
+
+    /// Waits for the next reply, and returns what it held and how long the broker throttled it.
+    /// After an error, the next call finds the leaders anew. Safe to cancel.
+    pub async fn fetch(&mut self) -> Result<(Vec<Fetched>, Duration)> {
+        let outcome = self.try_fetch().await;
+        if outcome.is_err() {
+            self.sources.clear();
+        }
+        outcome
+    }
+
+    /// Opens the connections, unless they are open.
+    pub async fn connect(&mut self) -> Result<()> {
+        if !self.sources.is_empty() {
+            return Ok(());
+        }
+        let topic = self.cluster.topic(&self.topic).await?;
+        let mut sources = Vec::new();
+        for (leader, partitions) in topic.by_leader(self.positions.keys().copied())? {
+            sources.push(Source {
+                connection: self.cluster.open(&leader).await?,
+                topic: topic.clone(),
+                partitions,
+            });
+        }
+        self.sources = sources;
+        Ok(())
+    }
+
+    async fn try_fetch(&mut self) -> Result<(Vec<Fetched>, Duration)> {
+        self.connect().await?;
+        for source in &mut self.sources {
+            if source.connection.in_flight() == 0 {
+                source.ask(&self.positions).await?;
+            }
+        }
+        let (index, reply) = poll_fn(|cx| {
+            for (index, source) in self.sources.iter_mut().enumerate() {
+                if let Poll::Ready(reply) = source.connection.poll_receive::<FetchRequest>(cx) {
+                    return Poll::Ready((index, reply));
+                }
+            }
+            Poll::Pending
+        })
+        .await;
+        let reply = reply?;
+        let throttle = throttle(reply.throttle_time_ms);
+        let mut positions = self.positions.clone();
+        let source = &mut self.sources[index];
+        let fetched = source.read(reply, &mut positions)?;
+        // The broker works on the next fetch while the caller works on this one.
+        source.ask(&positions).await?;
+        self.positions = positions;
+        // A leader that always has records must not starve the others.
+        self.sources.rotate_left(index + 1);
+        Ok((fetched, throttle))
+    }
+}
+
+impl Source {
+    async fn ask(&mut self, positions: &BTreeMap<i32, Offset>) -> Result<()> {
+        let partitions = self.partitions.iter().map(|partition| {
+            FetchPartition::default()
+                .with_partition(*partition)
+                .with_fetch_offset(positions[partition].to_wire())
+                .with_partition_max_bytes(PARTITION_BYTES_MAX)
+        });
+        let topic = FetchTopic::default()
+            .with_topic(wire_name(&self.topic.name))
+            .with_topic_id(self.topic.id)
+            .with_partitions(partitions.collect());
+        let request = FetchRequest::default()
+            .with_max_wait_ms(wire_millis(WAIT_MAX))
+            .with_min_bytes(1)
+            .with_max_bytes(FETCH_BYTES_MAX)
+            .with_topics(vec![topic]);
+        self.connection.send(&request, WAIT_MAX).await
+    }
+
+    /// Cuts a reply into batches, and moves `positions` past them.
+    fn read(
+        &mut self,
+        reply: FetchResponse,
+        positions: &mut BTreeMap<i32, Offset>,
+    ) -> Result<Vec<Fetched>> {
+        let name = &self.topic.name;
+        Error::check(reply.error_code, None, || format!("read topic {name:?}"))?;
+        let mut fetched = Vec::new();
+        for data in reply.responses.into_iter().flat_map(|t| t.partitions) {
+            let partition = data.partition_index;
+            Error::check(data.error_code, None, || {
+                format!("read partition {partition} of {name:?}")
+            })?;
+            let Some(position) = positions.get_mut(&partition) else {
+                continue;
+            };
+            let from = *position;
+            let batches = record::batches(data.records.unwrap_or_default())
+                .collect::<std::result::Result<Vec<_>, _>>()
+                .map_err(|cause| Error::Corrupt {
+                    partition,
+                    from,
+                    cause,
+                })?;
+            if let Some(last) = batches.last() {
+                *position = last.header().next_offset().max(from);
+                fetched.push(Fetched {
+                    partition,
+                    from,
+                    batches,
+                    high_watermark: Offset::from_wire(data.high_watermark).unwrap_or(*position),
+                });
+            }
+        }
+        // The broker fills a reply in the order asked, so those just served go to the back.
+        if let Some(last) = fetched.last() {
+            let served = self.partitions.iter().position(|&p| p == last.partition);
+            self.partitions.rotate_left(served.map_or(0, |at| at + 1));
+        }
+        Ok(fetched)
+    }
+}

@@ -1,0 +1,227 @@
+//! Offsets: those of a partition's log, and those that a group has committed.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+use std::time::Duration;
+
+use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
+use kafka_protocol::messages::offset_commit_request::{
+    OffsetCommitRequestPartition, OffsetCommitRequestTopic,
+};
+use kafka_protocol::messages::offset_fetch_request::OffsetFetchRequestTopic;
+use kafka_protocol::messages::{
+    DeleteGroupsRequest, ListOffsetsRequest, OffsetCommitRequest, OffsetFetchRequest,
+};
+
+use super::{Cluster, Error, Result, throttle, wire_millis, wire_name};
+use crate::env;
+use crate::types::{Offset, Timestamp};
+
+/// A place in each partition of a topic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Position {
+    Start,
+    End,
+    /// This offset, or the nearer end of a partition that does not hold it.
+    Offset(Offset),
+    /// The first record at or after this time, or the end if there is none.
+    Time(Timestamp),
+}
+
+/// `start`, `end`, an offset, a time in UTC (`2027-01-02T15:04:05Z`) or an age (`10m`).
+impl FromStr for Position {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
+        let before = |time: Timestamp, age: Duration| {
+            let millis = i64::try_from(age.as_millis()).unwrap_or(i64::MAX);
+            Timestamp(time.0.saturating_sub(millis).max(0))
+        };
+        if text == "start" {
+            Ok(Self::Start)
+        } else if text == "end" {
+            Ok(Self::End)
+        } else if let Ok(offset) = text.parse() {
+            Ok(Self::Offset(Offset(offset)))
+        } else if let Ok(time) = humantime::parse_rfc3339_weak(text) {
+            let since_epoch = time.duration_since(std::time::UNIX_EPOCH);
+            Ok(Self::Time(Timestamp(0) + since_epoch.unwrap_or_default()))
+        } else if let Ok(age) = humantime::parse_duration(text) {
+            Ok(Self::Time(before(env::wall_clock(), age)))
+        } else {
+            Err(
+                "give start, end, an offset, a time such as 2027-01-02T15:04:05Z, or an age such as 10m",
+            )
+        }
+    }
+}
+
+/// ListOffsets takes these in place of a time.
+const LATEST: i64 = -1;
+const EARLIEST: i64 = -2;
+
+/// A commit from outside any generation, which a group without members accepts.
+pub fn commit_request(
+    group: &str,
+    topic: &str,
+    offsets: impl IntoIterator<Item = (i32, Offset)>,
+) -> OffsetCommitRequest {
+    let partitions = offsets.into_iter().map(|(partition, offset)| {
+        OffsetCommitRequestPartition::default()
+            .with_partition_index(partition)
+            .with_committed_offset(offset.to_wire())
+    });
+    let topic = OffsetCommitRequestTopic::default()
+        .with_name(wire_name(topic))
+        .with_partitions(partitions.collect());
+    OffsetCommitRequest::default()
+        .with_group_id(wire_name(group))
+        .with_topics(vec![topic])
+}
+
+impl Cluster {
+    /// The offset at `position` in each partition of the topic.
+    pub async fn list_offsets(&self, topic: &str, position: Position) -> Result<Vec<Offset>> {
+        self.retrying(|| self.try_list_offsets(topic, position))
+            .await
+    }
+
+    pub(super) async fn try_list_offsets(
+        &self,
+        topic: &str,
+        position: Position,
+    ) -> Result<Vec<Offset>> {
+        // The end is read first: a record that arrives between the two calls is not skipped.
+        let mut offsets = Vec::from_iter(
+            (self.offsets_at(topic, LATEST).await?.into_iter()).map(Option::unwrap_or_default),
+        );
+        let time = match position {
+            Position::End => return Ok(offsets),
+            Position::Start | Position::Offset(_) => EARLIEST,
+            Position::Time(time) => time.0.max(0),
+        };
+        for (offset, found) in offsets.iter_mut().zip(self.offsets_at(topic, time).await?) {
+            let found = found.unwrap_or(*offset);
+            *offset = match position {
+                Position::Offset(wanted) => wanted.min(*offset).max(found),
+                _ => found,
+            };
+        }
+        Ok(offsets)
+    }
+
+    async fn offsets_at(&self, name: &str, time: i64) -> Result<Vec<Option<Offset>>> {
+        let topic = self.topic(name).await?;
+        let mut offsets = vec![None; topic.leaders.len()];
+        for (leader, partitions) in topic.by_leader(topic.partitions())? {
+            let partitions = partitions.into_iter().map(|partition| {
+                ListOffsetsPartition::default()
+                    .with_partition_index(partition)
+                    .with_timestamp(time)
+            });
+            let asked = ListOffsetsTopic::default()
+                .with_name(wire_name(name))
+                .with_partitions(partitions.collect());
+            let request = ListOffsetsRequest::default()
+                .with_replica_id((-1).into())
+                .with_timeout_ms(wire_millis(self.timeout()))
+                .with_topics(vec![asked]);
+            let reply = self.call(&leader, &request).await?;
+            for found in reply.topics.iter().flat_map(|topic| &topic.partitions) {
+                let index = found.partition_index;
+                Error::check(found.error_code, None, || {
+                    format!("list the offsets of partition {index} of {name:?}")
+                })?;
+                if let Some(offset) = offsets.get_mut(index as usize) {
+                    *offset = Offset::from_wire(found.offset);
+                }
+            }
+        }
+        Ok(offsets)
+    }
+
+    /// What `group` has committed for those of `partitions` that have a commit.
+    pub async fn committed(
+        &self,
+        group: &str,
+        topic: &str,
+        partitions: &[i32],
+    ) -> Result<BTreeMap<i32, Offset>> {
+        let asked = OffsetFetchRequestTopic::default()
+            .with_name(wire_name(topic))
+            .with_partition_indexes(partitions.to_vec());
+        let request = OffsetFetchRequest::default()
+            .with_group_id(wire_name(group))
+            .with_topics(Some(vec![asked]));
+        let action = || format!("read the offsets of group {group:?}");
+        self.retrying(|| async {
+            let reply = self.call_coordinator(group, &request).await?;
+            Error::check(reply.error_code, None, action)?;
+            let mut offsets = BTreeMap::new();
+            for found in reply.topics.iter().flat_map(|topic| &topic.partitions) {
+                Error::check(found.error_code, None, action)?;
+                if let Some(offset) = Offset::from_wire(found.committed_offset) {
+                    offsets.insert(found.partition_index, offset);
+                }
+            }
+            Ok(offsets)
+        })
+        .await
+    }
+
+    /// Sends a [`commit_request`] until all of it is accepted.
+    pub async fn commit(&self, request: &OffsetCommitRequest) -> Result<()> {
+        self.retrying(|| self.try_commit(request)).await.map(drop)
+    }
+
+    /// One attempt at [`commit`](Self::commit). Returns how long the broker throttled it.
+    pub async fn try_commit(&self, request: &OffsetCommitRequest) -> Result<Duration> {
+        let group = request.group_id.as_str();
+        let reply = self.call_coordinator(group, request).await?;
+        let mut partitions = reply.topics.iter().flat_map(|topic| &topic.partitions);
+        partitions.try_for_each(|partition| {
+            Error::check(partition.error_code, None, || {
+                format!("commit offsets for group {group:?}")
+            })
+        })?;
+        Ok(throttle(reply.throttle_time_ms))
+    }
+
+    /// Deletes a group that has no members, and its offsets.
+    pub async fn delete_group(&self, group: &str) -> Result<()> {
+        let request = DeleteGroupsRequest::default().with_groups_names(vec![wire_name(group)]);
+        self.retrying(|| async {
+            let reply = self.call_coordinator(group, &request).await?;
+            reply.results.iter().try_for_each(|result| {
+                Error::check(result.error_code, None, || {
+                    format!("delete group {group:?}")
+                })
+            })
+        })
+        .await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn positions_are_read_as_users_write_them() {
+        for (text, want) in [
+            ("start", Some(Position::Start)),
+            ("end", Some(Position::End)),
+            ("0", Some(Position::Offset(Offset(0)))),
+            ("1500", Some(Position::Offset(Offset(1500)))),
+            (
+                "1970-01-01T00:01:00Z",
+                Some(Position::Time(Timestamp(60_000))),
+            ),
+            ("1000years", Some(Position::Time(Timestamp(0)))),
+            ("-1", None),
+            ("yesterday", None),
+        ] {
+            assert_eq!(text.parse().ok(), want, "{text}");
+        }
+    }
+}

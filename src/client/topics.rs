@@ -1,0 +1,78 @@
+//! Creating and deleting topics.
+
+use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
+use kafka_protocol::messages::{CreateTopicsRequest, DeleteTopicsRequest};
+
+use super::{Cluster, Error, Position, Result, wire_millis, wire_name};
+use crate::types::ErrorCode;
+
+/// A topic to create. `None` takes the broker's default.
+#[derive(Clone, Debug, Default)]
+pub struct NewTopic {
+    pub name: String,
+    pub partitions: Option<i32>,
+    pub replicas: Option<i16>,
+    pub configs: Vec<(String, String)>,
+}
+
+impl Cluster {
+    /// Kafka may not know the topic for a moment afterwards: see [`Self::await_topic`].
+    pub async fn create_topic(&self, new: &NewTopic) -> Result<()> {
+        let configs = new.configs.iter().map(|(key, value)| {
+            CreatableTopicConfig::default()
+                .with_name(wire_name(key))
+                .with_value(Some(wire_name(value)))
+        });
+        let topic = CreatableTopic::default()
+            .with_name(wire_name(&new.name))
+            .with_num_partitions(new.partitions.unwrap_or(-1))
+            .with_replication_factor(new.replicas.unwrap_or(-1))
+            .with_configs(configs.collect());
+        let request = CreateTopicsRequest::default()
+            .with_topics(vec![topic])
+            .with_timeout_ms(wire_millis(self.timeout()));
+        self.retrying(|| async {
+            let reply = self.call_controller(&request).await?;
+            reply.topics.iter().try_for_each(|topic| {
+                Error::check(topic.error_code, topic.error_message.as_ref(), || {
+                    format!("create topic {:?}", new.name)
+                })
+            })
+        })
+        .await
+    }
+
+    /// Waits until every partition of a new topic is served by its leader.
+    pub async fn await_topic(&self, name: &str) -> Result<()> {
+        self.retrying(|| async {
+            match self.try_list_offsets(name, Position::End).await {
+                Err(Error::UnknownTopic(_)) => Err(Error::refused(
+                    format!("find the new topic {name:?}"),
+                    ErrorCode::UnknownTopicOrPartition,
+                )),
+                outcome => outcome.map(drop),
+            }
+        })
+        .await
+    }
+
+    pub async fn delete_topic(&self, name: &str) -> Result<()> {
+        let request = DeleteTopicsRequest::default()
+            .with_topic_names(vec![wire_name(name)])
+            .with_timeout_ms(wire_millis(self.timeout()));
+        self.retrying(|| async {
+            let reply = self.call_controller(&request).await?;
+            reply.responses.iter().try_for_each(|topic| {
+                if topic.error_code == ErrorCode::UnknownTopicOrPartition.code() {
+                    return Err(Error::UnknownTopic(name.to_owned()));
+                }
+                Error::check(topic.error_code, topic.error_message.as_ref(), || {
+                    format!("delete topic {name:?}")
+                })
+            })
+        })
+        .await?;
+        self.forget();
+        Ok(())
+    }
+}
