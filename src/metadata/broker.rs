@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::config::{Address, Settings};
 use crate::types::NodeId;
 
 /// Names one run of one node. It rises across the whole cluster, so no two runs share one.
@@ -14,10 +15,11 @@ use crate::types::NodeId;
 )]
 pub struct BrokerEpoch(pub u64);
 
-/// Where clients are told to connect.
+/// What one listener advertises.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Address {
-    pub host: String,
+pub struct Endpoint {
+    /// A wildcard listener that was given no name has none.
+    pub host: Option<String>,
     pub port: u16,
 }
 
@@ -26,8 +28,27 @@ pub struct Address {
 pub struct Registration {
     pub id: NodeId,
     pub rack: Option<String>,
-    /// By listener name. A wildcard listener that advertises nothing has no address.
-    pub listeners: BTreeMap<String, Option<Address>>,
+    /// By listener name.
+    pub listeners: BTreeMap<String, Endpoint>,
+}
+
+impl Registration {
+    /// `bound_ports` has the port that each of `settings.listeners` was given, in their order.
+    pub fn new(settings: &Settings, bound_ports: impl IntoIterator<Item = u16>) -> Self {
+        let listeners = settings.listeners.iter().zip(bound_ports);
+        let listeners = listeners.map(|(listener, bound_port)| {
+            let endpoint = Endpoint {
+                host: listener.advertised_host.clone(),
+                port: listener.advertised_port.unwrap_or(bound_port),
+            };
+            (listener.name.clone(), endpoint)
+        });
+        Self {
+            id: settings.node_id,
+            rack: settings.rack.clone(),
+            listeners: listeners.collect(),
+        }
+    }
 }
 
 /// A registered node.
@@ -51,11 +72,9 @@ impl Broker {
     /// The address for a client that came in on `listener` by connecting to `reached`, or `None`
     /// if this node has no such listener.
     pub fn address(&self, listener: &str, reached: SocketAddr) -> Option<Address> {
-        let advertised = self.registration.listeners.get(listener)?;
-        Some(advertised.clone().unwrap_or_else(|| Address {
-            // A dual-stack socket reports an IPv4 client's address in its IPv6 form.
-            host: reached.ip().to_canonical().to_string(),
-            port: reached.port(),
-        }))
+        let Endpoint { host, port } = self.registration.listeners.get(listener)?.clone();
+        // A dual-stack socket reports an IPv4 address in its IPv6 form.
+        let host = host.unwrap_or_else(|| reached.ip().to_canonical().to_string());
+        Some(Address { host, port })
     }
 }

@@ -6,7 +6,8 @@ use imbl::OrdMap;
 use imbl::ordmap::DiffItem;
 
 use super::topic::collision_key;
-use super::{Broker, BrokerEpoch, Configs, Resource, Topic};
+use super::{Broker, BrokerEpoch, Resource, Topic};
+use crate::config::{Defaults, Overrides, Settings, TopicConfig};
 use crate::types::{NodeId, TopicId};
 
 /// Nodes, topics and configs. A clone takes constant time, and versions share what did not change.
@@ -15,8 +16,8 @@ pub struct Image {
     pub(super) cluster_id: Option<Arc<str>>,
     pub(super) brokers: OrdMap<NodeId, Arc<Broker>>,
     pub(super) last_broker_epoch: BrokerEpoch,
-    pub(super) cluster_configs: Arc<Configs>,
-    pub(super) broker_configs: OrdMap<NodeId, Arc<Configs>>,
+    pub(super) cluster_configs: Arc<Overrides>,
+    pub(super) broker_configs: OrdMap<NodeId, Arc<Overrides>>,
     pub(super) topics: OrdMap<TopicId, Arc<Topic>>,
     // The rest is derived from `topics`.
     pub(super) topics_by_name: OrdMap<Arc<str>, Arc<Topic>>,
@@ -83,13 +84,27 @@ impl Image {
     }
 
     /// A resource's overrides; none if there is no such resource.
-    pub fn configs(&self, resource: Resource) -> &Configs {
-        static NONE: Configs = Configs::new();
+    pub fn configs(&self, resource: Resource) -> &Overrides {
+        static NONE: Overrides = Overrides::new();
         match resource {
             Resource::Cluster => &self.cluster_configs,
             Resource::Broker(id) => self.broker_configs.get(&id).map_or(&NONE, Arc::as_ref),
             Resource::Topic(id) => self.topics.get(&id).map_or(&NONE, |topic| &topic.configs),
         }
+    }
+
+    /// What topics inherit on the node that runs with `settings`.
+    pub fn defaults<'a>(&'a self, settings: &'a Settings) -> Defaults<'a> {
+        Defaults {
+            broker: self.configs(Resource::Broker(settings.node_id)),
+            cluster: self.configs(Resource::Cluster),
+            settings,
+        }
+    }
+
+    /// How a topic behaves on the node that runs with `settings`. This parses text: keep the result.
+    pub fn topic_config(&self, settings: &Settings, topic: &Topic) -> TopicConfig {
+        self.defaults(settings).topic_config(&topic.configs)
     }
 
     /// Whether a broker's configs or their cluster-wide defaults differ from those in `old`. Such a

@@ -8,15 +8,10 @@ mod replay;
 mod tests;
 mod topic;
 
-use std::collections::BTreeMap;
-
-pub use broker::{Address, Broker, BrokerEpoch, Registration};
+pub use broker::{Broker, BrokerEpoch, Endpoint, Registration};
 pub use image::{Image, TopicChange};
 pub use record::{Placement, Record, Resource};
 pub use topic::{Partition, Topic, check_topic_name};
-
-/// Settings changed at run time, by key.
-pub type Configs = BTreeMap<String, String>;
 
 /// The most partitions that one topic may have.
 pub const TOPIC_PARTITIONS_MAX: usize = 100_000;

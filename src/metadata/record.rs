@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Broker, Configs, Topic};
+use super::{Broker, Topic};
+use crate::config::Overrides;
 use crate::types::{NodeId, TopicId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,8 +24,8 @@ pub enum Record {
         name: Arc<str>,
         id: TopicId,
         placement: Placement,
-        configs: Configs,
-        replicas_wanted: Option<u16>,
+        configs: Overrides,
+        default_replicas: bool,
     },
     AddPartitions {
         topic: TopicId,
@@ -34,7 +35,7 @@ pub enum Record {
     /// Replaces all of a resource's overrides.
     SetConfigs {
         resource: Resource,
-        configs: Configs,
+        configs: Overrides,
     },
     /// A topic as it stands. Only snapshots hold this, since it has no bound on its size.
     RestoreTopic(Arc<Topic>),

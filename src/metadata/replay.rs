@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
 use super::topic::collision_key;
 use super::{Broker, Image, Partition, Placement, Record, Resource, Topic};
 use crate::types::{LeaderEpoch, NodeId, TopicId};
@@ -19,13 +21,13 @@ impl Image {
                 id,
                 placement,
                 configs,
-                replicas_wanted,
+                default_replicas,
             } => self.insert_topic(Topic {
                 name: name.clone(),
                 id: *id,
                 partitions: new_partitions(placement).collect(),
                 configs: configs.clone(),
-                replicas_wanted: *replicas_wanted,
+                default_replicas: *default_replicas,
             }),
             Record::AddPartitions { topic, placement } => self.edit_topic(*topic, |topic| {
                 topic.partitions.reserve_exact(placement.partitions);
@@ -46,8 +48,8 @@ impl Image {
         }
     }
 
-    /// Records that rebuild this image from an empty one: the body of a snapshot.
-    pub fn to_records(&self) -> Vec<Record> {
+    /// Records that rebuild this image from an empty one.
+    fn to_records(&self) -> Vec<Record> {
         let set_configs = |resource| Record::SetConfigs {
             resource,
             configs: self.configs(resource).clone(),
@@ -115,6 +117,23 @@ impl Image {
             self.names_by_collision_key.remove(&key);
         }
         self.partition_count -= topic.partitions.len();
+    }
+}
+
+/// An image is stored as the records that rebuild it, so that its own layout is free to change.
+impl Serialize for Image {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.to_records().serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Image {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut image = Self::default();
+        for record in Vec::<Record>::deserialize(deserializer)? {
+            image.replay(&record);
+        }
+        Ok(image)
     }
 }
 

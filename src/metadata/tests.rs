@@ -3,6 +3,7 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 use super::*;
+use crate::config::Overrides;
 use crate::types::{ErrorCode, LeaderEpoch, NodeId, TopicId};
 
 fn id(n: u128) -> TopicId {
@@ -17,7 +18,7 @@ fn placement(partitions: usize, pattern: &[&[i32]]) -> Placement {
     }
 }
 
-fn configs(key: &str, value: &str) -> Configs {
+fn configs(key: &str, value: &str) -> Overrides {
     [(key.to_owned(), value.to_owned())].into()
 }
 
@@ -27,20 +28,20 @@ fn create(name: &str, n: u128, placement: Placement) -> Record {
         id: id(n),
         placement,
         configs: configs("k", "v"),
-        replicas_wanted: Some(3),
+        default_replicas: true,
     }
 }
 
 fn register(node: i32, epoch: u64) -> Record {
-    let address = Address {
-        host: "h".into(),
+    let at = |host: Option<&str>| Endpoint {
+        host: host.map(Into::into),
         port: 9092,
     };
     Record::RegisterBroker(Arc::new(Broker {
         registration: Registration {
             id: NodeId(node),
             rack: Some("r".into()),
-            listeners: [("A".into(), Some(address)), ("B".into(), None)].into(),
+            listeners: [("A".into(), at(Some("h"))), ("B".into(), at(None))].into(),
         },
         epoch: BrokerEpoch(epoch),
         directory: Uuid::from_u128(9),
@@ -78,11 +79,11 @@ fn stored_bytes_are_pinned() {
         (Record::FoundCluster { id: "c".into() }, "00 0163".into()),
         (
             register(1, 5),
-            format!("01 02 010172 02 0141 01 0168 8447 0142 00 05 {directory}"),
+            format!("01 02 010172 02 0141 01 0168 8447 0142 00 8447 05 {directory}"),
         ),
         (
             created,
-            format!("02 0174 {topic_id} 01 01 020204 01 016b 0176 0103"),
+            format!("02 0174 {topic_id} 01 01 020204 01 016b 0176 01"),
         ),
         (grown, format!("03 {topic_id} a08d06 01 0102")),
         (Record::DeleteTopic(id(7)), format!("04 {topic_id}")),
@@ -97,7 +98,7 @@ fn stored_bytes_are_pinned() {
         ),
         (
             Record::RestoreTopic(topic.unwrap()),
-            format!("06 0174 {topic_id} 01 0102 00 00 020204 020204 01 016b 0176 0103"),
+            format!("06 0174 {topic_id} 01 0102 00 00 020204 020204 01 016b 0176 01"),
         ),
     ] {
         let bytes = postcard::to_stdvec(&record).unwrap();
@@ -168,8 +169,8 @@ fn an_image_is_rebuilt_from_its_records() {
         set(Resource::Cluster),
         set(Resource::Broker(NodeId(2))),
     ]);
-    let bytes = postcard::to_stdvec(&image.to_records()).unwrap();
-    let rebuilt = image_of(&postcard::from_bytes::<Vec<Record>>(&bytes).unwrap());
+    let bytes = postcard::to_stdvec(&image).unwrap();
+    let rebuilt: Image = postcard::from_bytes(&bytes).unwrap();
     assert_eq!(rebuilt, image);
     assert_eq!(rebuilt.colliding_topic("a_b"), Some("a.b"));
     assert_eq!(rebuilt.colliding_topic("c_d"), None);
@@ -178,14 +179,14 @@ fn an_image_is_rebuilt_from_its_records() {
 }
 
 #[test]
-fn a_listener_without_an_address_gives_the_one_that_was_reached() {
+fn a_listener_without_a_host_gives_the_one_that_was_reached() {
     let image = image_of(&[register(1, 1)]);
     let broker = image.broker(NodeId(1)).unwrap();
     for (listener, reached, want) in [
         ("A", "10.0.0.1:1", Some(("h", 9092))),
-        ("B", "10.0.0.1:1", Some(("10.0.0.1", 1))),
-        ("B", "[::ffff:10.0.0.1]:1", Some(("10.0.0.1", 1))),
-        ("B", "[::1]:2", Some(("::1", 2))),
+        ("B", "10.0.0.1:1", Some(("10.0.0.1", 9092))),
+        ("B", "[::ffff:10.0.0.1]:1", Some(("10.0.0.1", 9092))),
+        ("B", "[::1]:2", Some(("::1", 9092))),
         ("C", "10.0.0.1:1", None),
     ] {
         let got = broker.address(listener, reached.parse().unwrap());

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Configs;
+use crate::config::Overrides;
 use crate::types::{ErrorCode, LeaderEpoch, NodeId, PartitionId, Refusal, TopicId};
 
 /// Leaves room in a 255-byte file name for a dash and a partition's index.
@@ -17,9 +17,9 @@ pub struct Topic {
     /// By index; never empty.
     pub partitions: Vec<Partition>,
     /// The settings that this topic overrides.
-    pub configs: Configs,
-    /// The replica count that a topic made with the default grows to as nodes join.
-    pub replicas_wanted: Option<u16>,
+    pub configs: Overrides,
+    /// Whether it took the default replica count, and so may gain replicas as nodes join.
+    pub default_replicas: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
