@@ -1,0 +1,29 @@
+//! The controller's core: a request and an image in, records and a reply out.
+
+mod configs;
+mod nodes;
+mod placement;
+mod topics;
+
+use uuid::Uuid;
+
+use super::request::{Reply, Request};
+use crate::config::Settings;
+use crate::metadata::{Image, Record};
+use crate::types::Refusal;
+
+/// The reply holds once the records are committed, all together.
+pub type Decision = Result<(Vec<Record>, Reply), Refusal>;
+
+/// `random` is new for each call, and names the topic or cluster that the request makes.
+pub fn decide(request: &Request, image: &Image, settings: &Settings, random: Uuid) -> Decision {
+    // In base64 the id then starts with a letter. Tools would take a leading dash for a flag.
+    let fresh_id = Uuid::from_u128(random.as_u128() & (u128::MAX >> 1));
+    match request {
+        Request::Register(new) => nodes::register(new, image, fresh_id),
+        Request::CreateTopic(new) => topics::create(new, image, settings, fresh_id),
+        Request::AddPartitions(new) => topics::grow(new, image),
+        Request::DeleteTopic(topic) => topics::delete(topic, image, settings),
+        Request::AlterConfigs(change) => configs::alter(change, image, settings),
+    }
+}

@@ -1,0 +1,142 @@
+//! The store's file: synchronous steps over a [`Disk`], each durable when it returns.
+
+use std::io::{self, ErrorKind};
+use std::path::Path;
+use std::sync::Arc;
+
+use super::contents::{Change, Contents, Identity};
+use super::format::{self, Unreadable};
+use crate::env::{self, BLOCK_BYTES, Disk, File, Mode};
+
+const DIR: &str = "metadata";
+pub const PATH: &str = "metadata/log";
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error("{PATH} in the data directory {0}")]
+    Unreadable(#[from] Unreadable),
+    #[error("cannot open {PATH} in the data directory: {0}")]
+    Io(#[from] io::Error),
+}
+
+/// After any error, only opening the file again can say what it holds.
+pub struct LogFile {
+    disk: Arc<dyn Disk>,
+    file: Box<dyn File>,
+    reserve_bytes: u64,
+    salt: u64,
+    /// Where the next round goes.
+    end: u64,
+}
+
+impl LogFile {
+    /// Recovers the file, or else creates it for `fresh`.
+    pub fn open(
+        disk: Arc<dyn Disk>,
+        fresh: Identity,
+        salt: u64,
+        reserve_bytes: u64,
+    ) -> Result<(Self, Contents), OpenError> {
+        let (contents, salt, end, file) = match disk.read(Path::new(PATH)) {
+            Ok(bytes) => {
+                let found = format::decode(&bytes)?;
+                let file = disk.open(Path::new(PATH), Mode::Write)?;
+                // The last run may have died between a write or a rename and its sync.
+                file.sync()?;
+                disk.sync_dir(Path::new(DIR))?;
+                (found.contents, found.salt, found.end, file)
+            }
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                disk.create_dir(Path::new(DIR))?;
+                disk.sync_dir(Path::new(""))?;
+                let contents = Contents::new(fresh);
+                let base = format::encode_base(&contents, salt);
+                let end = base.len() as u64;
+                (contents, salt, end, replace(&*disk, base, reserve_bytes)?)
+            }
+            Err(error) => return Err(error.into()),
+        };
+        let file = Self {
+            disk,
+            file,
+            reserve_bytes,
+            salt,
+            end,
+        };
+        Ok((file, contents))
+    }
+
+    /// Makes all of `changes` durable with one sync. A crash leaves all of them or none.
+    pub fn append(&mut self, changes: &[Change]) -> io::Result<()> {
+        if changes.is_empty() {
+            return Ok(());
+        }
+        let round = format::encode_round(changes, self.salt, self.end);
+        self.file.write_at(&round, self.end)?;
+        self.file.sync()?;
+        self.end += round.len() as u64;
+        // The seal needs no sync: without it, only damage to this last round would go untold.
+        let seal = format::encode_round(&[], self.salt, self.end);
+        self.file.write_at(&seal, self.end)
+    }
+
+    /// Starts a new file from `contents`, without the entries that its snapshot stands for.
+    /// Returns `false` if the disk has no room for that, and the old file stays in use.
+    pub fn rewrite(&mut self, mut contents: Contents, salt: u64) -> io::Result<bool> {
+        contents.purge_to_snapshot();
+        let base = format::encode_base(&contents, salt);
+        let end = base.len() as u64;
+        if self.disk.space()?.free_bytes < end + refilled(self.reserve_bytes) {
+            return Ok(false);
+        }
+        let draft = Path::new(PATH).with_added_extension("tmp");
+        match replace(&*self.disk, base, self.reserve_bytes) {
+            Ok(file) => (self.file, self.salt, self.end) = (file, salt, end),
+            // Something else took the room. While the draft is there, it has replaced nothing.
+            Err(error) if is_full(&error) && self.disk.remove_file(&draft).is_ok() => {
+                return Ok(false);
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(true)
+    }
+
+    /// Tops up the reserve as far as the disk allows, and returns the bytes that the next round
+    /// can have without the file growing.
+    pub fn refill(&mut self) -> io::Result<u64> {
+        if self.room_bytes()? < self.reserve_bytes {
+            let from = self.file.size()?.max(self.end);
+            let zeros = vec![0; (self.end + refilled(self.reserve_bytes) - from) as usize];
+            match self.file.write_at(&zeros, from) {
+                Err(error) if is_full(&error) => {}
+                outcome => outcome?,
+            }
+        }
+        self.room_bytes()
+    }
+
+    fn room_bytes(&self) -> io::Result<u64> {
+        Ok(self.file.size()?.saturating_sub(self.end + OVERHEAD_BYTES))
+    }
+}
+
+/// The most that a round's padding and its seal take.
+const OVERHEAD_BYTES: u64 = 2 * BLOCK_BYTES;
+
+/// A reserve is filled a quarter over, so that not every round has to top it up.
+fn refilled(reserve_bytes: u64) -> u64 {
+    reserve_bytes + reserve_bytes / 4 + OVERHEAD_BYTES
+}
+
+fn replace(disk: &dyn Disk, base: Vec<u8>, reserve_bytes: u64) -> io::Result<Box<dyn File>> {
+    let content = [base, vec![0; refilled(reserve_bytes) as usize]].concat();
+    env::replace_file(disk, Path::new(PATH), &content)?;
+    disk.open(Path::new(PATH), Mode::Write)
+}
+
+fn is_full(error: &io::Error) -> bool {
+    matches!(
+        error.kind(),
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded
+    )
+}
