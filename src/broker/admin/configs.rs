@@ -1,0 +1,48 @@
+//! Describes and changes configs.
+
+use super::Admin;
+use crate::config::{Entry, Overrides};
+use crate::controller::{ConfigChange, ConfigResource};
+use crate::metadata::check_topic_name;
+use crate::types::{ErrorCode, Principal, Refusal};
+
+impl Admin {
+    pub fn describe_configs(
+        &self,
+        principal: &Principal,
+        resource: &ConfigResource,
+    ) -> Result<Vec<Entry>, Refusal> {
+        let image = self.image();
+        let defaults = image.defaults(&self.settings);
+        match resource {
+            ConfigResource::Cluster => Ok(defaults.describe_cluster()),
+            ConfigResource::Broker(id) if *id == self.node() => Ok(defaults.describe_broker()),
+            ConfigResource::Broker(id) => Err(Refusal::new(
+                ErrorCode::InvalidRequest,
+                format!("Only node {id} knows the settings that it was started with."),
+            )),
+            ConfigResource::Topic(name) => {
+                check_topic_name(name)?;
+                let topic = image.topic(name);
+                let topic = topic.ok_or(ErrorCode::UnknownTopicOrPartition)?;
+                Ok(self.describe_topic_configs(principal, &topic.configs))
+            }
+        }
+    }
+
+    /// Every setting of a topic with these overrides, which need not exist.
+    pub fn describe_topic_configs(&self, _: &Principal, overrides: &Overrides) -> Vec<Entry> {
+        let image = self.image();
+        image.defaults(&self.settings).describe_topic(overrides)
+    }
+
+    /// A resource whose change is refused stays as it was.
+    pub async fn alter_configs(
+        &self,
+        _: &Principal,
+        changes: Vec<ConfigChange>,
+        validate_only: bool,
+    ) -> Vec<Result<(), Refusal>> {
+        self.controller.alter_configs(changes, validate_only).await
+    }
+}

@@ -1,0 +1,99 @@
+//! Creates, grows and deletes topics, on request or on demand.
+
+use std::sync::Arc;
+
+use super::Admin;
+use crate::controller::{CreatedTopic, DeletedTopic, NewPartitions, NewTopic, TopicRef};
+use crate::metadata::{Topic, check_topic_name};
+use crate::types::{ErrorCode, OFFSETS_TOPIC, Principal, Refusal};
+
+/// The most topics that one request may create, as in Kafka. Each is answered with all its configs.
+const NEW_TOPICS_MAX: usize = 10_000;
+
+impl Admin {
+    pub async fn create_topics(
+        &self,
+        _: &Principal,
+        topics: Vec<NewTopic>,
+        validate_only: bool,
+    ) -> Vec<Result<CreatedTopic, Refusal>> {
+        if topics.len() > NEW_TOPICS_MAX {
+            let message = format!("One request may create at most {NEW_TOPICS_MAX} topics.");
+            return vec![Err(Refusal::new(ErrorCode::PolicyViolation, message)); topics.len()];
+        }
+        self.controller.create_topics(topics, validate_only).await
+    }
+
+    pub async fn add_partitions(
+        &self,
+        _: &Principal,
+        topics: Vec<NewPartitions>,
+        validate_only: bool,
+    ) -> Vec<Result<(), Refusal>> {
+        self.controller.add_partitions(topics, validate_only).await
+    }
+
+    pub async fn delete_topics(
+        &self,
+        _: &Principal,
+        topics: Vec<TopicRef>,
+    ) -> Vec<Result<DeletedTopic, Refusal>> {
+        self.controller.delete_topics(topics).await
+    }
+
+    /// Creates those of `names` that are missing, if `auto.create.topics.enable` allows it. The
+    /// image then says which exist; a client asks again for the rest.
+    pub async fn auto_create_topics(&self, _: &Principal, names: Vec<&str>) {
+        if !self.settings.auto_create_topics {
+            return;
+        }
+        let image = self.image();
+        let missing: Vec<_> = (names.into_iter())
+            .filter(|name| image.topic(name).is_none() && check_topic_name(name).is_ok())
+            .take(NEW_TOPICS_MAX)
+            .map(NewTopic::named)
+            .collect();
+        if let Err(refusal) = self.create_unless_there(missing).await {
+            tracing::warn!("cannot auto-create a topic: {refusal}");
+        }
+    }
+
+    /// `__consumer_offsets`, which is created when it is first needed.
+    pub async fn offsets_topic(&self) -> Result<Arc<Topic>, Refusal> {
+        if self.image().topic(OFFSETS_TOPIC).is_none() {
+            let topic = NewTopic::named(OFFSETS_TOPIC);
+            self.create_unless_there(vec![topic]).await?;
+        }
+        let topic = self.image().topic(OFFSETS_TOPIC).cloned();
+        Ok(topic.expect("an internal topic is never deleted"))
+    }
+
+    /// Creates those of `klamm.create.topics` that are missing.
+    pub async fn create_configured_topics(&self) -> Result<(), Refusal> {
+        let topics = self.settings.create_topics.iter().map(|topic| NewTopic {
+            partitions: topic.partitions,
+            replication_factor: topic.replication_factor,
+            configs: topic.configs.clone(),
+            ..NewTopic::named(&topic.name)
+        });
+        self.create_unless_there(topics.collect()).await
+    }
+
+    /// Tries every topic, and reports the first that neither exists nor could be created.
+    async fn create_unless_there(&self, topics: Vec<NewTopic>) -> Result<(), Refusal> {
+        if topics.is_empty() {
+            return Ok(());
+        }
+        let names: Vec<_> = topics.iter().map(|topic| topic.name.clone()).collect();
+        let outcomes = self.controller.create_topics(topics, false).await;
+        for (name, outcome) in names.iter().zip(outcomes) {
+            if let Err(Refusal { code, message }) = outcome
+                && code != ErrorCode::TopicAlreadyExists
+            {
+                let message = format!("{name:?}: {}", message.unwrap_or_default());
+                return Err(Refusal::new(code, message));
+            }
+        }
+        Ok(())
+    }
+}
