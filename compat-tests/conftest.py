@@ -1,0 +1,68 @@
+"""Options and fixtures: which broker the tests meet."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import pytest
+
+from harness.brokers import Broker, Kafka, Klamm, Settings
+from harness.cluster import DEFAULTS, Cluster, OwnCluster
+from harness.drivers import Client, Drivers
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("broker")
+    group.addoption("--kafka", action="store_true", help="test Apache Kafka instead of Klamm")
+    group.addoption("--brokers", metavar="ADDRESS", help="test the broker that already runs at HOST:PORT")
+    group.addoption("--kills", type=int, default=20, metavar="N", help="rounds of kill -9 (default: 20)")
+
+
+def pytest_make_parametrize_id(val: object) -> str | None:
+    return val.name if isinstance(val, Client) else None
+
+
+@contextmanager
+def _running(config: pytest.Config, directory: Path, settings: Settings) -> Iterator[Broker]:
+    with closing((Kafka if config.option.kafka else Klamm)(directory, settings)) as broker:
+        broker.start()
+        yield broker
+
+
+@pytest.fixture(scope="session")
+def drivers() -> Iterator[Drivers]:
+    with closing(Drivers()) as drivers:
+        yield drivers
+
+
+@pytest.fixture(scope="session")
+def shared_address(pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
+    if pytestconfig.option.brokers:
+        yield pytestconfig.option.brokers
+    else:
+        with _running(pytestconfig, tmp_path_factory.mktemp("broker"), DEFAULTS) as broker:
+            yield broker.address
+
+
+@pytest.fixture
+def cluster(shared_address: str, drivers: Drivers) -> Iterator[Cluster]:
+    """The broker that tests share, with default settings."""
+    with closing(Cluster(shared_address, drivers)) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def broker_settings() -> Settings:
+    """For `own_cluster`. A test module overrides this fixture to change them."""
+    return DEFAULTS
+
+
+@pytest.fixture
+def own_cluster(
+    pytestconfig: pytest.Config, tmp_path: Path, drivers: Drivers, broker_settings: Settings
+) -> Iterator[OwnCluster]:
+    """A broker for one test to restart or kill."""
+    if pytestconfig.option.brokers:
+        pytest.skip("needs to start the broker itself")
+    with _running(pytestconfig, tmp_path, broker_settings) as broker, closing(OwnCluster(broker, drivers)) as cluster:
+        yield cluster
