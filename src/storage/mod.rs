@@ -1,1 +1,96 @@
-//! The journal and the partition logs.
+//! The partition logs of one node, and the one journal that makes them durable.
+//!
+//! An append lands in its log's [`tail`], in memory. A [commit round](commit) takes what every log
+//! has gained and makes it durable with one write and one sync to the [`journal`]. [`write_back`]
+//! moves tails to segment files in large pieces, and a [`checkpoint`] syncs those and frees the
+//! journal. [`recovery`] is the last checkpoint plus the journal since.
+//!
+//! All of it is synchronous, and driven in steps: by [`Threads`], or by a loop in a test.
+//!
+//! Locks are taken in this order: checkpoints, journal, a log's `writing`, a log's `state`, and
+//! last the queues, of which only one is held at a time.
+
+mod admission;
+mod append;
+mod checkpoint;
+mod commit;
+mod compaction;
+mod epochs;
+mod error;
+mod index;
+mod journal;
+mod layout;
+mod log;
+mod lookup;
+mod producers;
+mod read;
+mod recovery;
+mod registry;
+mod retention;
+mod runs;
+mod segment;
+mod segment_reader;
+mod signal;
+mod tail;
+#[cfg(test)]
+mod tests;
+mod threads;
+mod trash;
+mod write_back;
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+pub use append::{AppendTerms, Appended};
+pub use compaction::{Compacted, Compaction};
+pub use error::{Error, OpenError};
+pub use log::{Log, LogOffsets, SyncListener};
+pub use lookup::Found;
+pub use read::{Records, Wanted};
+pub use retention::Retention;
+pub use signal::Signal;
+pub use threads::Threads;
+
+use crate::env::Disk;
+
+/// Sizes that suit the machine. A small disk lowers the first two.
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// The most that recovery may have to replay.
+    pub journal_bytes: u64,
+    /// The most memory for the tails of all logs.
+    pub memory_bytes: u64,
+    /// What a log must gain in one round for it to be written once, straight to its segment.
+    pub run_bytes: u64,
+    /// How much a log gathers before it is written to its segment.
+    pub write_back_bytes: u64,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            journal_bytes: 512 << 20,
+            memory_bytes: 128 << 20,
+            run_bytes: 256 << 10,
+            write_back_bytes: 1 << 20,
+        }
+    }
+}
+
+/// Every log in one data directory.
+pub struct Storage {
+    disk: Arc<dyn Disk>,
+    options: Options,
+    memory: Arc<tail::TailMemory>,
+    admission: admission::Admission,
+    registry: Mutex<registry::Registry>,
+    waiting: Mutex<commit::Waiting>,
+    journal: Mutex<journal::Journal>,
+    journal_files: journal::Files,
+    runs: runs::Runs,
+    backlog: Mutex<write_back::Backlog>,
+    checkpoints: Mutex<checkpoint::Checkpoints>,
+    trash: trash::Trash,
+    signals: signal::Signals,
+}

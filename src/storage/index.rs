@@ -1,0 +1,97 @@
+//! A segment's sparse index, by offset and by time. It can always be rebuilt from the segment.
+//!
+//! The file is an array of 24-byte entries, little-endian:
+//!
+//! ```text
+//! offset: u64   latest_before: i64   position: u32   checksum: u32
+//! ```
+//!
+//! Each entry has its own checksum, so that a search checks only what it touches.
+
+use bytes::{Buf, BufMut};
+
+use crate::types::{Offset, Timestamp};
+
+/// The least distance between entries, and so about the most that a lookup reads in vain.
+pub const INTERVAL_BYTES: u64 = 64 << 10;
+pub const ENTRY_BYTES: usize = 24;
+
+/// A batch from which a scan can start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Entry {
+    /// The offset after the batch before it.
+    pub offset: Offset,
+    /// The greatest timestamp in the segment before it.
+    pub latest_before: Timestamp,
+    pub position: u64,
+}
+
+/// What a scan is looking for.
+#[derive(Clone, Copy, Debug)]
+pub enum Target {
+    Offset(Offset),
+    /// The first record at or after this time.
+    Time(Timestamp),
+}
+
+impl Entry {
+    /// Whether a scan from here finds `target`. True up to some entry, and false after it.
+    pub fn leads_to(&self, target: Target) -> bool {
+        match target {
+            Target::Offset(offset) => self.offset <= offset,
+            Target::Time(time) => self.latest_before < time,
+        }
+    }
+}
+
+/// `salt` ties the entries to their log, so that another's never pass.
+pub fn encode(entries: &[Entry], salt: u32) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(entries.len() * ENTRY_BYTES);
+    for entry in entries {
+        let start = bytes.len();
+        bytes.put_u64_le(entry.offset.0);
+        bytes.put_i64_le(entry.latest_before.0);
+        bytes.put_u32_le(u32::try_from(entry.position).expect("segments stay under 4 GiB"));
+        bytes.put_u32_le(crc32c::crc32c_append(salt, &bytes[start..]));
+    }
+    bytes
+}
+
+/// The index is short, or an entry fails its checksum.
+#[derive(Debug)]
+pub struct Unreadable;
+
+/// The last of the first `count` entries in `file` that leads to `target`.
+pub fn search(
+    file: &[u8],
+    count: usize,
+    salt: u32,
+    target: Target,
+) -> Result<Option<Entry>, Unreadable> {
+    let entries = file.as_chunks::<ENTRY_BYTES>().0;
+    let mut rest = entries.get(..count).ok_or(Unreadable)?;
+    let mut best = None;
+    while !rest.is_empty() {
+        let middle = rest.len() / 2;
+        let entry = decode(&rest[middle], salt)?;
+        if entry.leads_to(target) {
+            best = Some(entry);
+            rest = &rest[middle + 1..];
+        } else {
+            rest = &rest[..middle];
+        }
+    }
+    Ok(best)
+}
+
+fn decode(bytes: &[u8; ENTRY_BYTES], salt: u32) -> Result<Entry, Unreadable> {
+    let (mut fields, mut checksum) = bytes.split_at(ENTRY_BYTES - 4);
+    if crc32c::crc32c_append(salt, fields) != checksum.get_u32_le() {
+        return Err(Unreadable);
+    }
+    Ok(Entry {
+        offset: Offset(fields.get_u64_le()),
+        latest_before: Timestamp(fields.get_i64_le()),
+        position: fields.get_u32_le().into(),
+    })
+}

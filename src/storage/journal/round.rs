@@ -1,0 +1,142 @@
+//! A round on disk. It starts on a block, and is padded to one.
+//!
+//! ```text
+//! header   generation: u64   number: u64   checkpoint: u64
+//!          table length: u32   table CRC: u32   header CRC: u32      (little-endian)
+//! table    journal files, the logs in the round before, the entries  (postcard)
+//! payload  the batches of each `Append`, less those in its segment
+//! ```
+//!
+//! The payload has no checksum of its own. Each batch has one, and an entry's digest covers what
+//! that leaves out, so a round costs no second pass over the records.
+
+use std::ops::Range;
+
+use bytes::{Buf, BufMut};
+use serde::{Deserialize, Serialize};
+
+use super::Generation;
+use crate::storage::log::LogId;
+use crate::types::Offset;
+
+pub const HEADER_BYTES: usize = 36;
+
+/// A batch's offset, length, epoch, magic and CRC.
+const DIGESTED_BYTES: usize = 21;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Entry {
+    pub log: LogId,
+    pub change: Change,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Change {
+    Create { folder: String },
+    Append(Append),
+    Trim { start: Offset },
+    Delete,
+}
+
+impl Change {
+    /// The size of the batches that it adds.
+    pub fn bytes(&self) -> u64 {
+        match self {
+            Self::Append(append) => append.bytes,
+            Self::Create { .. } | Self::Trim { .. } | Self::Delete => 0,
+        }
+    }
+
+    /// How much of that stands in the round's payload.
+    pub fn payload_bytes(&self) -> u64 {
+        match self {
+            Self::Append(append) => append.bytes - append.bytes_in_segment,
+            Self::Create { .. } | Self::Trim { .. } | Self::Delete => 0,
+        }
+    }
+}
+
+/// Batches that follow one another in one segment. Position zero opens the segment.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Append {
+    pub segment: Offset,
+    pub position: u64,
+    pub bytes: u64,
+    /// This many of the first bytes were synced in the segment, and are not in the payload.
+    pub bytes_in_segment: u64,
+    pub offsets: Range<Offset>,
+    pub digest: u32,
+}
+
+/// Adds a batch to an [`Append`]'s digest, which starts at zero.
+pub fn extend_digest(digest: u32, batch: &[u8]) -> u32 {
+    crc32c::crc32c_append(digest, &batch[..DIGESTED_BYTES])
+}
+
+/// Where a round stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub generation: Generation,
+    pub number: u64,
+    /// The newest checkpoint when it was written.
+    pub checkpoint: u64,
+}
+
+#[derive(Debug, PartialEq, Eq, Deserialize)]
+pub struct Table {
+    /// How many journal files there are, the one for the next round included.
+    pub files: u64,
+    /// Says whose data is lost if the round before is unreadable.
+    pub previous: Vec<LogId>,
+    pub entries: Vec<Entry>,
+}
+
+/// A round's header and table.
+pub fn encode(place: Place, files: u64, previous: &[LogId], entries: &[Entry]) -> Vec<u8> {
+    let mut head = Vec::with_capacity(HEADER_BYTES + 32 * previous.len() + 64 * entries.len() + 16);
+    head.resize(HEADER_BYTES, 0);
+    let mut head = postcard::to_extend(&(files, previous, entries), head).expect("a Vec grows");
+    let (header, table) = head.split_at_mut(HEADER_BYTES);
+    let (fields, mut checksum) = header.split_at_mut(HEADER_BYTES - 4);
+    let mut cursor = &mut fields[..];
+    cursor.put_u64_le(place.generation.0);
+    cursor.put_u64_le(place.number);
+    cursor.put_u64_le(place.checkpoint);
+    cursor.put_u32_le(table.len() as u32);
+    cursor.put_u32_le(crc32c::crc32c(table));
+    checksum.put_u32_le(crc32c::crc32c(fields));
+    head
+}
+
+pub struct Header {
+    pub place: Place,
+    pub table_bytes: usize,
+    table_checksum: u32,
+}
+
+impl Header {
+    /// `None` unless `block` starts with a header, of any generation.
+    pub fn decode(block: &[u8]) -> Option<Self> {
+        let (mut fields, mut checksum) = block.get(..HEADER_BYTES)?.split_at(HEADER_BYTES - 4);
+        (crc32c::crc32c(fields) == checksum.get_u32_le()).then(|| Self {
+            place: Place {
+                generation: Generation(fields.get_u64_le()),
+                number: fields.get_u64_le(),
+                checkpoint: fields.get_u64_le(),
+            },
+            table_bytes: fields.get_u32_le() as usize,
+            table_checksum: fields.get_u32_le(),
+        })
+    }
+
+    pub fn decode_table(&self, table: &[u8]) -> Option<Table> {
+        let intact = crc32c::crc32c(table) == self.table_checksum;
+        intact.then(|| postcard::from_bytes(table).ok())?
+    }
+}
+
+impl Table {
+    pub fn payload_bytes(&self) -> u64 {
+        self.entries.iter().map(|e| e.change.payload_bytes()).sum()
+    }
+}

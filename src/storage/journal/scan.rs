@@ -1,0 +1,145 @@
+//! Finding the rounds that a checkpoint does not cover, and telling a torn tail from damage.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+
+use super::Generation;
+use super::round::{HEADER_BYTES, Header, Table};
+use crate::env::{BLOCK_BYTES, Disk, File, Mode};
+use crate::storage::OpenError;
+use crate::storage::checkpoint::Head;
+use crate::storage::error::Fault;
+use crate::storage::layout::{JOURNAL, numbered, numbers_in};
+
+/// How much of a file is read at once.
+const WINDOW_BYTES: usize = 1 << 20;
+
+/// A round whose header and table are intact. Its payload is not yet checked.
+pub struct StoredRound {
+    file: Arc<dyn File>,
+    position: u64,
+    /// The round before it is unreadable, though it was once synced.
+    pub follows_damage: bool,
+}
+
+impl StoredRound {
+    /// Its table, and as much of its payload as the file holds.
+    pub fn load(&self) -> io::Result<(Table, Vec<u8>)> {
+        let vanished = || io::Error::other("a journal round changed while it was being read");
+        let header = read(&*self.file, self.position, HEADER_BYTES)?;
+        let header = Header::decode(&header).ok_or_else(vanished)?;
+        let (table, payload) = read_table(&*self.file, self.position, &header)?;
+        let table = table.ok_or_else(vanished)?;
+        let payload = read(&*self.file, payload, table.payload_bytes() as usize)?;
+        Ok((table, payload))
+    }
+}
+
+#[derive(Default)]
+pub struct Scan {
+    pub files: u64,
+    /// In order. Only the last may have been cut short by a crash.
+    pub rounds: Vec<StoredRound>,
+}
+
+/// Scans the journal for the rounds after checkpoint `number`, and shows `see` each one's table.
+pub fn scan(
+    disk: &dyn Disk,
+    number: u64,
+    head: &Head,
+    mut see: impl FnMut(&Table),
+) -> Result<Scan, OpenError> {
+    let slots = numbers_in(disk, JOURNAL)?;
+    let files = slots.len() as u64;
+    let mut needed = head
+        .journal_files
+        .max(slots.last().map_or(0, |last| last + 1));
+    let mut newest_checkpoint = number;
+    let mut found = BTreeMap::new();
+    for slot in &slots {
+        let file: Arc<dyn File> = disk.open(&numbered(JOURNAL, *slot), Mode::Read)?.into();
+        // No record's bytes ever stand at a file's start, so this header needs no salt.
+        if let Some(first) = Header::decode(&read(&*file, 0, HEADER_BYTES)?) {
+            newest_checkpoint = newest_checkpoint.max(first.place.checkpoint);
+        }
+        if head.stopped {
+            continue;
+        }
+        // A killed process leaves writes in the cache, and recovery must not act on what a power
+        // cut could still take back.
+        file.sync().map_err(Fault::Sync)?;
+        scan_file(&*file, head.generation, |position, header, table| {
+            newest_checkpoint = newest_checkpoint.max(header.place.checkpoint);
+            if header.place.number >= head.first_round {
+                needed = needed.max(table.files);
+                found.insert(header.place.number, (file.clone(), position));
+                see(&table);
+            }
+        })?;
+    }
+    if let Some(missing) = (0..needed).find(|slot| slots.binary_search(slot).is_err()) {
+        return Err(OpenError::Damaged(format!("journal/{missing} is missing")));
+    }
+    if newest_checkpoint > number {
+        let problem = format!("checkpoints/{newest_checkpoint} is missing");
+        return Err(OpenError::Damaged(problem));
+    }
+
+    let mut rounds = Vec::with_capacity(found.len());
+    let mut expected = head.first_round;
+    for (number, (file, position)) in found {
+        // A round names the logs of the one before it, and no further back.
+        if number - expected > 1 {
+            let problem = format!("journal rounds {expected} to {} are lost", number - 1);
+            return Err(OpenError::Damaged(problem));
+        }
+        rounds.push(StoredRound {
+            file,
+            position,
+            follows_damage: number > expected,
+        });
+        expected = number + 1;
+    }
+    Ok(Scan { files, rounds })
+}
+
+/// Looks at every block that no intact round covers, since damage can hide where the next starts.
+fn scan_file(
+    file: &dyn File,
+    generation: Generation,
+    mut found: impl FnMut(u64, &Header, Table),
+) -> io::Result<()> {
+    let size = file.size()?;
+    let (mut window_start, mut window) = (0, Vec::new());
+    let mut position = 0;
+    while position < size {
+        if position >= window_start + window.len() as u64 {
+            (window_start, window) = (position, read(file, position, WINDOW_BYTES)?);
+        }
+        let header = Header::decode(&window[(position - window_start) as usize..]);
+        let mut end = position + 1;
+        if let Some(header) = header.filter(|header| header.place.generation == generation)
+            && let (Some(table), payload) = read_table(file, position, &header)?
+        {
+            end = payload + table.payload_bytes();
+            found(position, &header, table);
+        }
+        position = end.next_multiple_of(BLOCK_BYTES);
+    }
+    Ok(())
+}
+
+/// The table of the round at `position`, if it is intact, and where its payload starts.
+fn read_table(file: &dyn File, position: u64, header: &Header) -> io::Result<(Option<Table>, u64)> {
+    let start = position + HEADER_BYTES as u64;
+    let table = header.decode_table(&read(file, start, header.table_bytes)?);
+    Ok((table, start + header.table_bytes as u64))
+}
+
+fn read(file: &dyn File, position: u64, bytes: usize) -> io::Result<Vec<u8>> {
+    let mut buffer = vec![0; bytes];
+    let read = file.read_at(&mut buffer, position)?;
+    buffer.truncate(read);
+    Ok(buffer)
+}

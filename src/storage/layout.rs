@@ -1,0 +1,109 @@
+//! The names in a data directory.
+//!
+//! ```text
+//! format                              the version of everything here
+//! journal/N                           recycled files of commit rounds
+//! checkpoints/N                       the logs' bounds, segments, epochs and producers
+//! trash/N                             files and folders on their way out
+//! metadata/                           the controller's
+//! TOPIC-PARTITION/BASE.log            a segment: Kafka's batches, end to end
+//! TOPIC-PARTITION/BASE.VERSION.marks  its index; each compaction raises VERSION
+//! TOPIC-PARTITION/BASE.VERSION.next   a compacted segment, until a checkpoint adopts it
+//! ```
+
+use std::path::{Path, PathBuf};
+
+use super::error::{Fault, OpenError, if_present};
+use crate::env::{Disk, replace_file};
+use crate::types::Offset;
+
+pub const ROOT: &str = "";
+pub const JOURNAL: &str = "journal";
+pub const CHECKPOINTS: &str = "checkpoints";
+pub const TRASH: &str = "trash";
+
+const FORMAT_FILE: &str = "format";
+const FORMAT: &str = "klamm 1\n";
+
+/// One of the files that a segment can have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SegmentFile {
+    Log,
+    Index { version: u32 },
+    Compacted { version: u32 },
+}
+
+impl SegmentFile {
+    pub fn path(self, folder: &str, base: Offset) -> PathBuf {
+        let base = base.0;
+        PathBuf::from(match self {
+            Self::Log => format!("{folder}/{base:020}.log"),
+            Self::Index { version } => format!("{folder}/{base:020}.{version}.marks"),
+            Self::Compacted { version } => format!("{folder}/{base:020}.{version}.next"),
+        })
+    }
+
+    /// `None` for a name that is not ours.
+    pub fn parse(name: &str) -> Option<(Offset, Self)> {
+        let (base, kind) = name.split_once('.')?;
+        let kind = match kind.split_once('.') {
+            None if kind == "log" => Self::Log,
+            Some((version, "marks")) => Self::Index {
+                version: version.parse().ok()?,
+            },
+            Some((version, "next")) => Self::Compacted {
+                version: version.parse().ok()?,
+            },
+            _ => return None,
+        };
+        Some((Offset(base.parse().ok()?), kind))
+    }
+}
+
+pub fn numbered(dir: &str, number: u64) -> PathBuf {
+    Path::new(dir).join(number.to_string())
+}
+
+/// The numbers that name entries in `dir`, ascending.
+pub fn numbers_in(disk: &dyn Disk, dir: &str) -> std::io::Result<Vec<u64>> {
+    let names = disk.list(Path::new(dir))?;
+    let mut numbers: Vec<u64> = names.iter().flat_map(|name| name.parse()).collect();
+    numbers.sort_unstable();
+    Ok(numbers)
+}
+
+/// Whether a name at the root could be a partition's folder.
+pub fn is_partition_folder(name: &str) -> bool {
+    name.rsplit_once('-')
+        .is_some_and(|(_, index)| index.parse::<u32>().is_ok())
+}
+
+/// Checks the format of a data directory, or claims a new one. Anything else is left untouched.
+pub fn claim(disk: &dyn Disk) -> Result<(), OpenError> {
+    let format = if_present(disk.read(Path::new(FORMAT_FILE)))?;
+    match &format {
+        Some(format) if format == FORMAT.as_bytes() => {}
+        Some(format) => {
+            let format = String::from_utf8_lossy(format);
+            return Err(OpenError::UnknownFormat(format.trim().to_owned()));
+        }
+        None => {
+            let names = disk.list(Path::new(ROOT))?;
+            if names.iter().any(|name| name == "meta.properties") {
+                return Err(OpenError::KafkaData);
+            }
+            // We would take such a name for our own, and might delete it.
+            let ours = |name: &str| {
+                is_partition_folder(name) || [JOURNAL, CHECKPOINTS, TRASH].contains(&name)
+            };
+            if let Some(name) = names.into_iter().find(|name| ours(name)) {
+                return Err(OpenError::Foreign(name));
+            }
+            replace_file(disk, Path::new(FORMAT_FILE), FORMAT.as_bytes())?;
+        }
+    }
+    for dir in [JOURNAL, CHECKPOINTS, TRASH] {
+        disk.create_dir(Path::new(dir))?;
+    }
+    Ok(disk.sync_dir(Path::new(ROOT)).map_err(Fault::Sync)?)
+}

@@ -1,0 +1,116 @@
+//! Finding a record by its timestamp. These may wait for the disk.
+
+use super::index::Target;
+use super::log::Log;
+use super::read::judge;
+use super::{Error, Storage};
+use crate::record::Batch;
+use crate::types::{Offset, Timestamp};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Found {
+    pub offset: Offset,
+    pub timestamp: Timestamp,
+}
+
+impl Storage {
+    /// The first record before `until` whose timestamp is at or after `time`.
+    pub fn find_time(
+        &self,
+        log: &Log,
+        time: Timestamp,
+        until: Offset,
+    ) -> Result<Option<Found>, Error> {
+        let mut from = Offset::ZERO;
+        loop {
+            let state = log.state.lock();
+            state.usable()?;
+            from = from.max(state.ledger.start);
+            let mut segments = state.segments_from(from).iter();
+            let segment = segments.find(|segment| segment.summary.max_timestamp >= time);
+            let Some(segment) = segment.filter(|_| from < until) else {
+                return Ok(None);
+            };
+            let reader = self.reader(log, segment, Target::Time(time));
+            let shape = state.shape;
+            drop(state);
+            let Some(entry) = judge(log, shape, reader.entry())? else {
+                continue;
+            };
+            let (start, end) = (from.max(entry.offset), reader.summary.end);
+            match self.first_in(log, start, end.min(until), time) {
+                Ok(None) => from = end,
+                // The log's start has passed us.
+                Err(Error::OutOfRange) => {}
+                found => return found,
+            }
+        }
+    }
+
+    /// The first record before `until` with the greatest timestamp.
+    pub fn find_latest(&self, log: &Log, until: Offset) -> Result<Option<Found>, Error> {
+        let (start, summaries): (_, Vec<_>) = {
+            let state = log.state.lock();
+            state.usable()?;
+            let segments = state.segments_from(state.ledger.start).iter();
+            (state.ledger.start, segments.map(|s| s.summary).collect())
+        };
+        let greatest = summaries.iter().map(|s| s.max_timestamp).max();
+        let Some(greatest) = greatest.filter(|time| *time > Timestamp::NONE) else {
+            return Ok(None);
+        };
+        if let Some(found) = self.find_time(log, greatest, until)? {
+            return Ok(Some(found));
+        }
+        // That record is deleted, or not yet readable. Timestamps that exist are a prefix of the
+        // number line, so halving finds the end of it without reading the log.
+        let (mut best, mut absent) = (self.first_in(log, start, until, Timestamp(0))?, greatest);
+        while let Some(found) = best
+            && absent.0 - found.timestamp.0 > 1
+        {
+            let middle = Timestamp(found.timestamp.0.midpoint(absent.0));
+            match self.find_time(log, middle, until)? {
+                None => absent = middle,
+                later => best = later,
+            }
+        }
+        Ok(best)
+    }
+
+    fn first_in(
+        &self,
+        log: &Log,
+        mut from: Offset,
+        until: Offset,
+        time: Timestamp,
+    ) -> Result<Option<Found>, Error> {
+        loop {
+            let batches = self.scan(log, from, until)?;
+            for batch in &batches {
+                if let Some(found) = first_in_batch(batch, from, time)? {
+                    return Ok(Some(found));
+                }
+            }
+            match batches.last() {
+                Some(last) => from = last.header().next_offset(),
+                None => return Ok(None),
+            }
+        }
+    }
+}
+
+fn first_in_batch(batch: &Batch, from: Offset, time: Timestamp) -> Result<Option<Found>, Error> {
+    if batch.header().max_timestamp() < time {
+        return Ok(None);
+    }
+    for record in batch.records()?.iter() {
+        let record = record?;
+        if record.offset >= from && record.timestamp >= time {
+            return Ok(Some(Found {
+                offset: record.offset,
+                timestamp: record.timestamp,
+            }));
+        }
+    }
+    Ok(None)
+}

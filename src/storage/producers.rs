@@ -1,0 +1,150 @@
+//! The last batches of each idempotent producer in one log, so that a retry is not written twice.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Appended, Error};
+use crate::record::{Header, Producer};
+use crate::types::{Offset, ProducerId, Timestamp};
+
+/// Clients keep at most this many requests in flight.
+const BATCHES_KEPT: usize = 5;
+
+/// Past this many producers in one log, the eighth that has been silent longest expires early.
+const PRODUCERS_MAX: usize = 100_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Written {
+    first_sequence: i32,
+    last_sequence: i32,
+    base: Offset,
+    max_timestamp: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct State {
+    epoch: i16,
+    seen: Timestamp,
+    /// Newest first. Until there are enough, the oldest is repeated.
+    batches: [Written; BATCHES_KEPT],
+}
+
+/// Two arrays sorted by id, so that a search stays within a few cache lines.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Producers {
+    ids: Vec<ProducerId>,
+    states: Vec<State>,
+}
+
+impl Producers {
+    /// Whether a batch may come next. A retry of a recent one gives the original's place.
+    pub fn check(&self, header: Header<'_>, log_end: Offset) -> Result<Option<Appended>, Error> {
+        let Some(batch) = header.producer() else {
+            return Ok(None);
+        };
+        let expected = match self.get(batch.id) {
+            // Else a first batch that bounced off a topic still being made would be lost.
+            None if log_end == Offset::ZERO => 0,
+            // Its state has expired, which is no fault of the producer's.
+            None => return Ok(None),
+            Some(state) if batch.epoch < state.epoch => {
+                let (got, current) = (batch.epoch, state.epoch);
+                return Err(Error::OldProducerEpoch { got, current });
+            }
+            Some(state) if batch.epoch > state.epoch => 0,
+            Some(state) => {
+                let next = state.batches[0].last_sequence.checked_add(1).unwrap_or(0);
+                if batch.first_sequence != next
+                    && let Some(original) = state.batches.iter().find(|old| old.matches(&batch))
+                {
+                    return Ok(Some(Appended {
+                        base: original.base,
+                        end: original.base + header.offset_count(),
+                        max_timestamp: original.max_timestamp,
+                    }));
+                }
+                next
+            }
+        };
+        match batch.first_sequence {
+            got if got == expected => Ok(None),
+            got => Err(Error::OutOfSequence { got, expected }),
+        }
+    }
+
+    /// Notes a batch that has its place in the log.
+    pub fn record(&mut self, header: Header<'_>, now: Timestamp) {
+        let Some(batch) = header.producer() else {
+            return;
+        };
+        let written = Written {
+            first_sequence: batch.first_sequence,
+            last_sequence: batch.last_sequence,
+            base: header.base_offset(),
+            max_timestamp: header.max_timestamp(),
+        };
+        let fresh = || State {
+            epoch: batch.epoch,
+            seen: now,
+            batches: [written; BATCHES_KEPT],
+        };
+        match self.ids.binary_search(&batch.id) {
+            Ok(at) if self.states[at].epoch == batch.epoch => {
+                let state = &mut self.states[at];
+                state.batches.copy_within(..BATCHES_KEPT - 1, 1);
+                state.batches[0] = written;
+                state.seen = now;
+            }
+            Ok(at) => self.states[at] = fresh(),
+            Err(at) => {
+                if self.states.is_empty() {
+                    self.states.reserve_exact(1);
+                }
+                self.ids.insert(at, batch.id);
+                self.states.insert(at, fresh());
+                if self.ids.len() > PRODUCERS_MAX {
+                    self.forget_quietest();
+                }
+            }
+        }
+    }
+
+    /// Whether this batch is its producer's last.
+    pub fn is_last(&self, header: Header<'_>) -> bool {
+        let state = header.producer().and_then(|batch| self.get(batch.id));
+        state.is_some_and(|state| state.batches[0].base == header.base_offset())
+    }
+
+    /// Forgets the producers silent for `age`, and says whether there were any.
+    pub fn expire(&mut self, age: Duration, now: Timestamp) -> bool {
+        let before = self.ids.len();
+        self.retain(|state| now.since(state.seen) < age);
+        self.ids.len() < before
+    }
+
+    fn forget_quietest(&mut self) {
+        let last_batch = |state: &State| state.batches[0].base;
+        let mut offsets: Vec<Offset> = self.states.iter().map(last_batch).collect();
+        let cut = *offsets.select_nth_unstable(PRODUCERS_MAX / 8).1;
+        self.retain(|state| last_batch(state) >= cut);
+    }
+
+    fn retain(&mut self, keep: impl Fn(&State) -> bool) {
+        let mut states = self.states.iter();
+        self.ids.retain(|_| states.next().is_some_and(&keep));
+        self.states.retain(keep);
+        self.ids.shrink_to(self.ids.len() * 2);
+        self.states.shrink_to(self.states.len() * 2);
+    }
+
+    fn get(&self, id: ProducerId) -> Option<&State> {
+        Some(&self.states[self.ids.binary_search(&id).ok()?])
+    }
+}
+
+impl Written {
+    fn matches(&self, batch: &Producer) -> bool {
+        (self.first_sequence, self.last_sequence) == (batch.first_sequence, batch.last_sequence)
+    }
+}

@@ -1,0 +1,159 @@
+//! Reading records by offset: from a tail at once, or from a file on a thread that may wait.
+
+use bytes::Bytes;
+
+use super::index::Target;
+use super::log::{Log, LogState};
+use super::segment::Segment;
+use super::segment_reader::{Problem, SegmentReader};
+use super::{Error, Storage};
+use crate::record::{self, Batch};
+use crate::types::Offset;
+
+/// A log keeps its written bytes in memory for this many turns of `release_idle` after a read.
+const READER_TURNS: u8 = 2;
+
+/// How much the broker's own scans read at once.
+const SCAN_BYTES: u64 = 1 << 20;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Wanted {
+    pub from: Offset,
+    /// No batch that reaches past this is returned.
+    pub until: Offset,
+    pub bytes_max: u64,
+    /// The first batch comes whole even if it is larger, or its consumer would be stuck.
+    pub at_least_one: bool,
+}
+
+/// Whole batches from one segment, end to end.
+#[derive(Clone, Debug, Default)]
+pub struct Records {
+    pub pieces: Vec<Bytes>,
+    pub bytes: u64,
+    /// The offset after them.
+    pub next: Offset,
+}
+
+impl Records {
+    fn none(at: Offset) -> Self {
+        Self {
+            next: at,
+            ..Self::default()
+        }
+    }
+
+    pub fn into_batches(mut self) -> Result<Vec<Batch>, Error> {
+        let bytes = match self.pieces.len() {
+            1 => self.pieces.swap_remove(0),
+            _ => self.pieces.concat().into(),
+        };
+        Ok(record::batches(bytes).collect::<Result<_, _>>()?)
+    }
+}
+
+enum Source<'a> {
+    Memory(Records),
+    File(&'a Segment),
+}
+
+fn locate<'a>(state: &'a LogState, wanted: &Wanted) -> Result<Source<'a>, Error> {
+    state.usable()?;
+    let Wanted { from, until, .. } = *wanted;
+    if from < state.ledger.start || from > state.ledger.end {
+        return Err(Error::OutOfRange);
+    }
+    let asks_nothing = from >= until || wanted.bytes_max == 0 && !wanted.at_least_one;
+    let Some(segment) = state.segments_from(from).first().filter(|_| !asks_nothing) else {
+        return Ok(Source::Memory(Records::none(from)));
+    };
+    let first = from.max(segment.summary.base);
+    let Some(tail) = segment.tail.as_ref().filter(|tail| tail.holds(first)) else {
+        return Ok(Source::File(segment));
+    };
+    let (range, next) = tail.find(from..until, wanted.bytes_max, wanted.at_least_one);
+    let mut records = Records {
+        pieces: Vec::new(),
+        bytes: range.end - range.start,
+        next,
+    };
+    tail.share(range, &mut records.pieces);
+    Ok(Source::Memory(records))
+}
+
+impl Storage {
+    /// A consumer's read, which never waits. `None` if it takes [`Storage::read`].
+    pub fn read_from_memory(&self, log: &Log, wanted: &Wanted) -> Result<Option<Records>, Error> {
+        let mut state = log.state.lock();
+        state.readers = READER_TURNS;
+        Ok(match locate(&state, wanted)? {
+            Source::Memory(records) => Some(records),
+            Source::File(_) => None,
+        })
+    }
+
+    /// Reads from wherever the records are, and may wait for the disk.
+    pub fn read(&self, log: &Log, wanted: &Wanted) -> Result<Records, Error> {
+        loop {
+            let state = log.state.lock();
+            let segment = match locate(&state, wanted)? {
+                Source::Memory(records) => return Ok(records),
+                Source::File(segment) => segment,
+            };
+            let reader = self.reader(log, segment, Target::Offset(wanted.from));
+            let shape = state.shape;
+            drop(state);
+            let offsets = wanted.from..wanted.until;
+            let read = reader.read(offsets, wanted.bytes_max, wanted.at_least_one);
+            if let Some((batches, next)) = judge(log, shape, read)? {
+                return Ok(Records {
+                    bytes: batches.len() as u64,
+                    pieces: vec![batches],
+                    next,
+                });
+            }
+        }
+    }
+
+    /// Some batches from `from` on, none of which reaches past `until`. May wait for the disk.
+    pub fn scan(&self, log: &Log, from: Offset, until: Offset) -> Result<Vec<Batch>, Error> {
+        let wanted = Wanted {
+            from,
+            until,
+            bytes_max: SCAN_BYTES,
+            at_least_one: true,
+        };
+        self.read(log, &wanted)?.into_batches()
+    }
+
+    pub(super) fn reader<'a>(
+        &'a self,
+        log: &'a Log,
+        segment: &Segment,
+        target: Target,
+    ) -> SegmentReader<'a> {
+        let pool = &self.memory.pool;
+        SegmentReader::new(&*self.disk, pool, log.identity(), segment, target)
+    }
+}
+
+/// What came of reading a file while the log had this `shape`. `None` if its files have changed
+/// since, and the read must be done again. Damage takes the log offline.
+pub fn judge<T>(log: &Log, shape: u64, read: Result<T, Problem>) -> Result<Option<T>, Error> {
+    let mut state = log.state.lock();
+    match read {
+        _ if state.shape != shape => Ok(None),
+        Ok(value) => Ok(Some(value)),
+        Err(Problem::Io(error)) => {
+            tracing::error!(partition = log.identity().folder, "a read failed: {error}");
+            Err(error.into())
+        }
+        Err(Problem::Damage(reason)) => {
+            if state.damage.replace(reason.clone()).is_none() {
+                let partition = &log.identity().folder;
+                tracing::error!(partition, "taking a damaged partition offline: {reason}");
+            }
+            Err(Error::Damaged(reason))
+        }
+    }
+}

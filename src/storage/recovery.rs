@@ -1,0 +1,296 @@
+//! Opening a data directory: the last checkpoint, then the journal since, then a new checkpoint.
+//!
+//! It takes time in proportion to the journal, needs no metadata, and writes nothing that a second
+//! crash could not make it write again.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::checkpoint::{Chain, Checkpoint, Checkpoints};
+use super::error::if_present;
+use super::journal::{self, Append, Change, Files, Generation, Journal, Scan, StoredRound};
+use super::layout::{self, SegmentFile};
+use super::log::{Identity, Log, LogId, LogState, Snapshot, Stage};
+use super::registry::folder_by_id;
+use super::segment::Segment;
+use super::trash::Trash;
+use super::{OpenError, Options, Storage};
+use crate::env::{Disk, Mode};
+use crate::record::{self, HEADER_BYTES, Header};
+use crate::types::Timestamp;
+
+impl Storage {
+    /// Opens or creates a data directory. `salt` must be random: it is what keeps a client from
+    /// writing a record that recovery would take for a round.
+    pub fn open(
+        disk: Arc<dyn Disk>,
+        options: Options,
+        salt: u64,
+        now: Timestamp,
+    ) -> Result<Self, OpenError> {
+        layout::claim(&*disk)?;
+        let (chain, checkpoint) = Chain::load(&*disk)?;
+        let mut deleted = BTreeSet::new();
+        let scan = match &checkpoint {
+            Some(checkpoint) => journal::scan(&*disk, chain.newest, &checkpoint.head, |table| {
+                let deletions = table.entries.iter().filter(|e| e.change == Change::Delete);
+                deleted.extend(deletions.map(|entry| entry.log));
+            })?,
+            None => {
+                check_unused(&*disk)?;
+                Scan::default()
+            }
+        };
+
+        let options = options.fitted_to(disk.space()?);
+        let storage = Self {
+            options,
+            memory: Arc::default(),
+            admission: Default::default(),
+            registry: Mutex::default(),
+            waiting: Mutex::default(),
+            journal: Mutex::new(Journal::new(Generation(salt), chain.newest)),
+            journal_files: Files::new(options.journal_bytes, scan.files),
+            runs: Default::default(),
+            backlog: Mutex::default(),
+            checkpoints: Mutex::new(Checkpoints::after(chain)),
+            trash: Trash::open(&*disk)?,
+            signals: Default::default(),
+            disk,
+        };
+        if let Some(checkpoint) = checkpoint {
+            let mut replay = Replay::from(&storage, checkpoint, deleted, now);
+            for (at, round) in scan.rounds.iter().enumerate() {
+                replay.round(round, at + 1 == scan.rounds.len())?;
+                storage.write_back()?;
+            }
+        }
+        storage.checkpoint(false)?;
+        storage.release_idle();
+        storage.check_space()?;
+        if storage.journal_files.wants_spare() {
+            (storage.journal_files).add_spare(&*storage.disk, &storage.memory.pool)?;
+        }
+        for log in storage.logs() {
+            if let Err(error) = log.usable() {
+                tracing::error!(partition = log.identity().folder, "{error}");
+            }
+        }
+        Ok(storage)
+    }
+}
+
+/// The first checkpoint comes before anything else, so without one there must be nothing.
+fn check_unused(disk: &dyn Disk) -> Result<(), OpenError> {
+    let root = disk.list(Path::new(layout::ROOT))?;
+    if root.iter().any(|name| layout::is_partition_folder(name))
+        || !disk.list(Path::new(layout::JOURNAL))?.is_empty()
+    {
+        return Err(OpenError::Damaged("its checkpoints are missing".into()));
+    }
+    Ok(())
+}
+
+struct Replay<'a> {
+    storage: &'a Storage,
+    now: Timestamp,
+    logs: BTreeMap<LogId, Arc<Log>>,
+    /// The logs that the journal goes on to delete. A successor may have their files by now.
+    deleted: BTreeSet<LogId>,
+    /// A log numbered below this, unless the checkpoint lists it, was deleted before it.
+    first_new_incarnation: u64,
+}
+
+impl<'a> Replay<'a> {
+    fn from(
+        storage: &'a Storage,
+        checkpoint: Checkpoint,
+        deleted: BTreeSet<LogId>,
+        now: Timestamp,
+    ) -> Self {
+        let first_new_incarnation = checkpoint.head.next_incarnation;
+        let after_deleted = deleted.iter().map(|id| id.incarnation + 1);
+        let next_incarnation = after_deleted.fold(first_new_incarnation, u64::max);
+        storage.registry.lock().next_incarnation = next_incarnation;
+        let mut replay = Self {
+            storage,
+            now,
+            logs: BTreeMap::new(),
+            deleted,
+            first_new_incarnation,
+        };
+        storage.checkpoints.lock().deleted = checkpoint.deleted;
+        let untidy = BTreeSet::from_iter(checkpoint.untidy);
+        for snapshot in checkpoint.logs {
+            let Snapshot {
+                identity,
+                ledger,
+                segments,
+            } = snapshot;
+            let state = LogState {
+                synced: ledger.end,
+                ledger,
+                segments: segments.into_iter().map(Segment::checkpointed).collect(),
+                stage: Stage::Checkpointed,
+                untidy: untidy.contains(&identity.id),
+                ..LogState::default()
+            };
+            replay.add(identity, state);
+        }
+        replay
+    }
+
+    fn add(&mut self, identity: Identity, state: LogState) {
+        let storage = self.storage;
+        if self.deleted.contains(&identity.id) {
+            return storage.checkpoints.lock().deleted.push(identity);
+        }
+        let changed = state.untidy || state.stage < Stage::Checkpointed;
+        let log = Arc::new(Log::recovered(identity, state));
+        storage.registry.lock().insert(log.clone());
+        if changed {
+            storage.changed(&log, &mut log.state.lock());
+        }
+        self.logs.insert(log.identity().id, log);
+    }
+
+    fn create(&mut self, id: LogId, folder: String) {
+        if id.incarnation < self.first_new_incarnation || self.logs.contains_key(&id) {
+            return;
+        }
+        // A name is reused only after a deletion, so that entry was in a damaged round.
+        if self.storage.registry.lock().owns_folder(&folder) {
+            let same =
+                |_: &LogId, log: &mut Arc<Log>| log.identity().folder.eq_ignore_ascii_case(&folder);
+            for (_, old) in self.logs.extract_if(.., same) {
+                let mut state = old.state.lock();
+                (state.deleted, state.segments) = (true, Vec::new());
+                self.storage.changed(&old, &mut state);
+                self.storage.registry.lock().remove(&old);
+            }
+        }
+        let state = LogState {
+            stage: Stage::Journaled,
+            ..LogState::default()
+        };
+        self.add(Identity { id, folder }, state);
+    }
+
+    /// In the `last` round, what fails its check was never acknowledged. In any other it is lost.
+    fn round(&mut self, round: &StoredRound, last: bool) -> Result<(), OpenError> {
+        let (table, payload) = round.load()?;
+        for id in table.previous.iter().filter(|_| round.follows_damage) {
+            self.create(*id, folder_by_id(id.partition));
+            if let Some(log) = self.logs.get(id) {
+                let state = &mut *log.state.lock();
+                lose(state, "a round of the journal is unreadable");
+                self.storage.changed(log, state);
+            }
+        }
+        let mut payload = &payload[..];
+        let mut torn = None;
+        for entry in table.entries {
+            let size = entry.change.payload_bytes() as usize;
+            let bytes;
+            (bytes, payload) = payload.split_at(size.min(payload.len()));
+            if let Change::Create { folder } = entry.change {
+                self.create(entry.log, folder);
+                continue;
+            }
+            let Some(log) = self
+                .logs
+                .get(&entry.log)
+                .filter(|_| torn != Some(entry.log))
+            else {
+                continue;
+            };
+            let state = &mut *log.state.lock();
+            match entry.change {
+                Change::Append(append) if append.offsets.end > state.ledger.end => {
+                    let bytes = self.with_run(log, &append, bytes)?;
+                    if is_intact(&append, &bytes) {
+                        self.append(state, &append, &bytes, last);
+                    } else if last {
+                        torn = Some(entry.log);
+                    } else {
+                        lose(state, "records in the journal fail their checksum");
+                    }
+                }
+                Change::Trim { start } => state.trim(start.min(state.ledger.end)),
+                _ => {}
+            }
+            state.synced = state.ledger.end;
+            self.storage.changed(log, state);
+            self.storage.plan_write_back(log, state);
+        }
+        Ok(())
+    }
+
+    /// An append's bytes: those that went straight to its segment, then those in the journal.
+    fn with_run<'b>(
+        &self,
+        log: &Log,
+        append: &Append,
+        journaled: &'b [u8],
+    ) -> std::io::Result<std::borrow::Cow<'b, [u8]>> {
+        if append.bytes_in_segment == 0 {
+            return Ok(journaled.into());
+        }
+        let path = SegmentFile::Log.path(&log.identity().folder, append.segment);
+        let mut bytes = Vec::with_capacity(append.bytes as usize);
+        if let Some(file) = if_present(self.storage.disk.open(&path, Mode::Read))? {
+            bytes.resize(append.bytes_in_segment as usize, 0);
+            let read = file.read_at(&mut bytes, append.position)?;
+            bytes.truncate(read);
+        }
+        bytes.extend_from_slice(journaled);
+        Ok(bytes.into())
+    }
+
+    fn append(&self, state: &mut LogState, append: &Append, mut bytes: &[u8], last: bool) {
+        let end = state.ledger.end;
+        // What follows a loss is kept, in a segment of its own, for an operator to accept.
+        let gap = append.offsets.start > end;
+        if gap {
+            lose(state, "the journal has a gap");
+        }
+        let opens = append.position == 0 && append.offsets.start == end;
+        let mut roll = gap || opens || state.segments.is_empty();
+        while let Ok(header) = Header::parse(bytes) {
+            let batch;
+            (batch, bytes) = bytes.split_at(header.size());
+            if header.next_offset() > end {
+                let (head, body) = batch.split_at(HEADER_BYTES);
+                state.push(&self.storage.memory, [head, body], roll, self.now);
+                roll = false;
+            }
+        }
+        // A run's sync covered all before it in the file, but the last round's may not have ended.
+        let segment = state.segments.last_mut().expect("just pushed to");
+        let place = (segment.summary.base, segment.summary.bytes);
+        let in_place = place == (append.segment, append.position + append.bytes);
+        if append.bytes_in_segment > 0 && in_place && !last {
+            segment.mark_written(append.position + append.bytes_in_segment);
+        }
+    }
+}
+
+/// Whether `bytes` are exactly the batches that `append` describes.
+fn is_intact(append: &Append, mut bytes: &[u8]) -> bool {
+    let complete = bytes.len() as u64 == append.bytes;
+    let mut digest = 0;
+    while let Ok(header) = record::verify(bytes) {
+        digest = journal::extend_digest(digest, bytes);
+        bytes = &bytes[header.size()..];
+    }
+    complete && bytes.is_empty() && digest == append.digest
+}
+
+fn lose(state: &mut LogState, cause: &str) {
+    let from = state.ledger.end;
+    let describe = || format!("{cause}, so records from offset {from} may be lost");
+    state.ledger.loss.get_or_insert_with(describe);
+}

@@ -1,0 +1,225 @@
+//! Reading a segment's file. Every batch is checked, so damage is never served as good.
+
+use std::io::{self, ErrorKind};
+use std::ops::Range;
+
+use bytes::Bytes;
+
+use super::error::if_present;
+use super::index::{self, Entry, Target};
+use super::log::Identity;
+use super::segment::{Segment, Summary, whole_blocks};
+use crate::env::{BLOCK_BYTES, Disk, File, Mode, PagePool};
+use crate::record::{self, Corrupt, HEADER_BYTES, Header};
+use crate::types::{Offset, Timestamp};
+
+/// The most that one read takes from a file, unless a single batch is larger.
+const READ_BYTES_MAX: u64 = 2 << 20;
+
+/// Smaller reads go through the page cache, where a repeat is cheap.
+const DIRECT_BYTES_MIN: u64 = 256 << 10;
+
+pub enum Problem {
+    Io(io::Error),
+    Damage(String),
+}
+
+impl From<io::Error> for Problem {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            ErrorKind::NotFound => Self::Damage(error.to_string()),
+            _ => Self::Io(error),
+        }
+    }
+}
+
+/// A segment as it stood under its log's lock, for reading without it.
+pub struct SegmentReader<'a> {
+    disk: &'a dyn Disk,
+    pool: &'a PagePool,
+    identity: &'a Identity,
+    pub summary: Summary,
+    staged: bool,
+    /// What lies from here on is read from the tail.
+    file_end: u64,
+    stored_entries: usize,
+    target: Target,
+    /// The way to the target, if it is among the entries that are still in memory.
+    recent_entry: Option<Entry>,
+}
+
+impl<'a> SegmentReader<'a> {
+    pub fn new(
+        disk: &'a dyn Disk,
+        pool: &'a PagePool,
+        identity: &'a Identity,
+        segment: &Segment,
+        target: Target,
+    ) -> Self {
+        let summary = segment.summary;
+        let recent = &segment.new_index;
+        let leading = recent.partition_point(|entry| entry.leads_to(target));
+        Self {
+            disk,
+            pool,
+            identity,
+            summary,
+            staged: segment.staged,
+            file_end: segment.tail_start(),
+            stored_entries: summary.index_entries as usize - recent.len(),
+            target,
+            recent_entry: recent[..leading].last().copied(),
+        }
+    }
+
+    /// Where a scan for the target starts.
+    pub fn entry(&self) -> Result<Entry, Problem> {
+        let entry = match self.recent_entry {
+            None if self.stored_entries > 0 => self.stored_entry()?,
+            recent => recent,
+        };
+        Ok(entry.unwrap_or(Entry {
+            offset: self.summary.base,
+            latest_before: Timestamp::NONE,
+            position: 0,
+        }))
+    }
+
+    /// The whole batches that hold `offsets`, cut to `bytes_max` but for the first if
+    /// `at_least_one`, and the offset after them.
+    pub fn read(
+        &self,
+        offsets: Range<Offset>,
+        bytes_max: u64,
+        at_least_one: bool,
+    ) -> Result<(Bytes, Offset), Problem> {
+        let entry = self.entry()?;
+        let (mut position, mut next) = (entry.position, entry.offset);
+        // Pages come in powers of two, so a little past one would double the memory.
+        let size = bytes_max.min(READ_BYTES_MAX).next_power_of_two();
+        loop {
+            let batches = self.batches_at(position, next, size.max(2 * index::INTERVAL_BYTES))?;
+            let mut taken = 0..0;
+            for header in headers(&batches) {
+                let end = taken.end + header.size();
+                let fits = (end - taken.start) as u64 <= bytes_max;
+                if header.next_offset() <= offsets.start {
+                    taken = end..end;
+                } else if header.next_offset() <= offsets.end
+                    && (fits || at_least_one && taken.is_empty())
+                {
+                    taken.end = end;
+                } else {
+                    break;
+                }
+                next = header.next_offset();
+            }
+            if taken.start < batches.len() {
+                return Ok((batches.slice(taken), next.max(offsets.start)));
+            }
+            position += batches.len() as u64;
+        }
+    }
+
+    /// The whole batches in about `size` bytes from `position`: at least one, and all checked.
+    fn batches_at(&self, position: u64, mut next: Offset, size: u64) -> Result<Bytes, Problem> {
+        let mut bytes = self.bytes_at(position, size - position % BLOCK_BYTES)?;
+        let first = Header::parse(&bytes).map_err(|cause| self.damage(position, &cause))?;
+        if first.size() > bytes.len() {
+            bytes = self.bytes_at(position, first.size() as u64)?;
+        }
+        let mut whole = 0;
+        while whole < bytes.len() {
+            let at = position + whole as u64;
+            let header = match record::verify(&bytes[whole..]) {
+                Err(Corrupt::Truncated) if whole > 0 => break,
+                checked => checked.map_err(|cause| self.damage(at, &cause))?,
+            };
+            // A batch's checksum leaves out its offset.
+            let gap_allowed = self.summary.version > 0 && header.base_offset() > next;
+            if header.base_offset() != next && !gap_allowed
+                || header.next_offset() > self.summary.end
+            {
+                return Err(self.damage(at, &"the batch is at the wrong offset"));
+            }
+            next = header.next_offset();
+            whole += header.size();
+        }
+        Ok(bytes.slice(..whole))
+    }
+
+    /// Up to `size` bytes from `position`, and fewer only at the end of the file.
+    fn bytes_at(&self, position: u64, size: u64) -> Result<Bytes, Problem> {
+        let end = self.file_end.min(position + size).max(position);
+        let start = whole_blocks(position);
+        let span = (end - start).next_multiple_of(BLOCK_BYTES);
+        let direct = span >= DIRECT_BYTES_MIN;
+        let file = self.open(if direct { Mode::ReadDirect } else { Mode::Read })?;
+        let mut page = self.pool.take(span as usize);
+        let read = file.read_at(&mut page[..span as usize], start)?;
+        let range = (position - start) as usize..read.min((end - start) as usize);
+        if range.len() < HEADER_BYTES {
+            return Err(self.damage(position, &"the file is too short"));
+        }
+        Ok(Bytes::from_owner(page).slice(range))
+    }
+
+    fn open(&self, mode: Mode) -> io::Result<Box<dyn File>> {
+        let folder = &self.identity.folder;
+        if self.staged
+            && let Some(file) =
+                if_present(self.disk.open(&self.summary.compacted_path(folder), mode))?
+        {
+            return Ok(file);
+        }
+        self.disk.open(&self.summary.log_path(folder), mode)
+    }
+
+    fn stored_entry(&self) -> Result<Option<Entry>, Problem> {
+        let path = self.summary.index_path(&self.identity.folder);
+        let salt = self.identity.index_salt();
+        let search = |file: &[u8]| index::search(file, self.stored_entries, salt, self.target);
+        if let Some(file) = if_present(self.disk.open(&path, Mode::Read))?
+            && let Ok(entry) = search(&file.map()?)
+        {
+            return Ok(entry);
+        }
+        tracing::warn!(path = %path.display(), "rebuilding an index that is missing or damaged");
+        let rebuilt = index::encode(&self.entries_by_scan()?, salt);
+        let stored = (self.disk.open(&path, Mode::Write)).and_then(|f| f.write_at(&rebuilt, 0));
+        if let Err(error) = stored {
+            tracing::warn!("cannot store the index: {error}");
+        }
+        search(&rebuilt).map_err(|_| self.damage(0, &"its batches do not match its index"))
+    }
+
+    fn entries_by_scan(&self) -> Result<Vec<Entry>, Problem> {
+        let mut seen = Summary::empty(self.summary.base, self.summary.version);
+        let mut entries = Vec::new();
+        // What the stored entries cover is in the file, even if the tail still has it too.
+        let whole = Self {
+            file_end: self.summary.bytes,
+            ..*self
+        };
+        while entries.len() < self.stored_entries {
+            let batches = whole.batches_at(seen.bytes, seen.end, READ_BYTES_MAX)?;
+            entries.extend(headers(&batches).flat_map(|header| seen.add(header, Timestamp::NONE)));
+        }
+        entries.truncate(self.stored_entries);
+        Ok(entries)
+    }
+
+    fn damage(&self, position: u64, cause: &dyn std::fmt::Display) -> Problem {
+        let path = self.summary.log_path(&self.identity.folder);
+        Problem::Damage(format!("{}, byte {position}: {cause}", path.display()))
+    }
+}
+
+/// The headers of whole batches that have been checked.
+fn headers(mut batches: &[u8]) -> impl Iterator<Item = Header<'_>> {
+    std::iter::from_fn(move || {
+        let header = Header::parse(batches).ok()?;
+        batches = &batches[header.size()..];
+        Some(header)
+    })
+}

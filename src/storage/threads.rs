@@ -1,0 +1,214 @@
+//! The threads that drive storage's steps, and all of its timing.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use super::Storage;
+use super::error::Fault;
+use crate::env::{halt, monotonic};
+use crate::metrics::JournalMetrics;
+
+/// With the round's own thread, this many runs are synced side by side.
+const RUN_THREADS: usize = 3;
+
+/// An idle journal is sealed after this time.
+const SEAL_DELAY: Duration = Duration::from_secs(1);
+
+/// The least time between checkpoints that a timer asks for.
+const CHECKPOINT_GAP: Duration = Duration::from_millis(200);
+
+/// How often memory kept for consumers is looked at.
+const RELEASE_INTERVAL: Duration = Duration::from_secs(5);
+
+/// The wait before a step that failed, or a disk that was full, is tried again.
+const RETRY_DELAY: Duration = Duration::from_millis(500);
+
+/// The rest between two large pieces of a deletion.
+const DELETE_PAUSE: Duration = Duration::from_millis(5);
+
+/// Drives a [`Storage`] until it is stopped.
+pub struct Threads {
+    driver: Arc<Driver>,
+    steppers: Vec<JoinHandle<()>>,
+    run_writers: Vec<JoinHandle<()>>,
+}
+
+struct Driver {
+    storage: Arc<Storage>,
+    metrics: JournalMetrics,
+    stopping: AtomicBool,
+}
+
+impl Threads {
+    pub fn start(storage: Arc<Storage>, metrics: JournalMetrics) -> std::io::Result<Self> {
+        let driver = Arc::new(Driver {
+            storage,
+            metrics,
+            stopping: AtomicBool::new(false),
+        });
+        let spawn = |name: &str, work: fn(&Driver)| {
+            let driver = driver.clone();
+            let thread = thread::Builder::new().name(name.to_owned());
+            thread.spawn(move || work(&driver))
+        };
+        let steppers = vec![
+            spawn("journal", Driver::commit)?,
+            spawn("write-back", Driver::keep_up)?,
+            spawn("trash", Driver::empty_trash)?,
+        ];
+        let run_writers = (0..RUN_THREADS).map(|_| spawn("runs", Driver::write_runs));
+        let run_writers = run_writers.collect::<Result<_, _>>()?;
+        Ok(Self {
+            driver,
+            steppers,
+            run_writers,
+        })
+    }
+
+    /// Stops the threads and writes a last checkpoint. Nothing may change a log from now on.
+    pub fn stop(self) -> std::io::Result<()> {
+        let storage = &self.driver.storage;
+        self.driver.stopping.store(true, Ordering::SeqCst);
+        let signals = &storage.signals;
+        for signal in [&signals.commit, &signals.upkeep, &signals.trash] {
+            signal.raise();
+        }
+        let join = |thread: JoinHandle<()>| thread.join().expect("a storage thread panicked");
+        self.steppers.into_iter().for_each(join);
+        (0..RUN_THREADS).for_each(|_| storage.runs.stop_one());
+        self.run_writers.into_iter().for_each(join);
+        let stopped = storage.commit_all().and_then(|()| storage.checkpoint(true));
+        stopped.map_err(std::io::Error::other)
+    }
+}
+
+/// When upkeep has to wake by itself.
+struct Schedule {
+    checkpoint: Option<Instant>,
+    last_checkpoint: Instant,
+    release: Option<Instant>,
+}
+
+impl Driver {
+    fn is_stopping(&self) -> bool {
+        self.stopping.load(Ordering::SeqCst)
+    }
+
+    /// A round starts when the last one ends: there is no timer to wait for.
+    fn commit(&self) {
+        let storage = &*self.storage;
+        let mut failures = Failures::of("write the journal");
+        while !self.is_stopping() {
+            let seal_at = (!storage.journal.lock().is_sealed()).then(|| monotonic() + SEAL_DELAY);
+            let asked = storage.signals.commit.wait(seal_at);
+            let started = monotonic();
+            let outcome = match asked {
+                true => storage.commit(),
+                false => storage.seal().map(|()| None),
+            };
+            match failures.check(outcome) {
+                Some(Some(bytes)) => self.metrics.record_round(bytes, monotonic() - started),
+                Some(None) => {}
+                None => {
+                    storage.signals.upkeep.raise();
+                    thread::sleep(RETRY_DELAY);
+                    storage.start_round();
+                }
+            }
+        }
+    }
+
+    fn keep_up(&self) {
+        let mut failures = Failures::of("write segments or a checkpoint");
+        let mut schedule = Schedule {
+            checkpoint: None,
+            last_checkpoint: monotonic(),
+            release: None,
+        };
+        while !self.is_stopping() {
+            if failures.check(self.upkeep(&mut schedule)).is_none() {
+                thread::sleep(RETRY_DELAY);
+                continue;
+            }
+            let recheck = (self.storage.is_disk_full()).then(|| monotonic() + RETRY_DELAY);
+            let deadlines = [schedule.checkpoint, schedule.release, recheck];
+            let upkeep = &self.storage.signals.upkeep;
+            upkeep.wait(deadlines.into_iter().flatten().min());
+        }
+    }
+
+    fn upkeep(&self, schedule: &mut Schedule) -> Result<(), Fault> {
+        let storage = &*self.storage;
+        storage.check_space()?;
+        let now = monotonic();
+        if let Some(delay) = storage.signals.take_checkpoint_delay() {
+            let due = now.checked_add(delay);
+            let due = due.map(|due| due.max(schedule.last_checkpoint + CHECKPOINT_GAP));
+            schedule.checkpoint = schedule.checkpoint.into_iter().chain(due).min();
+        }
+        let is_due = |deadline: Option<Instant>| deadline.is_some_and(|deadline| deadline <= now);
+        if is_due(schedule.checkpoint) || storage.is_journal_half_full() {
+            storage.checkpoint(false)?;
+            (schedule.checkpoint, schedule.last_checkpoint) = (None, monotonic());
+        }
+        storage.write_back()?;
+        if storage.journal_files.wants_spare() {
+            (storage.journal_files).add_spare(&*storage.disk, &storage.memory.pool)?;
+        }
+        if is_due(schedule.release) {
+            storage.release_idle();
+            schedule.release = None;
+        }
+        if storage.holds_memory() {
+            schedule.release.get_or_insert(now + RELEASE_INTERVAL);
+        }
+        Ok(())
+    }
+
+    fn empty_trash(&self) {
+        let mut failures = Failures::of("delete files");
+        let mut pause = || {
+            thread::sleep(DELETE_PAUSE);
+            !self.is_stopping()
+        };
+        while !self.is_stopping() {
+            let emptied = self.storage.empty_trash(&mut pause);
+            let retry = failures.check(emptied.map_err(Fault::Write)).is_none();
+            let trash = &self.storage.signals.trash;
+            trash.wait(retry.then(|| monotonic() + RETRY_DELAY));
+        }
+    }
+
+    fn write_runs(&self) {
+        self.storage.runs.serve(&*self.storage.disk);
+    }
+}
+
+/// Logs a step's failure once, however often it repeats, and stops the process on a failed sync.
+struct Failures {
+    step: &'static str,
+    failing: bool,
+}
+
+impl Failures {
+    fn of(step: &'static str) -> Self {
+        Self {
+            step,
+            failing: false,
+        }
+    }
+
+    fn check<T>(&mut self, outcome: Result<T, Fault>) -> Option<T> {
+        let (step, was_failing) = (self.step, self.failing);
+        self.failing = outcome.is_err();
+        match &outcome {
+            Err(fault @ Fault::Sync(_)) => halt(fault),
+            Err(fault) if !was_failing => tracing::error!("cannot {step}, and will retry: {fault}"),
+            Ok(_) if was_failing => tracing::info!("can {step} again"),
+            _ => {}
+        }
+        outcome.ok()
+    }
+}
