@@ -12,13 +12,10 @@ use super::Types;
 use crate::controller::consensus::{Applied, Observer};
 use crate::controller::store::{Entry, Payload, Snapshot, Store};
 use crate::env::BLOCK_BYTES;
-use crate::metadata::Record;
+use crate::metadata::{Image, Record};
 
 /// A snapshot is due once the entries since the last one take this much of the file.
 const BACKLOG_BYTES_MAX: u64 = 1 << 20;
-
-/// A registration is small, but replaying it visits every partition, so it counts for more.
-const REGISTRATION_BYTES: u64 = BACKLOG_BYTES_MAX / 4;
 
 pub struct Machine {
     store: Store,
@@ -48,7 +45,7 @@ impl Machine {
     }
 
     fn apply_entry(&mut self, entry: Entry) -> bool {
-        self.backlog_bytes += weigh(&entry);
+        self.backlog_bytes += weigh(&entry, &self.state.applied.image);
         self.state.last = Some(entry.id);
         match entry.payload {
             Payload::Blank => {}
@@ -70,10 +67,14 @@ impl Machine {
     }
 }
 
-fn weigh(entry: &Entry) -> u64 {
+/// What an entry adds to the backlog. A registration is small, but replaying it visits every
+/// partition: a start should have at most four to replay, and in a large cluster none.
+fn weigh(entry: &Entry, image: &Image) -> u64 {
     let registers = |record: &Record| matches!(record, Record::RegisterBroker(_));
     match &entry.payload {
-        Payload::Proposal(proposal) if proposal.records.iter().any(registers) => REGISTRATION_BYTES,
+        Payload::Proposal(proposal) if proposal.records.iter().any(registers) => {
+            BACKLOG_BYTES_MAX / 4 + 64 * image.partition_count() as u64
+        }
         _ => {
             let bytes = postcard::experimental::serialized_size(entry);
             (bytes.expect("an entry can be serialised") as u64).next_multiple_of(BLOCK_BYTES)

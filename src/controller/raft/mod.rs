@@ -30,8 +30,8 @@ pub struct Raft {
 impl Raft {
     pub async fn start(store: Store, observer: Observer) -> anyhow::Result<Self> {
         let config = Config {
-            // How often the state machine is asked; it says when a snapshot is due.
-            snapshot_policy: SnapshotPolicy::LogsSinceLast(8),
+            // The state machine is asked after each commit, and declines until a snapshot is due.
+            snapshot_policy: SnapshotPolicy::LogsSinceLast(1),
             max_in_snapshot_log_to_keep: 16,
             // A lone member needs no timer, so an idle node is never woken.
             enable_tick: false,
