@@ -13,7 +13,6 @@ const BROKER: i8 = 4;
 pub fn convert(admin: &Admin, resource_type: i8, name: &str) -> Result<ConfigResource, Refusal> {
     let own = admin.node();
     match (resource_type, name) {
-        (TOPIC, "") => Err(invalid("Default topic resources are not allowed.".into())),
         (TOPIC, name) => Ok(ConfigResource::Topic(name.to_owned())),
         (BROKER, "") => Ok(ConfigResource::Cluster),
         (BROKER, name) if name == own.to_string() => Ok(ConfigResource::Broker(own)),

@@ -54,6 +54,10 @@ fn resolve(resource: &ConfigResource, image: &Image) -> Result<(Resource, Scope)
                 format!("No node with id {id} found."),
             )),
         },
+        ConfigResource::Topic(name) if name.is_empty() => Err(Refusal::new(
+            ErrorCode::InvalidRequest,
+            "Default topic resources are not allowed.",
+        )),
         ConfigResource::Topic(name) => {
             check_topic_name(name)?;
             let topic = image.topic(name).ok_or_else(|| {
