@@ -156,7 +156,8 @@ async fn concurrent_calls_are_decided_in_order_and_share_a_sync() {
 async fn a_large_call_is_spread_over_entries_that_keep_to_the_limit() {
     let disk = SimDisk::default();
     let controller = start(&disk).await;
-    let mut topics: Vec<_> = (0..2500)
+    // Enough for three entries, and too little for a snapshot, which would purge them.
+    let mut topics: Vec<_> = (0..1500)
         .map(|n| NewTopic::named(&format!("{n:0249}")))
         .collect();
     topics[1000].assignment = (0..consensus::ENTRY_BYTES_MAX as i32 / 3)
@@ -172,8 +173,28 @@ async fn a_large_call_is_spread_over_entries_that_keep_to_the_limit() {
     let size = |entry| postcard::to_stdvec(entry).unwrap().len();
     let largest = entries.values().map(size).max().unwrap();
     assert!((250_000..=consensus::ENTRY_BYTES_MAX).contains(&largest));
-    assert_eq!(before.topic_count(), 2500);
+    assert_eq!(before.topic_count(), 1500);
     writer.stop().await;
+}
+
+#[tokio::test]
+async fn a_change_that_no_entry_can_hold_is_refused() {
+    let (disk, pairs) = (SimDisk::default(), [("node.id", "1000000")]);
+    let controller = try_start(&disk, &pairs, Box::new(|_| ())).await.unwrap();
+    let assigned = NewTopic {
+        assignment: (0..70_000).map(|n| (n, vec![NodeId(1_000_000)])).collect(),
+        ..NewTopic::named("assigned")
+    };
+    let placed = NewTopic {
+        partitions: Some(70_000),
+        ..NewTopic::named("placed")
+    };
+    let client = controller.client();
+    let outcomes = client.create_topics(vec![assigned, placed], false).await;
+    let refusal = outcomes[0].as_ref().unwrap_err();
+    assert_eq!(refusal.code, ErrorCode::PolicyViolation);
+    assert_eq!(image(&controller).partition_count(), 70_000);
+    controller.stop().await;
 }
 
 #[tokio::test]

@@ -11,6 +11,8 @@ pub mod init_producer_id;
 mod items;
 pub mod metadata;
 mod resource;
+#[cfg(test)]
+mod tests;
 
 use kafka_protocol::messages::BrokerId;
 use kafka_protocol::protocol::StrBytes;

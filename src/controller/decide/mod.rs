@@ -3,6 +3,8 @@
 mod configs;
 mod nodes;
 mod placement;
+#[cfg(test)]
+mod tests;
 mod topics;
 
 use uuid::Uuid;

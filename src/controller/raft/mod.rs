@@ -4,6 +4,8 @@ mod convert;
 mod log;
 mod machine;
 mod network;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

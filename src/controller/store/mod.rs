@@ -6,6 +6,8 @@
 mod contents;
 mod file;
 mod format;
+#[cfg(test)]
+mod tests;
 
 use std::io::{self, ErrorKind};
 use std::sync::Arc;

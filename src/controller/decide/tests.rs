@@ -1,0 +1,241 @@
+use super::*;
+use crate::config::{Durability, Operation};
+use crate::controller::request::*;
+use crate::metadata::{Registration, TOPIC_PARTITIONS_MAX};
+use crate::types::ErrorCode::{self, *};
+use crate::types::{NodeId, OFFSETS_TOPIC};
+
+struct Cluster {
+    image: Image,
+    settings: Settings,
+    random: fastrand::Rng,
+}
+
+impl Cluster {
+    fn of(nodes: i32, pairs: &[(&str, &str)]) -> Self {
+        let mut cluster = Self {
+            image: Image::default(),
+            settings: Settings::from_pairs(pairs.iter().copied()).unwrap(),
+            random: fastrand::Rng::with_seed(1),
+        };
+        for id in (1..=nodes).map(NodeId) {
+            let registration = Registration::new(&cluster.settings, [9092]);
+            cluster.accept(Request::Register(NewBroker {
+                registration: Registration { id, ..registration },
+                directory: Uuid::nil(),
+                cluster_id: None,
+            }));
+        }
+        cluster
+    }
+
+    fn accept(&mut self, request: Request) -> Reply {
+        let random = Uuid::from_u128(self.random.u128(..));
+        let (records, reply) = decide(&request, &self.image, &self.settings, random).unwrap();
+        records.iter().for_each(|record| self.image.replay(record));
+        reply
+    }
+
+    fn refuses(&self, cases: &[(Request, ErrorCode, &str)]) {
+        for (request, code, words) in cases {
+            let refusal = decide(request, &self.image, &self.settings, Uuid::max()).unwrap_err();
+            assert_eq!(refusal.code, *code, "{request:?}");
+            let message = refusal.message.unwrap_or_default();
+            assert!(message.contains(words), "{request:?}: {message}");
+        }
+    }
+
+    fn replicas(&self, name: &str) -> Vec<Vec<i32>> {
+        let partitions = self.image.topic(name).unwrap().partitions.iter();
+        let ids = |list: &[NodeId]| list.iter().map(|node| node.0).collect();
+        partitions.map(|each| ids(&each.replicas)).collect()
+    }
+}
+
+fn nodes(list: &[i32]) -> Vec<NodeId> {
+    list.iter().copied().map(NodeId).collect()
+}
+
+fn named(name: &str) -> Request {
+    Request::CreateTopic(NewTopic::named(name))
+}
+
+fn sized(name: &str, partitions: i32, replicas: i16) -> Request {
+    Request::CreateTopic(NewTopic {
+        partitions: Some(partitions),
+        replication_factor: Some(replicas),
+        ..NewTopic::named(name)
+    })
+}
+
+fn assigned(lists: &[(i32, &[i32])]) -> NewTopic {
+    let lists = lists.iter().map(|(index, list)| (*index, nodes(list)));
+    NewTopic {
+        assignment: lists.collect(),
+        ..NewTopic::named("manual")
+    }
+}
+
+fn configured(name: &str, key: &str, value: &str) -> Request {
+    Request::CreateTopic(NewTopic {
+        configs: [(key.into(), value.into())].into(),
+        ..NewTopic::named(name)
+    })
+}
+
+fn grow(topic: &str, total: i32, lists: Option<&[&[i32]]>) -> Request {
+    Request::AddPartitions(NewPartitions {
+        topic: topic.into(),
+        total,
+        assignment: lists.map(|lists| lists.iter().copied().map(nodes).collect()),
+    })
+}
+
+fn delete(name: &str) -> Request {
+    Request::DeleteTopic(TopicRef::Name(name.into()))
+}
+
+fn set(resource: ConfigResource, replace: bool, key: &str, value: &str) -> Request {
+    let edits = vec![ConfigEdit {
+        key: key.into(),
+        operation: Operation::Set(value.into()),
+    }];
+    Request::AlterConfigs(ConfigChange {
+        resource,
+        replace,
+        edits,
+    })
+}
+
+fn topic(name: &str) -> ConfigResource {
+    ConfigResource::Topic(name.into())
+}
+
+#[test]
+fn partitions_are_spread_evenly_or_placed_as_assigned() {
+    let mut cluster = Cluster::of(3, &[("num.partitions", "2")]);
+    cluster.accept(sized("a", 4, 2));
+    cluster.accept(grow("a", 5, None));
+    cluster.accept(named("b"));
+    cluster.accept(Request::CreateTopic(assigned(&[(1, &[3]), (0, &[2])])));
+    cluster.accept(grow("manual", 3, Some(&[&[3]])));
+    let spread = [[1, 2], [2, 3], [3, 1], [1, 2], [2, 3]];
+    assert_eq!(cluster.replicas("a"), spread);
+    assert_eq!(cluster.replicas("b"), [[3], [1]]);
+    assert_eq!(cluster.replicas("manual"), [[2], [3], [3]]);
+    let defaults = cluster.image.topics().map(|topic| topic.default_replicas);
+    assert_eq!(defaults.collect::<Vec<_>>(), [false, true, false]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn bad_topics_are_refused() {
+    let mut cluster = Cluster::of(2, &[]);
+    cluster.accept(named("a.b"));
+    let manual = |lists| Request::CreateTopic(assigned(lists));
+    let counted = NewTopic { partitions: Some(1), ..assigned(&[(0, &[1])]) };
+    cluster.refuses(&[
+        (named("a/b"), InvalidTopicException, "other than ASCII"),
+        (sized("a.b", 0, 9), TopicAlreadyExists, "Topic 'a.b' already exists."),
+        (named("a_b"), InvalidTopicException, "collides with existing topic: a.b"),
+        (named("__consumer.offsets"), InvalidTopicException, "collides"),
+        (named("__cluster_metadata"), InvalidRequest, "prohibited"),
+        (sized("t", 0, 1), InvalidPartitions, "non-positive"),
+        (sized("t", -2, 1), InvalidPartitions, "non-positive"),
+        (sized("t", 1, 0), InvalidReplicationFactor, "larger than 0"),
+        (sized("t", 1, 3), InvalidReplicationFactor, "only 2 broker(s)"),
+        (sized("t", i32::MAX, 1), PolicyViolation, "the limit is 100000"),
+        (configured("t", "retention.ms", "soon"), InvalidConfig, "retention.ms"),
+        (Request::CreateTopic(counted), InvalidRequest, "numPartitions was not set to -1"),
+        (manual(&[(0, &[1]), (0, &[2])]), InvalidReplicaAssignment, "multiple"),
+        (manual(&[(1, &[1])]), InvalidReplicaAssignment, "consecutive"),
+        (manual(&[(0, &[])]), InvalidReplicaAssignment, "empty replica list"),
+        (manual(&[(0, &[7])]), InvalidReplicaAssignment, "no such broker"),
+        (manual(&[(0, &[1, 1])]), InvalidReplicaAssignment, "more than once"),
+        (manual(&[(0, &[1]), (1, &[1, 2])]), InvalidReplicaAssignment, "not consistent"),
+        (grow("t", 2, None), UnknownTopicOrPartition, ""),
+        (grow("a.b", 1, None), InvalidPartitions, "already has 1 partition(s)"),
+        (grow("a.b", i32::MIN, None), InvalidPartitions, "would not be an increase"),
+        (grow("a.b", i32::MAX, None), PolicyViolation, "the limit is 100000"),
+        (grow("a.b", 3, Some(&[&[1]])), InvalidReplicaAssignment, "only 1 assignment(s)"),
+        (grow("a.b", 2, Some(&[&[1, 2]])), InvalidReplicaAssignment, "not consistent"),
+        (delete("t"), UnknownTopicOrPartition, "does not host"),
+        (set(topic("t"), false, "k", "v"), UnknownTopicOrPartition, "'t' does not exist"),
+        (set(topic(""), false, "k", "v"), InvalidRequest, "Default topic resources"),
+        (set(ConfigResource::Broker(NodeId(7)), false, "k", "v"), BrokerIdNotRegistered, "7"),
+    ]);
+}
+
+#[test]
+fn a_cluster_at_its_limit_still_gets_its_offsets_topic() {
+    let mut cluster = Cluster::of(1, &[]);
+    let most = TOPIC_PARTITIONS_MAX as i32;
+    for request in [sized("a", most, 1), sized("b", most - 1, 1), named("c")] {
+        cluster.accept(request);
+    }
+    cluster.refuses(&[
+        (named("d"), PolicyViolation, "the limit is 200000"),
+        (grow("c", 2, None), PolicyViolation, "the limit is 200000"),
+    ]);
+    cluster.accept(named(OFFSETS_TOPIC));
+    cluster.accept(delete("a"));
+    cluster.accept(named("d"));
+}
+
+#[test]
+fn a_topic_made_again_has_a_new_id_that_does_not_look_like_a_flag() {
+    let mut cluster = Cluster::of(1, &[]);
+    let mut ids = std::collections::BTreeSet::new();
+    for _ in 0..500 {
+        cluster.accept(named("t"));
+        let id = cluster.image.topic("t").unwrap().id;
+        assert!(ids.insert(id) && !id.to_string().starts_with('-'));
+        cluster.accept(Request::DeleteTopic(TopicRef::Id(id)));
+    }
+}
+
+#[test]
+fn nothing_weakens_the_offsets_topic() {
+    let pairs = [
+        ("klamm.durability", "async"),
+        ("offsets.topic.num.partitions", "3"),
+        ("offsets.topic.segment.bytes", "2000000"),
+    ];
+    let mut cluster = Cluster::of(1, &pairs);
+    let weak = configured(OFFSETS_TOPIC, "klamm.durability", "async");
+    cluster.refuses(&[(weak, InvalidConfig, "must have klamm.durability=fsync")]);
+    cluster.accept(named(OFFSETS_TOPIC));
+    assert_eq!(cluster.replicas(OFFSETS_TOPIC), [[1]; 3]);
+    let config =
+        |Cluster {
+             image, settings, ..
+         }: &Cluster| { image.topic_config(settings, image.topic(OFFSETS_TOPIC).unwrap()) };
+    assert_eq!(config(&cluster).segment_bytes, 2_000_000);
+
+    let alter = |replace, key, value| set(topic(OFFSETS_TOPIC), replace, key, value);
+    cluster.refuses(&[
+        (delete(OFFSETS_TOPIC), InvalidTopicException, "deleted"),
+        (grow(OFFSETS_TOPIC, 4, None), InvalidTopicException, "grow"),
+        (alter(false, "klamm.durability", "async"), InvalidConfig, ""),
+        (alter(false, "cleanup.policy", "delete"), InvalidConfig, ""),
+    ]);
+    cluster.accept(alter(true, "segment.ms", "1000"));
+    let config = config(&cluster);
+    assert_eq!(config.durability, Durability::Fsync);
+    assert!(config.compact && !config.delete);
+}
+
+#[test]
+fn calls_and_their_outcomes_survive_encoding() {
+    let requests = vec![named("t"), set(topic("t"), true, "segment.ms", "1")];
+    let mut cluster = Cluster::of(1, &[]);
+    let accepted = requests.iter().map(|each| Ok(cluster.accept(each.clone())));
+    let refused = Err(Refusal::new(PolicyViolation, "no"));
+    let outcomes = Outcomes(accepted.chain([refused]).collect());
+    let batch = Batch {
+        requests,
+        validate_only: true,
+    };
+    let bytes = postcard::to_stdvec(&(&batch, &outcomes)).unwrap();
+    assert_eq!(postcard::from_bytes(&bytes), Ok((batch, outcomes)));
+}

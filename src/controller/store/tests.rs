@@ -1,0 +1,290 @@
+use std::path::Path;
+use std::process::Command;
+
+use super::format::Unreadable;
+use super::*;
+use crate::controller::consensus::{Applied, Proposal};
+use crate::env::{BLOCK_BYTES, Cut, Mode, SimDisk};
+use crate::metadata::Record;
+
+/// Small, so that the workload tops it up.
+const RESERVE: u64 = 2 * BLOCK_BYTES;
+const SALT: u64 = 0x0102_0304_0506_0708;
+const IDENTITY: Identity = Identity {
+    node: NodeId(1),
+    directory: Uuid::from_u128(7),
+};
+
+fn id(term: u64, index: u64) -> LogId {
+    let leader = 9;
+    LogId {
+        term,
+        leader,
+        index,
+    }
+}
+
+fn proposal(bytes: usize) -> Proposal {
+    let id = "x".repeat(bytes).into();
+    Proposal {
+        basis: 0,
+        records: [Record::FoundCluster { id }].into(),
+    }
+}
+
+fn append(term: u64, index: u64, bytes: usize) -> Change {
+    Change::Append(Entry {
+        id: id(term, index),
+        payload: Payload::Proposal(proposal(bytes)),
+    })
+}
+
+fn vote(term: u64) -> Change {
+    Change::Vote(Vote {
+        term,
+        candidate: 9,
+        won: true,
+    })
+}
+
+fn members() -> Members {
+    Members {
+        voters: vec![[9].into()],
+        learners: [8].into(),
+    }
+}
+
+fn snapshot(last: LogId, bytes: usize) -> Snapshot {
+    let mut applied = Applied::default();
+    applied.apply(&proposal(bytes));
+    Snapshot {
+        last: Some(last),
+        members_since: Some(id(0, 0)),
+        members: members(),
+        applied,
+    }
+}
+
+fn open(disk: &SimDisk) -> Result<(LogFile, Contents), OpenError> {
+    LogFile::open(Arc::new(disk.clone()), IDENTITY, SALT, RESERVE)
+}
+
+enum Step {
+    Round(Vec<Change>),
+    Snapshot(Snapshot),
+}
+
+fn workload() -> Vec<Step> {
+    vec![
+        Step::Round(vec![append(0, 0, 1), vote(1)]),
+        Step::Round(vec![append(1, 1, 9000)]),
+        Step::Round(vec![append(1, 2, 10), append(1, 3, 10)]),
+        Step::Snapshot(snapshot(id(1, 1), 5000)),
+        Step::Round(vec![vote(2), Change::Truncate(3), append(2, 3, 600)]),
+        Step::Round(vec![Change::Truncate(3)]),
+        // As a leader sends one: far past the end of the log.
+        Step::Snapshot(snapshot(id(3, 50), 10)),
+        Step::Round(vec![append(3, 51, 10)]),
+    ]
+}
+
+/// What a run acknowledged, and after how many of the disk's steps. Opening counts: Raft acts on
+/// what it is shown.
+struct History(Vec<(usize, Contents)>);
+
+impl History {
+    fn of(disk: &SimDisk, steps: Vec<Step>) -> Result<Self, String> {
+        let (mut file, mut contents) = open(disk).map_err(|error| error.to_string())?;
+        let mut history = vec![(disk.steps(), contents.clone())];
+        for (salt, step) in (0..).zip(steps) {
+            file.refill().unwrap();
+            match step {
+                Step::Round(changes) => {
+                    file.append(&changes).unwrap();
+                    changes.into_iter().for_each(|each| contents.apply(each));
+                }
+                Step::Snapshot(snapshot) => {
+                    contents.snapshot = Some(snapshot);
+                    assert!(file.rewrite(contents.clone(), salt).unwrap());
+                    contents.purge_to_snapshot();
+                }
+            }
+            history.push((disk.steps(), contents.clone()));
+        }
+        Ok(Self(history))
+    }
+
+    /// What was last acknowledged by `step`, and what was then on its way.
+    fn allowed(&self, step: usize) -> Vec<&Contents> {
+        let acknowledged = self.0.partition_point(|(at, _)| *at <= step);
+        let allowed = self.0.iter().take(acknowledged + 1);
+        let allowed = allowed.skip(acknowledged.saturating_sub(1));
+        allowed.map(|(_, contents)| contents).collect()
+    }
+
+    fn opened(&self) -> &(usize, Contents) {
+        &self.0[0]
+    }
+}
+
+fn cuts(step: usize, scrambles: u64) -> impl Iterator<Item = Cut> {
+    let seeds = (0..scrambles).map(move |seed| Cut::Scramble(step as u64 * 100 + seed));
+    [Cut::Kill, Cut::LoseAll].into_iter().chain(seeds)
+}
+
+/// Cuts the workload at every step, and each recovery at every step of its own.
+fn survives_cuts(disk: &SimDisk, mut recovered: impl FnMut(&SimDisk)) -> Result<(), String> {
+    let first = History::of(disk, workload())?;
+    for step in 0..=disk.steps() {
+        for cut in cuts(step, 4) {
+            let fail = |fault: &str| format!("{cut:?} after step {step}: {fault}");
+            let disk = disk.cut_after(step, cut);
+            let restart = disk.steps();
+            let more = vec![Step::Round(vec![vote(99)])];
+            let second = History::of(&disk, more).map_err(|error| fail(&error))?;
+            recovered(&disk);
+            let (opened, contents) = second.opened();
+            if !first.allowed(step).contains(&contents) {
+                return Err(fail("wrong contents"));
+            }
+            for again in restart..=disk.steps() {
+                let allowed = match again < *opened {
+                    true => first.allowed(step),
+                    false => second.allowed(again),
+                };
+                for cut in cuts(again, 2) {
+                    let fail = |fault: &str| fail(&format!("{cut:?} after {again}: {fault}"));
+                    let found = open(&disk.cut_after(again, cut));
+                    let (_, contents) = found.map_err(|error| fail(&error.to_string()))?;
+                    if !allowed.contains(&&contents) {
+                        return Err(fail("wrong contents"));
+                    }
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn no_cut_loses_what_was_acknowledged_and_every_sync_is_needed_for_that() {
+    let disk = SimDisk::default();
+    let mut sites = std::collections::BTreeSet::new();
+    survives_cuts(&disk, |recovered| sites.extend(recovered.sync_sites())).unwrap();
+    sites.extend(disk.sync_sites());
+    assert_eq!(sites.len(), 6, "{sites:?}");
+    for site in sites {
+        let disk = SimDisk::default();
+        disk.skip_syncs_from(site);
+        assert!(survives_cuts(&disk, |_| ()).is_err(), "{site}");
+    }
+}
+
+#[test]
+fn damage_to_any_acknowledged_frame_is_not_taken_for_a_torn_write() {
+    let disk = SimDisk::default();
+    let rounds = (0..3).map(|index| Step::Round(vec![append(1, index, 10)]));
+    History::of(&disk, rounds.collect()).unwrap();
+    let bytes = disk.read(Path::new(file::PATH)).unwrap();
+    let block = BLOCK_BYTES as usize;
+    // The base, and then each round; the last has only the seal after it.
+    for frame in (1..=4).map(|n| n * block) {
+        let flipped = (0..20).map(|byte| {
+            let mut bytes = bytes.clone();
+            bytes[frame + byte] ^= 0x10;
+            bytes
+        });
+        let (mut zeroed, mut misplaced) = (bytes.clone(), bytes.clone());
+        zeroed[frame..][..block].fill(0);
+        misplaced.copy_within(frame + block..frame + 2 * block, frame);
+        for damaged in flipped.chain([zeroed, misplaced]) {
+            let found = format::decode(&damaged).err();
+            assert_eq!(found, Some(Unreadable::Damaged(frame)));
+        }
+    }
+    for length in [0, 10, block, block + 10] {
+        let found = format::decode(&bytes[..length]).err();
+        assert!(matches!(found, Some(Unreadable::Damaged(_))), "{length}");
+    }
+    let mut newer = bytes;
+    newer[8] += 1;
+    assert_eq!(format::decode(&newer).err(), Some(Unreadable::Newer));
+}
+
+#[test]
+fn stored_bytes_are_pinned() {
+    let mut contents = Contents::new(IDENTITY);
+    contents.snapshot = Some(snapshot(id(1, 2), 1));
+    contents.purge_to_snapshot();
+    contents.apply(vote(1));
+    contents.apply(append(1, 3, 1));
+    let entry = |index, payload| {
+        let id = id(2, index);
+        Change::Append(Entry { id, payload })
+    };
+    let round = [
+        vote(2),
+        Change::Truncate(3),
+        entry(3, Payload::Blank),
+        entry(4, Payload::Members(members())),
+    ];
+    let file = [
+        format::encode_base(&contents, SALT),
+        format::encode_round(&round, SALT, 2 * BLOCK_BYTES),
+        format::encode_round(&[], SALT, 3 * BLOCK_BYTES),
+    ];
+    let hex = |block: &[u8]| {
+        let used = block.iter().rposition(|byte| *byte != 0).unwrap() + 1;
+        (block[..used].iter().map(|byte| format!("{byte:02x}"))).collect::<String>()
+    };
+    let blocks: Vec<_> = (file.concat().chunks(BLOCK_BYTES as usize).map(hex)).collect();
+    let want = [
+        "4b4c414d4d455441 01000000 0807060504030201",
+        "fa443536 3b000000 02 1000000000000000000000000000000007 01 010901 \
+         01 01010902 01000900 010109 0108 01 02 000178 050000 01010902 01 03 010903 01 00 01 000178",
+        "52b9c4c7 16000000 04 00020901 0203 01 020903 00 01 020904 02 010109 0108",
+        "8c7d2657 01",
+    ];
+    assert_eq!(blocks, want.map(|block| block.replace(' ', "")));
+}
+
+#[test]
+fn a_snapshot_that_finds_no_room_leaves_the_old_file_in_use() {
+    let disk = SimDisk::default();
+    let (mut file, mut contents) = open(&disk).unwrap();
+    let size = |disk: &SimDisk| disk.open(Path::new(file::PATH), Mode::Read)?.size();
+    disk.set_capacity(size(&disk).unwrap() + BLOCK_BYTES);
+    let mut snapshotted = contents.clone();
+    snapshotted.snapshot = Some(snapshot(id(1, 5), 10));
+    assert!(!file.rewrite(snapshotted, 1).unwrap());
+
+    let mut rounds = (0..).map(|index| append(1, index, 10));
+    let error = loop {
+        file.refill().unwrap();
+        let change = rounds.next().unwrap();
+        match file.append(std::slice::from_ref(&change)) {
+            Ok(()) => contents.apply(change),
+            Err(error) => break error,
+        }
+    };
+    assert_eq!(error.kind(), ErrorKind::StorageFull);
+    let (_, found) = open(&disk.cut_after(disk.steps(), Cut::LoseAll)).unwrap();
+    assert!(contents.entries.len() > 1);
+    assert!((contents.entries.iter()).all(|(index, entry)| found.entries[index] == *entry));
+}
+
+#[tokio::test]
+async fn a_failed_sync_stops_the_process() {
+    const CHILD: &str = "METADATA_SYNC_FAILS";
+    if std::env::var_os(CHILD).is_some() {
+        let disk = SimDisk::default();
+        let (store, _writer) = Store::open(Arc::new(disk.clone()), NodeId(1)).unwrap();
+        disk.fail_syncs();
+        assert!(store.write_and_wait(vec![vote(1)]).await.is_err());
+        return std::future::pending().await;
+    }
+    let name = std::thread::current().name().unwrap().to_owned();
+    let mut child = Command::new(std::env::current_exe().unwrap());
+    let child = child.args(["--exact", &name]).env(CHILD, "1").output();
+    assert_eq!(child.unwrap().status.code(), Some(1));
+}
