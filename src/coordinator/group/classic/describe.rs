@@ -1,0 +1,82 @@
+//! What others may learn of a classic group.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::{ClassicGroup, Phase};
+use crate::coordinator::fields::{Malformed, Reader};
+use crate::coordinator::group::GroupState;
+
+/// The protocol type of consumers, the only one whose metadata we can read.
+const CONSUMER: &str = "consumer";
+
+#[derive(Debug, PartialEq)]
+pub struct Description {
+    pub state: GroupState,
+    pub protocol_type: Arc<str>,
+    /// This and the members' metadata and assignments are empty unless the group is stable.
+    pub protocol: Arc<str>,
+    pub members: Vec<MemberDescription>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct MemberDescription {
+    pub id: Arc<str>,
+    pub instance_id: Option<Arc<str>>,
+    pub client_id: Arc<str>,
+    pub client_host: Arc<str>,
+    pub metadata: Bytes,
+    pub assignment: Bytes,
+}
+
+impl ClassicGroup {
+    pub fn describe(&self) -> Description {
+        let stable = matches!(self.phase, Phase::Stable);
+        let shown = |bytes: Option<&Bytes>| bytes.filter(|_| stable).cloned().unwrap_or_default();
+        let members = self.members.iter().map(|member| MemberDescription {
+            id: member.id.clone(),
+            instance_id: member.profile.instance_id.clone(),
+            client_id: member.profile.client_id.clone(),
+            client_host: member.profile.client_host.clone(),
+            metadata: shown(self.metadata_of(member)),
+            assignment: shown(Some(&member.assignment)),
+        });
+        Description {
+            state: self.state(),
+            protocol_type: self.protocol_type.clone(),
+            protocol: self.protocol.clone().filter(|_| stable).unwrap_or_default(),
+            members: members.collect(),
+        }
+    }
+
+    /// Whether it has members, and they are something other than consumers.
+    pub fn has_foreign_members(&self) -> bool {
+        !self.members.is_empty() && &*self.protocol_type != CONSUMER
+    }
+
+    /// The topics that its members read, or `None` if there is no telling.
+    pub fn subscribed_topics(&self) -> Option<BTreeSet<&str>> {
+        if self.has_foreign_members() {
+            return None;
+        }
+        let mut topics = BTreeSet::new();
+        for member in self.members.iter() {
+            // A newcomer need not offer the protocol of the generation that it is ending.
+            let preferred = member.profile.protocols.first().map(|(_, data)| data);
+            read_subscription(self.metadata_of(member).or(preferred)?, &mut topics).ok()?;
+        }
+        Some(topics)
+    }
+}
+
+/// Every version of a consumer's subscription starts with the version and the topics.
+fn read_subscription<'a>(bytes: &'a [u8], topics: &mut BTreeSet<&'a str>) -> Result<(), Malformed> {
+    let mut subscription = Reader(bytes);
+    subscription.i16()?;
+    for _ in 0..subscription.length()? {
+        topics.insert(subscription.string()?);
+    }
+    Ok(())
+}

@@ -1,0 +1,185 @@
+//! A group's members, with the running counts that keep a request's cost apart from their number.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+
+use super::{Identity, JoinRefusal, Joined, Synced};
+use crate::coordinator::runtime::Reply;
+use crate::coordinator::timers::Timers;
+use crate::types::ErrorCode;
+
+/// What a member said of itself when it last joined.
+#[derive(Debug)]
+pub struct Profile {
+    pub instance_id: Option<Arc<str>>,
+    pub client_id: Arc<str>,
+    pub client_host: Arc<str>,
+    pub session_timeout: Duration,
+    pub rebalance_timeout: Duration,
+    /// Names and metadata, the preferred first. No name comes twice.
+    pub protocols: Vec<(Arc<str>, Bytes)>,
+}
+
+impl Profile {
+    pub fn metadata(&self, protocol: Option<&str>) -> Option<&Bytes> {
+        let mut protocols = self.protocols.iter();
+        let (_, metadata) = protocols.find(|(name, _)| Some(&**name) == protocol)?;
+        Some(metadata)
+    }
+
+    pub fn bytes(&self) -> usize {
+        let protocols = self.protocols.iter();
+        let protocols: usize = protocols.map(|(name, data)| name.len() + data.len()).sum();
+        let name = self.instance_id.as_ref().unwrap_or(&self.client_id);
+        // The member id repeats the name.
+        protocols + self.client_id.len() + 2 * name.len()
+    }
+}
+
+#[derive(Debug)]
+pub struct Member {
+    pub id: Arc<str>,
+    pub profile: Profile,
+    pub assignment: Bytes,
+    /// It has not been part of a generation yet.
+    pub is_new: bool,
+    /// It has asked for the current generation's assignment.
+    pub synced: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Members {
+    by_id: BTreeMap<Arc<str>, Member>,
+    by_instance: BTreeMap<Arc<str>, Arc<str>>,
+    /// How many members offer each protocol.
+    support: BTreeMap<Arc<str>, usize>,
+    bytes: usize,
+    pub sessions: Timers,
+    /// Parked requests, by member id.
+    pub joins: BTreeMap<Arc<str>, Reply<Result<Joined, JoinRefusal>>>,
+    pub syncs: BTreeMap<Arc<str>, Reply<Result<Synced, ErrorCode>>>,
+}
+
+impl Members {
+    pub fn len(&self) -> usize {
+        self.by_id.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.by_id.is_empty()
+    }
+
+    /// The sum of their [`Profile::bytes`].
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Member> {
+        self.by_id.values()
+    }
+
+    /// Not for changing a profile, which the counts follow: remove the member and insert it again.
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Member> {
+        self.by_id.values_mut()
+    }
+
+    pub fn get(&self, id: &str) -> Option<&Member> {
+        self.by_id.get(id)
+    }
+
+    pub fn get_mut(&mut self, id: &str) -> Option<&mut Member> {
+        self.by_id.get_mut(id)
+    }
+
+    pub fn by_instance(&self, instance_id: &str) -> Option<&Member> {
+        self.by_id.get(self.by_instance.get(instance_id)?)
+    }
+
+    pub fn identify(&self, identity: Identity) -> Result<&Member, ErrorCode> {
+        let member = match identity.instance_id {
+            Some(instance_id) => self.by_instance(instance_id),
+            None => self.get(identity.member_id),
+        };
+        match member {
+            Some(member) if &*member.id == identity.member_id => Ok(member),
+            Some(_) => Err(ErrorCode::FencedInstanceId),
+            None => Err(ErrorCode::UnknownMemberId),
+        }
+    }
+
+    pub fn insert(&mut self, member: Member) {
+        if let Some(instance_id) = member.profile.instance_id.clone() {
+            self.by_instance.insert(instance_id, member.id.clone());
+        }
+        for (name, _) in &member.profile.protocols {
+            *self.support.entry(name.clone()).or_default() += 1;
+        }
+        self.bytes += member.profile.bytes();
+        self.by_id.insert(member.id.clone(), member);
+    }
+
+    /// Ends a member's session, and answers whatever it has parked with `error`.
+    pub fn remove(&mut self, id: &str, error: ErrorCode) -> Option<Member> {
+        let member = self.by_id.remove(id)?;
+        if let Some(instance_id) = &member.profile.instance_id {
+            self.by_instance.remove(instance_id);
+        }
+        for (name, _) in &member.profile.protocols {
+            match self.support.get_mut(name) {
+                Some(count) if *count > 1 => *count -= 1,
+                _ => drop(self.support.remove(name)),
+            }
+        }
+        self.bytes -= member.profile.bytes();
+        self.sessions.cancel(id);
+        if let Some(reply) = self.joins.remove(id) {
+            reply.send(Err(error.into()));
+        }
+        if let Some(reply) = self.syncs.remove(id) {
+            reply.send(Err(error));
+        }
+        Some(member)
+    }
+
+    /// Removes every member for which `absent` holds, and says how many that was.
+    pub fn remove_where(&mut self, absent: impl Fn(&Self, &Member) -> bool) -> usize {
+        let absentees = self.iter().filter(|member| absent(self, member));
+        let ids: Vec<_> = absentees.map(|member| member.id.clone()).collect();
+        for id in &ids {
+            self.remove(id, ErrorCode::UnknownMemberId);
+        }
+        ids.len()
+    }
+
+    /// Starts a member's session timeout afresh.
+    pub fn renew(&mut self, id: &str, now: Instant) {
+        if let Some(member) = self.by_id.get(id) {
+            let lapses = now + member.profile.session_timeout;
+            self.sessions.set(&member.id, lapses);
+        }
+    }
+
+    pub fn rebalance_timeout(&self) -> Duration {
+        let timeouts = self.iter().map(|member| member.profile.rebalance_timeout);
+        timeouts.max().unwrap_or_default()
+    }
+
+    pub fn all_support(&self, protocol: &str) -> bool {
+        self.support.get(protocol) == Some(&self.len())
+    }
+
+    /// Each member votes for the first of its protocols that all support.
+    pub fn elect_protocol(&self) -> Option<Arc<str>> {
+        let mut votes = BTreeMap::<&Arc<str>, usize>::new();
+        for member in self.iter() {
+            let mut names = member.profile.protocols.iter().map(|(name, _)| name);
+            let choice = names.find(|name| self.all_support(name))?;
+            *votes.entry(choice).or_default() += 1;
+        }
+        let (winner, _) = votes.into_iter().max_by_key(|&(_, votes)| votes)?;
+        Some(winner.clone())
+    }
+}

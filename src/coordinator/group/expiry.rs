@@ -1,0 +1,88 @@
+//! Offsets that go by themselves: with age, and with their topic.
+
+use std::time::{Duration, Instant};
+
+use super::offsets::Selection;
+use super::record::Record;
+use super::{Group, GroupShard, GroupState};
+use crate::coordinator::runtime::Step;
+use crate::metadata::{Image, TopicChange};
+use crate::types::Timestamp;
+
+impl Group {
+    fn expired_offsets(&self, retention: Duration, now: Timestamp) -> Selection {
+        let membership = &self.membership;
+        let (unused_since, subscribed) = match membership.state() {
+            GroupState::Empty => (membership.changed_at(), membership.subscribed_topics()),
+            GroupState::Stable => (Timestamp::NONE, membership.subscribed_topics()),
+            // Subscriptions are in flux.
+            GroupState::PreparingRebalance | GroupState::CompletingRebalance => {
+                (Timestamp::NONE, None)
+            }
+        };
+        let Some(subscribed) = subscribed else {
+            return Selection::new();
+        };
+        self.offsets.select(|topic, committed| {
+            // Kafka ignores commits made after a group became empty, and so drops an offset that an
+            // operator has just reset.
+            let by_default = committed.committed_at.max(unused_since) + retention;
+            committed.expires_at.unwrap_or(by_default) <= now && !subscribed.contains(topic)
+        })
+    }
+}
+
+impl GroupShard {
+    pub(super) fn plan_expiry(&mut self, now: Instant) {
+        if !self.groups.is_empty() {
+            let interval = self.rules.offsets_retention_check_interval;
+            self.next_expiry.get_or_insert(now + interval);
+        }
+    }
+
+    /// Deletes expired offsets, and then the groups that have nothing left.
+    pub(super) fn expire(&mut self, step: &mut Step) {
+        let (retention, now) = (self.rules.offsets_retention, step.timestamp);
+        self.forget_everywhere(|group| group.expired_offsets(retention, now), step);
+        let spent: Vec<_> = (self.groups.iter())
+            .filter(|(_, group)| group.offsets.is_empty() && group.membership.is_deserted())
+            .map(|(id, _)| id.clone())
+            .collect();
+        for id in spent {
+            self.write(Record::Group(&id, None), step);
+        }
+    }
+
+    pub(super) fn forget_deleted_topics(&mut self, old: &Image, new: &Image, step: &mut Step) {
+        if self.groups.is_empty() {
+            return;
+        }
+        for change in new.changed_topics(old) {
+            // No commit has seen `new` yet, so even if the name is back, its offsets are the old.
+            if let TopicChange::Deleted(topic) = change {
+                let doomed = |group: &Group| group.offsets.select_topic(&topic.name).collect();
+                self.forget_everywhere(doomed, step);
+            }
+        }
+    }
+
+    /// Catches up on deletions that no coordinator saw. The image that makes this node the leader
+    /// is newer than any that the last leader took commits under, so it lacks no live topic.
+    pub(super) fn forget_missing_topics(&mut self, image: &Image, step: &mut Step) {
+        let doomed = |group: &Group| {
+            (group.offsets).select(|_, committed| image.topic_by_id(committed.topic_id).is_none())
+        };
+        self.forget_everywhere(doomed, step);
+    }
+
+    fn forget_everywhere(&mut self, doomed: impl Fn(&Group) -> Selection, step: &mut Step) {
+        let by_group: Vec<_> = (self.groups.iter())
+            .map(|(id, group)| (id, doomed(group)))
+            .filter(|(_, doomed)| !doomed.is_empty())
+            .map(|(id, doomed)| (id.clone(), doomed))
+            .collect();
+        for (id, doomed) in by_group {
+            self.forget_offsets(&id, doomed, step);
+        }
+    }
+}

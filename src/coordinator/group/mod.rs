@@ -1,0 +1,305 @@
+//! The groups in one partition of `__consumer_offsets`: their members and their offsets.
+//!
+//! Everything here is a pure state machine. This file finds a request's group and keeps the
+//! deadlines; who may be a member is up to the group's protocol, in [`classic`].
+
+pub mod classic;
+mod expiry;
+mod offsets;
+mod record;
+mod rules;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+pub use offsets::{Commit, PartitionCommit, TopicOffsets, TopicRef};
+pub use record::Committed;
+pub use rules::Rules;
+
+use self::classic::{ClassicGroup, Description, Identity, Join, JoinRefusal, Joined, Sync, Synced};
+use self::offsets::Offsets;
+use self::record::Record;
+use self::rules::NAME_BYTES_MAX;
+use super::fields::Malformed;
+use super::runtime::{Parked, StateMachine, Step};
+use super::timers::Timers;
+use crate::metadata::Image;
+use crate::metrics::GroupMetrics;
+use crate::types::ErrorCode;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GroupState {
+    Empty,
+    PreparingRebalance,
+    CompletingRebalance,
+    Stable,
+}
+
+impl GroupState {
+    /// As Kafka spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Empty => "Empty",
+            Self::PreparingRebalance => "PreparingRebalance",
+            Self::CompletingRebalance => "CompletingRebalance",
+            Self::Stable => "Stable",
+        }
+    }
+}
+
+/// A group in a few words.
+#[derive(Debug, PartialEq)]
+pub struct Listing {
+    pub id: Arc<str>,
+    /// The protocol between its members and the coordinator, as Kafka spells it.
+    pub group_type: &'static str,
+    pub protocol_type: Arc<str>,
+    pub state: GroupState,
+    pub members: usize,
+}
+
+#[derive(Debug)]
+struct Group {
+    membership: ClassicGroup,
+    offsets: Offsets,
+}
+
+impl Group {
+    fn listing(&self) -> Listing {
+        Listing {
+            id: self.membership.id().clone(),
+            group_type: "classic",
+            protocol_type: self.membership.protocol_type().clone(),
+            state: self.membership.state(),
+            members: self.membership.member_count(),
+        }
+    }
+}
+
+pub struct GroupShard {
+    rules: Rules,
+    metrics: GroupMetrics,
+    groups: BTreeMap<Arc<str>, Group>,
+    /// Each group's next deadline.
+    timers: Timers,
+    /// When to look for expired offsets; never, while there is no group.
+    next_expiry: Option<Instant>,
+}
+
+impl GroupShard {
+    pub fn new(rules: Rules, metrics: GroupMetrics) -> Self {
+        Self {
+            rules,
+            metrics,
+            groups: BTreeMap::new(),
+            timers: Timers::default(),
+            next_expiry: None,
+        }
+    }
+
+    pub fn join(
+        &mut self,
+        id: &str,
+        join: &Join,
+        step: &mut Step,
+    ) -> Result<Parked<Result<Joined, JoinRefusal>>, ErrorCode> {
+        require_id(id)?;
+        join.check(&self.rules)?;
+        let founds = join.identity.member_id.is_empty() && !self.groups.contains_key(id);
+        if founds {
+            self.create(id, step.now)?;
+        }
+        let outcome = self.with_membership(id, |group, rules| group.join(join, rules, step));
+        if founds && outcome.is_err() {
+            self.groups.remove(id);
+        }
+        outcome
+    }
+
+    pub fn sync(
+        &mut self,
+        id: &str,
+        sync: &Sync,
+        step: &mut Step,
+    ) -> Result<Parked<Result<Synced, ErrorCode>>, ErrorCode> {
+        require_id(id)?;
+        let (parked, completed) = self.with_membership(id, |group, _| {
+            let before = group.state();
+            Ok((group.sync(sync, step)?, group.state() != before))
+        })?;
+        if completed {
+            self.metrics.record_rebalance();
+        }
+        Ok(parked)
+    }
+
+    pub fn heartbeat(
+        &mut self,
+        id: &str,
+        identity: Identity,
+        generation: i32,
+        step: &Step,
+    ) -> Result<(), ErrorCode> {
+        require_id(id)?;
+        self.with_membership(id, |group, _| {
+            group.heartbeat(identity, generation, step.now)
+        })
+    }
+
+    /// Answers for each leaver in turn.
+    pub fn leave(
+        &mut self,
+        id: &str,
+        leavers: &[Identity],
+        step: &mut Step,
+    ) -> Result<Vec<Result<(), ErrorCode>>, ErrorCode> {
+        require_id(id)?;
+        let outcomes = self.with_membership(id, |group, _| Ok(group.leave(leavers, step)));
+        Ok(outcomes.unwrap_or_else(|unknown| vec![Err(unknown); leavers.len()]))
+    }
+
+    pub fn describe(&self, id: &str) -> Result<Description, ErrorCode> {
+        Ok(self.group(id)?.membership.describe())
+    }
+
+    pub fn list(&self) -> impl Iterator<Item = Listing> {
+        self.groups.values().map(Group::listing)
+    }
+
+    /// Deletes a group that has no members, with its offsets.
+    pub fn delete(&mut self, id: &str, step: &mut Step) -> Result<(), ErrorCode> {
+        let group = self.group(id)?;
+        if group.membership.state() != GroupState::Empty {
+            return Err(ErrorCode::NonEmptyGroup);
+        }
+        // Compaction goes by key, so each offset needs a tombstone of its own.
+        self.forget_offsets(id, group.offsets.select(|_, _| true), step);
+        self.write(Record::Group(id, None), step);
+        Ok(())
+    }
+
+    fn group(&self, id: &str) -> Result<&Group, ErrorCode> {
+        self.groups.get(id).ok_or(ErrorCode::GroupIdNotFound)
+    }
+
+    /// Makes room for a group. It reaches the log with its first generation or offset.
+    fn create(&mut self, id: &str, now: Instant) -> Result<(), ErrorCode> {
+        if id.len() > NAME_BYTES_MAX {
+            return Err(ErrorCode::InvalidGroupId);
+        }
+        if self.groups.len() >= self.rules.groups_max {
+            return Err(ErrorCode::PolicyViolation);
+        }
+        self.entry(id);
+        if self.groups.len() == self.rules.groups_max {
+            let groups = self.groups.len();
+            tracing::warn!(
+                groups,
+                "a partition of the offsets topic can take no more groups"
+            );
+        }
+        self.plan_expiry(now);
+        Ok(())
+    }
+
+    fn entry(&mut self, id: &str) -> &mut Group {
+        if !self.groups.contains_key(id) {
+            let id = Arc::<str>::from(id);
+            let group = Group {
+                membership: ClassicGroup::new(id.clone()),
+                offsets: Offsets::default(),
+            };
+            self.groups.insert(id, group);
+        }
+        self.groups.get_mut(id).expect("inserted above")
+    }
+
+    /// Runs a member's request, which may move its group's deadline.
+    fn with_membership<T>(
+        &mut self,
+        id: &str,
+        operation: impl FnOnce(&mut ClassicGroup, &Rules) -> Result<T, ErrorCode>,
+    ) -> Result<T, ErrorCode> {
+        let group = self.groups.get_mut(id).ok_or(ErrorCode::UnknownMemberId)?;
+        let outcome = operation(&mut group.membership, &self.rules);
+        group.membership.arm(&mut self.timers);
+        outcome
+    }
+
+    /// Changes the state the way that replay will.
+    fn write(&mut self, record: Record, step: &mut Step) {
+        record.write(step.records);
+        self.apply(record);
+    }
+
+    fn apply(&mut self, record: Record) {
+        match record {
+            Record::Offset(key, Some(committed)) => {
+                let offsets = &mut self.entry(key.group).offsets;
+                offsets.insert(key.topic, key.partition, committed);
+            }
+            Record::Offset(key, None) => {
+                if let Some(group) = self.groups.get_mut(key.group) {
+                    group.offsets.remove(key.topic, key.partition);
+                }
+            }
+            Record::Group(id, Some(stored)) => self.entry(id).membership.restore(&stored),
+            Record::Group(id, None) => {
+                self.groups.remove(id);
+                self.timers.cancel(id);
+            }
+        }
+    }
+}
+
+/// Offsets may be kept under the empty group id, but nobody may be a member of it.
+fn require_id(id: &str) -> Result<(), ErrorCode> {
+    match id {
+        "" => Err(ErrorCode::InvalidGroupId),
+        _ => Ok(()),
+    }
+}
+
+impl StateMachine for GroupShard {
+    fn replay(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), Malformed> {
+        if let Some(record) = Record::decode(key, value)? {
+            self.apply(record);
+        }
+        Ok(())
+    }
+
+    fn handle_loaded(&mut self, image: &Image, step: &mut Step) {
+        for group in self.groups.values_mut() {
+            group.membership.resume(step.now);
+            group.membership.arm(&mut self.timers);
+        }
+        self.plan_expiry(step.now);
+        self.forget_missing_topics(image, step);
+    }
+
+    fn handle_image(&mut self, old: &Image, new: &Image, step: &mut Step) {
+        self.forget_deleted_topics(old, new, step);
+    }
+
+    fn handle_timeout(&mut self, step: &mut Step) {
+        while let Some(id) = self.timers.pop_due(step.now) {
+            let group = self
+                .groups
+                .get_mut(&id)
+                .expect("timers go with their groups");
+            group.membership.handle_timeout(step);
+            group.membership.arm(&mut self.timers);
+        }
+        if self.next_expiry.take_if(|at| *at <= step.now).is_some() {
+            self.expire(step);
+            self.plan_expiry(step.now);
+        }
+    }
+
+    fn next_deadline(&self) -> Option<Instant> {
+        self.timers.next().into_iter().chain(self.next_expiry).min()
+    }
+}

@@ -1,0 +1,268 @@
+//! Committing, reading and deleting a group's offsets.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::classic::Identity;
+use super::record::{Committed, OffsetKey, Record};
+use super::rules::COMMIT_BYTES_MAX;
+use super::{GroupShard, Listing, require_id};
+use crate::coordinator::runtime::Step;
+use crate::metadata::{Image, Topic};
+use crate::types::{ErrorCode, LeaderEpoch, TopicId};
+
+/// How a request names a topic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum TopicRef<'a> {
+    Name(&'a str),
+    Id(TopicId),
+}
+
+impl TopicRef<'_> {
+    fn find(self, image: &Image) -> Result<&Topic, ErrorCode> {
+        let topic = match self {
+            Self::Name(name) => image.topic(name).ok_or(ErrorCode::UnknownTopicOrPartition),
+            Self::Id(id) => image.topic_by_id(id).ok_or(ErrorCode::UnknownTopicId),
+        };
+        topic.map(Arc::as_ref)
+    }
+
+    fn find_with(self, partition: i32, image: &Image) -> Result<&Topic, ErrorCode> {
+        let topic = self.find(image)?;
+        let partition = topic.partition(partition);
+        partition
+            .and(Some(topic))
+            .ok_or(ErrorCode::UnknownTopicOrPartition)
+    }
+}
+
+#[derive(Debug)]
+pub struct Commit<'a> {
+    pub identity: Identity<'a>,
+    /// Negative from a client that is no member: one that assigns itself partitions, or a tool.
+    pub generation: i32,
+    /// Takes the place of `offsets.retention.minutes`.
+    pub retention: Option<Duration>,
+    pub partitions: Vec<PartitionCommit<'a>>,
+}
+
+#[derive(Debug)]
+pub struct PartitionCommit<'a> {
+    pub topic: TopicRef<'a>,
+    pub partition: i32,
+    pub offset: i64,
+    pub leader_epoch: Option<LeaderEpoch>,
+    pub metadata: &'a str,
+}
+
+/// What a group has committed in one topic, in order of partition.
+#[derive(Debug, PartialEq)]
+pub struct TopicOffsets {
+    pub name: Arc<str>,
+    pub id: TopicId,
+    pub partitions: Vec<(i32, Committed)>,
+}
+
+/// A group's offsets by topic name and partition. No topic's map is empty.
+#[derive(Debug, Default)]
+pub(super) struct Offsets(BTreeMap<Arc<str>, BTreeMap<i32, Committed>>);
+
+/// Topic names and partitions.
+pub(super) type Selection = Vec<(Arc<str>, i32)>;
+
+impl Offsets {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn insert(&mut self, topic: &str, partition: i32, committed: Committed) {
+        if let Some(partitions) = self.0.get_mut(topic) {
+            partitions.insert(partition, committed);
+        } else {
+            self.0.insert(topic.into(), [(partition, committed)].into());
+        }
+    }
+
+    pub fn remove(&mut self, topic: &str, partition: i32) {
+        if let Some(partitions) = self.0.get_mut(topic) {
+            partitions.remove(&partition);
+            if partitions.is_empty() {
+                self.0.remove(topic);
+            }
+        }
+    }
+
+    pub fn select(&self, wanted: impl Fn(&str, &Committed) -> bool) -> Selection {
+        let all = self.0.iter().flat_map(|(topic, partitions)| {
+            partitions.iter().map(move |partition| (topic, partition))
+        });
+        all.filter(|(topic, (_, committed))| wanted(topic, committed))
+            .map(|(topic, (&partition, _))| (topic.clone(), partition))
+            .collect()
+    }
+
+    pub fn select_topic(&self, topic: &Arc<str>) -> impl Iterator<Item = (Arc<str>, i32)> {
+        let partitions = self.0.get(topic).into_iter().flat_map(BTreeMap::keys);
+        partitions.map(|&partition| (topic.clone(), partition))
+    }
+
+    fn get(&self, topic: &str, partition: i32) -> Option<&Committed> {
+        self.0.get(topic)?.get(&partition)
+    }
+
+    fn by_topic(&self) -> Vec<TopicOffsets> {
+        let topics = self.0.iter().filter_map(|(name, partitions)| {
+            Some(TopicOffsets {
+                name: name.clone(),
+                id: partitions.values().next()?.topic_id,
+                partitions: partitions.clone().into_iter().collect(),
+            })
+        });
+        topics.collect()
+    }
+}
+
+impl GroupShard {
+    /// Answers for each partition in turn, unless the commit as a whole is refused.
+    pub fn commit(
+        &mut self,
+        id: &str,
+        commit: &Commit,
+        image: &Image,
+        step: &mut Step,
+    ) -> Result<Vec<Result<(), ErrorCode>>, ErrorCode> {
+        let topics: Vec<_> = (commit.partitions.iter())
+            .map(|entry| entry.topic.find_with(entry.partition, image))
+            .collect();
+        let entries = || commit.partitions.iter().zip(topics.iter().copied());
+        let record_bytes = entries().filter_map(|(entry, topic)| {
+            let variable = id.len() + topic.ok()?.name.len() + entry.metadata.len();
+            Some(Committed::OVERHEAD_BYTES + variable)
+        });
+        match record_bytes.sum() {
+            // With nothing to store, the group is neither consulted nor created.
+            0 => {}
+            1..=COMMIT_BYTES_MAX => self.admit_commit(id, commit, step)?,
+            _ => return Err(ErrorCode::InvalidCommitOffsetSize),
+        }
+
+        let store = |(entry, topic): (&PartitionCommit, Result<&Topic, ErrorCode>)| {
+            let topic = topic?;
+            self.check_metadata(entry.metadata)?;
+            let key = OffsetKey {
+                group: id,
+                topic: &topic.name,
+                partition: entry.partition,
+            };
+            let committed = Committed {
+                offset: entry.offset,
+                leader_epoch: entry.leader_epoch,
+                metadata: entry.metadata.into(),
+                committed_at: step.timestamp,
+                expires_at: commit.retention.map(|retention| step.timestamp + retention),
+                topic_id: topic.id,
+            };
+            self.write(Record::Offset(key, Some(committed)), step);
+            Ok(())
+        };
+        Ok(entries().map(store).collect())
+    }
+
+    fn admit_commit(&mut self, id: &str, commit: &Commit, step: &Step) -> Result<(), ErrorCode> {
+        if self.groups.contains_key(id) {
+            self.with_membership(id, |group, _| {
+                group.admit_commit(commit.identity, commit.generation, step.now)
+            })
+        } else if commit.generation < 0 {
+            self.create(id, step.now)
+        } else {
+            Err(ErrorCode::GroupIdNotFound)
+        }
+    }
+
+    fn check_metadata(&self, metadata: &str) -> Result<(), ErrorCode> {
+        // Despite the setting's name, Kafka counts Java's characters, which are never more than
+        // the bytes. Whatever it says, older versions of OffsetFetch must be able to carry them.
+        let max = self.rules.offset_metadata_max;
+        let too_long = metadata.len() > max && metadata.encode_utf16().count() > max;
+        if too_long || metadata.len() > i16::MAX as usize {
+            return Err(ErrorCode::OffsetMetadataTooLarge);
+        }
+        Ok(())
+    }
+
+    /// Answers for each partition in turn. Only a topic id can be unknown: a name or a group that
+    /// does not exist simply has nothing committed.
+    pub fn offsets(
+        &self,
+        id: &str,
+        partitions: &[(TopicRef, i32)],
+        image: &Image,
+    ) -> Vec<Result<Option<Committed>, ErrorCode>> {
+        let group = self.groups.get(id);
+        let read = |&(topic, partition): &(TopicRef, i32)| {
+            let name = match topic {
+                TopicRef::Name(name) => name,
+                TopicRef::Id(_) => &topic.find(image)?.name,
+            };
+            Ok(group.and_then(|group| group.offsets.get(name, partition).cloned()))
+        };
+        partitions.iter().map(read).collect()
+    }
+
+    pub fn all_offsets(&self, id: &str) -> Vec<TopicOffsets> {
+        let group = self.groups.get(id);
+        group.map_or_else(Vec::new, |group| group.offsets.by_topic())
+    }
+
+    /// Every group with all that it has committed.
+    pub fn summarize(&self) -> impl Iterator<Item = (Listing, Vec<TopicOffsets>)> {
+        let groups = self.groups.values();
+        groups.map(|group| (group.listing(), group.offsets.by_topic()))
+    }
+
+    /// Answers for each partition in turn. Offsets in topics that members read are kept.
+    pub fn delete_offsets(
+        &mut self,
+        id: &str,
+        partitions: &[(&str, i32)],
+        image: &Image,
+        step: &mut Step,
+    ) -> Result<Vec<Result<(), ErrorCode>>, ErrorCode> {
+        require_id(id)?;
+        let group = self.group(id)?;
+        if group.membership.has_foreign_members() {
+            return Err(ErrorCode::NonEmptyGroup);
+        }
+        let subscribed = group.membership.subscribed_topics();
+        let mut doomed = Selection::new();
+        let judge = |&(name, partition): &(&str, i32)| {
+            let topic = TopicRef::Name(name).find_with(partition, image)?;
+            if subscribed.as_ref().is_none_or(|all| all.contains(name)) {
+                return Err(ErrorCode::GroupSubscribedToTopic);
+            }
+            if group.offsets.get(name, partition).is_some() {
+                doomed.push((topic.name.clone(), partition));
+            }
+            Ok(())
+        };
+        let outcomes = partitions.iter().map(judge).collect();
+        // A request may repeat a partition any number of times.
+        doomed.sort_unstable();
+        doomed.dedup();
+        self.forget_offsets(id, doomed, step);
+        Ok(outcomes)
+    }
+
+    pub(super) fn forget_offsets(&mut self, group: &str, doomed: Selection, step: &mut Step) {
+        for &(ref topic, partition) in &doomed {
+            let key = OffsetKey {
+                group,
+                topic,
+                partition,
+            };
+            self.write(Record::Offset(key, None), step);
+        }
+    }
+}

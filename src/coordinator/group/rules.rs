@@ -1,0 +1,55 @@
+//! The settings and fixed bounds that groups live by.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use crate::config::Settings;
+
+/// The longest group id, instance id, protocol type or protocol name. A group's id is repeated in
+/// every offset record, so a long one would let a small request write a great deal.
+pub const NAME_BYTES_MAX: usize = 1024;
+
+/// Groups in all shards together.
+const GROUPS_MAX: usize = 500_000;
+
+/// Members of one group, and again member ids that were handed out but not used yet.
+pub const MEMBERS_MAX: usize = 20_000;
+
+/// Protocols that one member may offer.
+pub const PROTOCOLS_MAX: usize = 64;
+
+/// The ids and subscriptions of a group's members, and again their assignments. Both go into one
+/// record.
+pub const GROUP_BYTES_MAX: usize = 16 << 20;
+
+/// The records of one OffsetCommit.
+pub const COMMIT_BYTES_MAX: usize = 32 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Rules {
+    pub session_timeout: RangeInclusive<Duration>,
+    /// `group.initial.rebalance.delay.ms`, if it was set.
+    pub initial_rebalance_delay: Option<Duration>,
+    pub members_max: usize,
+    /// Groups in one shard.
+    pub groups_max: usize,
+    pub offset_metadata_max: usize,
+    pub offsets_retention: Duration,
+    pub offsets_retention_check_interval: Duration,
+}
+
+impl Rules {
+    /// For one of this many shards.
+    pub fn new(settings: &Settings, shards: usize) -> Self {
+        Self {
+            session_timeout: settings.group_min_session_timeout
+                ..=settings.group_max_session_timeout,
+            initial_rebalance_delay: settings.group_initial_rebalance_delay,
+            members_max: settings.group_max_size,
+            groups_max: GROUPS_MAX.div_ceil(shards),
+            offset_metadata_max: settings.offset_metadata_max_bytes,
+            offsets_retention: settings.offsets_retention,
+            offsets_retention_check_interval: settings.offsets_retention_check_interval,
+        }
+    }
+}
