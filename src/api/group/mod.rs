@@ -1,1 +1,64 @@
 //! The group and offset APIs.
+
+pub mod delete_groups;
+pub mod describe_groups;
+pub mod find_coordinator;
+pub mod heartbeat;
+pub mod join_group;
+pub mod leave_group;
+pub mod list_groups;
+pub mod offset_commit;
+pub mod offset_delete;
+pub mod offset_fetch;
+pub mod sync_group;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashSet;
+
+use kafka_protocol::messages::{GroupId, TopicName};
+use kafka_protocol::protocol::StrBytes;
+use uuid::Uuid;
+
+use crate::api::Context;
+use crate::coordinator::group::TopicRef;
+use crate::coordinator::group::classic::Identity;
+use crate::types::{ErrorCode, TopicId};
+
+fn text(text: &str) -> StrBytes {
+    StrBytes::from_string(text.to_owned())
+}
+
+fn code_of<T>(outcome: &Result<T, ErrorCode>) -> i16 {
+    outcome.as_ref().err().map_or(0, ErrorCode::code)
+}
+
+/// The code for the partition at `index` of a request that may have failed as a whole.
+fn code_at(outcomes: &Result<Vec<Result<(), ErrorCode>>, ErrorCode>, index: usize) -> i16 {
+    match outcomes {
+        Ok(outcomes) => code_of(&outcomes[index]),
+        Err(error) => error.code(),
+    }
+}
+
+fn identity<'a>(member_id: &'a StrBytes, instance_id: &'a Option<StrBytes>) -> Identity<'a> {
+    Identity {
+        member_id,
+        instance_id: instance_id.as_deref(),
+    }
+}
+
+/// OffsetCommit and OffsetFetch both changed from names to ids in v10.
+fn topic_ref<'a>(cx: &Context, name: &'a TopicName, id: Uuid) -> TopicRef<'a> {
+    match cx.version {
+        ..10 => TopicRef::Name(name),
+        10.. => TopicRef::Id(TopicId(id)),
+    }
+}
+
+/// Each group once, in order, so that a short request cannot ask for a large answer many times.
+fn distinct(groups: &[GroupId]) -> Vec<&str> {
+    let mut seen = HashSet::new();
+    let ids = groups.iter().map(|group| group.as_str());
+    ids.filter(|&id| seen.insert(id)).collect()
+}

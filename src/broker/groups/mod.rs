@@ -1,1 +1,91 @@
-//! Operations on groups and their offsets.
+//! Operations on groups and their offsets. Each answers only with what is committed.
+
+mod inventory;
+mod members;
+mod offsets;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use inventory::GroupSummary;
+pub use offsets::ByPartition;
+
+use super::admin::Admin;
+use crate::config::Settings;
+use crate::controller::Controller;
+use crate::coordinator::group::{GroupShard, Rules};
+use crate::coordinator::runtime::{Host, Logs, Runtime, partition_for};
+use crate::metadata::{Broker, Image, Topic};
+use crate::metrics::GroupMetrics;
+use crate::types::{ErrorCode, OFFSETS_TOPIC, Principal, Refusal};
+
+/// Kafka's default for `offsets.commit.timeout.ms`.
+const COMMIT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The part of the broker that coordinates groups. Clones are the same part.
+#[derive(Clone)]
+pub struct Groups {
+    admin: Admin,
+    runtime: Arc<Runtime<GroupShard>>,
+}
+
+impl Groups {
+    pub fn new(
+        controller: &Controller,
+        admin: Admin,
+        logs: Arc<dyn Logs>,
+        settings: Arc<Settings>,
+        metrics: GroupMetrics,
+    ) -> Self {
+        let host = Host {
+            topic: OFFSETS_TOPIC,
+            node: settings.node_id,
+            images: controller.images(),
+            logs,
+            commit_timeout: COMMIT_TIMEOUT,
+        };
+        let runtime = Arc::new(Runtime::new(host, move |topic: &Topic| {
+            let rules = Rules::new(&settings, topic.partitions.len());
+            GroupShard::new(rules, metrics.clone())
+        }));
+        Self { admin, runtime }
+    }
+
+    /// Loads the groups that this node coordinates and times their members out, until it is
+    /// dropped. Without it, every request is told that its group is loading.
+    pub async fn run(&self) {
+        self.runtime.run().await;
+    }
+
+    /// Creates the offsets topic if this is its first use, and waits for it: a client that was
+    /// refused would back off for longer than that takes.
+    pub async fn directory(&self, _principal: &Principal) -> Result<Directory, Refusal> {
+        match self.admin.offsets_topic().await {
+            Ok(topic) => Ok(Directory {
+                topic,
+                image: self.admin.image(),
+            }),
+            Err(refusal) => {
+                tracing::warn!("cannot create {OFFSETS_TOPIC}: {refusal}");
+                Err(Refusal {
+                    code: ErrorCode::CoordinatorNotAvailable,
+                    ..refusal
+                })
+            }
+        }
+    }
+}
+
+/// Which node coordinates which group.
+pub struct Directory {
+    topic: Arc<Topic>,
+    image: Arc<Image>,
+}
+
+impl Directory {
+    /// `None` while the group's partition has no leader.
+    pub fn coordinator(&self, group: &str) -> Option<&Broker> {
+        let leader = partition_for(group, &self.topic.partitions)?.leader?;
+        self.image.broker(leader).map(Arc::as_ref)
+    }
+}

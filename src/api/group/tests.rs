@@ -1,0 +1,701 @@
+//! Every handler at every version, with requests and responses taken through their wire form.
+
+use std::sync::Arc;
+
+use bytes::{Bytes, BytesMut};
+use kafka_protocol::messages::join_group_request::JoinGroupRequestProtocol;
+use kafka_protocol::messages::leave_group_request::MemberIdentity;
+use kafka_protocol::messages::offset_commit_request::*;
+use kafka_protocol::messages::offset_delete_request::*;
+use kafka_protocol::messages::offset_fetch_request::*;
+use kafka_protocol::messages::sync_group_request::SyncGroupRequestAssignment;
+use kafka_protocol::messages::*;
+use kafka_protocol::protocol::{Decodable, Encodable, Request};
+
+use super::*;
+use crate::broker::admin::Admin;
+use crate::broker::groups::Groups;
+use crate::config::Settings;
+use crate::controller::{Controller, NewTopic};
+use crate::coordinator::runtime::memory_log::MemoryLogs;
+use crate::env::SimDisk;
+use crate::metadata::Registration;
+use crate::metrics::Metrics;
+use crate::protocol::Api;
+use crate::types::ErrorCode::*;
+use crate::types::Principal;
+
+/// A subscription to the topic `t`.
+const SUBSCRIPTION: Bytes = Bytes::from_static(b"\0\0\0\0\0\x01\0\x01t\xff\xff\xff\xff");
+
+trait Served: Request {
+    async fn serve(self, groups: &Groups, cx: &Context) -> Self::Response;
+}
+
+macro_rules! served {
+    ($($request:ident => $module:ident $(.$again:tt)?,)*) => {$(
+        impl Served for $request {
+            async fn serve(self, groups: &Groups, cx: &Context) -> Self::Response {
+                $module::handle(groups, cx, self).await$(.$again)?
+            }
+        }
+    )*};
+}
+
+served! {
+    DeleteGroupsRequest => delete_groups,
+    DescribeGroupsRequest => describe_groups,
+    FindCoordinatorRequest => find_coordinator,
+    HeartbeatRequest => heartbeat,
+    JoinGroupRequest => join_group,
+    LeaveGroupRequest => leave_group,
+    ListGroupsRequest => list_groups,
+    OffsetCommitRequest => offset_commit.await,
+    OffsetDeleteRequest => offset_delete,
+    OffsetFetchRequest => offset_fetch,
+    SyncGroupRequest => sync_group,
+}
+
+fn through_the_wire<T: Encodable + Decodable>(message: T, version: i16) -> T {
+    let mut bytes = BytesMut::new();
+    message.encode(&mut bytes, version).unwrap();
+    T::decode(&mut bytes, version).unwrap()
+}
+
+fn group_id(id: &str) -> GroupId {
+    GroupId(text(id))
+}
+
+fn join(group: &str) -> JoinGroupRequest {
+    let range = JoinGroupRequestProtocol::default().with_name("range".into());
+    JoinGroupRequest::default()
+        .with_group_id(group_id(group))
+        .with_session_timeout_ms(60_000)
+        .with_rebalance_timeout_ms(60_000)
+        .with_protocol_type("consumer".into())
+        .with_protocols(vec![range.with_metadata(SUBSCRIPTION)])
+}
+
+fn sync(group: &str, member_id: &StrBytes) -> SyncGroupRequest {
+    let share = SyncGroupRequestAssignment::default().with_member_id(member_id.clone());
+    SyncGroupRequest::default()
+        .with_group_id(group_id(group))
+        .with_member_id(member_id.clone())
+        .with_generation_id(1)
+        .with_protocol_type(Some("consumer".into()))
+        .with_protocol_name(Some("range".into()))
+        .with_assignments(vec![share.with_assignment("share".into())])
+}
+
+/// A partition of an OffsetFetch response: index, offset, leader epoch, metadata and error.
+type Fetched = (i32, i64, i32, Option<StrBytes>, i16);
+
+fn nothing(index: i32, error: i16) -> Fetched {
+    (index, -1, -1, Some("".into()), error)
+}
+
+struct Node {
+    groups: Groups,
+    admin: Admin,
+    logs: Arc<MemoryLogs>,
+    _controller: Controller,
+}
+
+impl Node {
+    /// Has the topics `t` and `u`, with two partitions each, and no offsets topic.
+    async fn unused() -> Self {
+        let pairs = [
+            ("group.initial.rebalance.delay.ms", "0"),
+            ("num.partitions", "2"),
+        ];
+        let settings = Arc::new(Settings::from_pairs(pairs).unwrap());
+        let (disk, registration) = (SimDisk::default(), Registration::new(&settings, [9092]));
+        let starting = Controller::start(
+            Arc::new(disk),
+            settings.clone(),
+            registration,
+            Box::new(|_| ()),
+        );
+        let controller = starting.await.unwrap();
+        let topics = vec![NewTopic::named("t"), NewTopic::named("u")];
+        controller.client().create_topics(topics, false).await;
+        let admin = Admin::new(&controller, settings.clone());
+        let (logs, metrics) = (Arc::<MemoryLogs>::default(), Metrics::new().groups);
+        let groups = Groups::new(&controller, admin.clone(), logs.clone(), settings, metrics);
+        let running = groups.clone();
+        tokio::spawn(async move { running.run().await });
+        Self {
+            groups,
+            admin,
+            logs,
+            _controller: controller,
+        }
+    }
+
+    async fn start() -> Self {
+        let node = Self::unused().await;
+        node.admin.offsets_topic().await.unwrap();
+        node
+    }
+
+    async fn send<R: Served>(&self, version: i16, request: R) -> R::Response {
+        let cx = Context {
+            version,
+            principal: Principal::anonymous(),
+            listener: "PLAINTEXT".into(),
+            peer: "127.0.0.1:50000".parse().unwrap(),
+            local: "127.0.0.1:9092".parse().unwrap(),
+            client_id: "client".into(),
+        };
+        let response = through_the_wire(request, version).serve(&self.groups, &cx);
+        through_the_wire(response.await, version)
+    }
+
+    /// Makes the group stable with one static member, `i`, and returns its member id.
+    async fn occupy(&self, group: &str) -> StrBytes {
+        let request = join(group).with_group_instance_id(Some("i".into()));
+        let member_id = self.send(5, request).await.member_id;
+        assert_eq!(self.send(5, sync(group, &member_id)).await.error_code, 0);
+        member_id
+    }
+
+    /// A topic that does not exist gets an id that does not either.
+    fn topic_id(&self, name: &str) -> Uuid {
+        (self.admin.image().topic(name)).map_or(Uuid::from_u128(9), |topic| topic.id.0)
+    }
+
+    /// Commits offset 7 in each topic's partitions 0 and 2, and returns the error codes.
+    async fn commit(
+        &self,
+        version: i16,
+        group: &str,
+        generation: i32,
+        topics: &[&str],
+    ) -> Vec<i16> {
+        let partitions = [0, 2].map(|index| {
+            OffsetCommitRequestPartition::default()
+                .with_partition_index(index)
+                .with_committed_offset(7)
+                .with_committed_leader_epoch(3)
+                .with_committed_metadata(Some("note".into()))
+        });
+        let topics = topics.iter().map(|name| {
+            OffsetCommitRequestTopic::default()
+                .with_name(TopicName(text(name)))
+                .with_topic_id(self.topic_id(name))
+                .with_partitions(partitions.to_vec())
+        });
+        let request = OffsetCommitRequest::default()
+            .with_group_id(group_id(group))
+            .with_generation_id_or_member_epoch(generation)
+            .with_topics(topics.collect());
+        let asked = through_the_wire(request.clone(), version).topics;
+        let answered = self.send(version, request).await.topics;
+        let codes = asked.iter().flat_map(|asked| {
+            let mut answers = answered.iter();
+            let found = answers.find(|it| (&it.name, it.topic_id) == (&asked.name, asked.topic_id));
+            let mut partitions = found.unwrap().partitions.clone();
+            partitions.sort_by_key(|partition| partition.partition_index);
+            partitions.into_iter().map(|partition| partition.error_code)
+        });
+        codes.collect()
+    }
+
+    /// Reads partitions 0 and 1 of a topic, or everything. Returns the group's error too.
+    async fn fetch(&self, version: i16, group: &str, topic: Option<&str>) -> (i16, Vec<Fetched>) {
+        macro_rules! flatten {
+            ($answer:expr) => {{
+                let partitions = $answer
+                    .topics
+                    .into_iter()
+                    .flat_map(|topic| topic.partitions);
+                let fetched = partitions.map(|p| {
+                    let (offset, epoch) = (p.committed_offset, p.committed_leader_epoch);
+                    (p.partition_index, offset, epoch, p.metadata, p.error_code)
+                });
+                ($answer.error_code, fetched.collect())
+            }};
+        }
+        if version < 8 {
+            let topics = topic.map(|name| {
+                let topic = OffsetFetchRequestTopic::default().with_name(TopicName(text(name)));
+                vec![topic.with_partition_indexes(vec![0, 1])]
+            });
+            let request = OffsetFetchRequest::default().with_group_id(group_id(group));
+            let answer = self.send(version, request.with_topics(topics)).await;
+            return flatten!(answer);
+        }
+        let topics = topic.map(|name| {
+            let topic = OffsetFetchRequestTopics::default().with_name(TopicName(text(name)));
+            let topic = topic.with_topic_id(self.topic_id(name));
+            vec![topic.with_partition_indexes(vec![0, 1])]
+        });
+        let asked = OffsetFetchRequestGroup::default().with_group_id(group_id(group));
+        let request = OffsetFetchRequest::default().with_groups(vec![asked.with_topics(topics)]);
+        let answer = self.send(version, request).await.groups.remove(0);
+        assert_eq!(answer.group_id, group_id(group));
+        flatten!(answer)
+    }
+
+    /// Returns the error, the message, and the coordinator as `id@host:port`.
+    async fn find(&self, version: i16, key_type: i8) -> (i16, Option<StrBytes>, String) {
+        let request = FindCoordinatorRequest::default().with_key_type(key_type);
+        if version < 4 {
+            let it = self.send(version, request.with_key("g".into())).await;
+            let at = format!("{}@{}:{}", it.node_id.0, it.host, it.port);
+            return (it.error_code, it.error_message, at);
+        }
+        let request = request.with_coordinator_keys(vec!["g".into(), "h".into()]);
+        let [first, it] = self
+            .send(version, request)
+            .await
+            .coordinators
+            .try_into()
+            .unwrap();
+        assert_eq!((&*first.key, &*it.key), ("g", "h"));
+        let at = format!("{}@{}:{}", it.node_id.0, it.host, it.port);
+        (it.error_code, it.error_message, at)
+    }
+}
+
+#[tokio::test]
+async fn find_coordinator_succeeds_the_first_time_and_refuses_other_kinds_for_good() {
+    let node = Node::unused().await;
+    for version in Api::FindCoordinator.versions() {
+        let (error, _, at) = node.find(version, 0).await;
+        assert_eq!((error, &*at), (0, "1@127.0.0.1:9092"), "v{version}");
+        let others = [
+            (1, TransactionalIdAuthorizationFailed),
+            (2, InvalidRequest),
+            (9, InvalidRequest),
+        ];
+        for (key_type, want) in others.into_iter().filter(|_| version >= 1) {
+            let (error, message, at) = node.find(version, key_type).await;
+            assert_eq!((error, &*at), (want.code(), "-1@:-1"), "v{version}");
+            assert!(!want.is_retriable() && !message.unwrap().is_empty());
+        }
+    }
+}
+
+#[tokio::test]
+async fn join_group_at_every_version() {
+    let node = Node::start().await;
+    for version in Api::JoinGroup.versions() {
+        let request = join(&format!("join-{version}"));
+        let no_protocol = (version < 7).then(StrBytes::new);
+        let refused = node
+            .send(version, request.clone().with_session_timeout_ms(-1))
+            .await;
+        let want = JoinGroupResponse::default().with_error_code(InvalidSessionTimeout.code());
+        assert_eq!(
+            refused,
+            want.with_protocol_name(no_protocol.clone()),
+            "v{version}"
+        );
+
+        let mut joined = node.send(version, request.clone()).await;
+        if version >= 4 {
+            assert_eq!(
+                (joined.error_code, joined.protocol_name),
+                (MemberIdRequired.code(), no_protocol)
+            );
+            joined = node
+                .send(version, request.with_member_id(joined.member_id))
+                .await;
+        }
+        assert!(joined.member_id.starts_with("client-"));
+        assert_eq!(
+            (joined.error_code, joined.generation_id),
+            (0, 1),
+            "v{version}"
+        );
+        assert_eq!(joined.protocol_name.as_deref(), Some("range"));
+        assert_eq!(
+            joined.protocol_type.as_deref(),
+            (version >= 7).then_some("consumer")
+        );
+        let [member] = joined.members.try_into().unwrap();
+        assert_eq!([&member.member_id, &joined.leader], [&joined.member_id; 2]);
+        assert_eq!(
+            (member.group_instance_id, member.metadata),
+            (None, SUBSCRIPTION)
+        );
+
+        if version >= 5 {
+            let group = format!("static-{version}");
+            let old_id = node.occupy(&group).await;
+            let request = join(&group).with_group_instance_id(Some("i".into()));
+            let back = node.send(version, request).await;
+            assert_eq!(
+                (back.generation_id, back.skip_assignment),
+                (1, version >= 9)
+            );
+            assert_eq!(
+                back.leader,
+                if version >= 9 { back.member_id } else { old_id }
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn sync_group_at_every_version() {
+    let node = Node::start().await;
+    for version in Api::SyncGroup.versions() {
+        let group = format!("sync-{version}");
+        let request = sync(&group, &node.send(3, join(&group)).await.member_id);
+        let failed = |error: ErrorCode| SyncGroupResponse::default().with_error_code(error.code());
+        let stale = node
+            .send(version, request.clone().with_generation_id(0))
+            .await;
+        assert_eq!(stale, failed(IllegalGeneration), "v{version}");
+        if version >= 5 {
+            let unnamed = node
+                .send(version, request.clone().with_protocol_name(None))
+                .await;
+            assert_eq!(unnamed, failed(InconsistentGroupProtocol));
+        }
+        let synced = node.send(version, request).await;
+        assert_eq!((synced.error_code, synced.assignment), (0, "share".into()));
+        assert_eq!(
+            synced.protocol_name.as_deref(),
+            (version >= 5).then_some("range")
+        );
+    }
+}
+
+#[tokio::test]
+async fn heartbeat_at_every_version() {
+    let node = Node::start().await;
+    let member_id = node.occupy("heartbeat").await;
+    for version in Api::Heartbeat.versions() {
+        let stranger = if version >= 3 {
+            FencedInstanceId
+        } else {
+            UnknownMemberId
+        };
+        for (group, member_id, want) in [
+            ("heartbeat", &*member_id, 0),
+            ("heartbeat", "stranger", stranger.code()),
+            ("unknown", &member_id, UnknownMemberId.code()),
+            ("", &member_id, InvalidGroupId.code()),
+        ] {
+            let request = HeartbeatRequest::default()
+                .with_group_id(group_id(group))
+                .with_member_id(text(member_id))
+                .with_group_instance_id((version >= 3).then(|| "i".into()))
+                .with_generation_id(1);
+            assert_eq!(
+                node.send(version, request).await.error_code,
+                want,
+                "v{version}"
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn leave_group_at_every_version() {
+    let node = Node::start().await;
+    for version in Api::LeaveGroup.versions() {
+        let group = format!("leave-{version}");
+        let member_id = node.occupy(&group).await;
+        let request = match version {
+            ..3 => LeaveGroupRequest::default().with_member_id(member_id),
+            3.. => LeaveGroupRequest::default()
+                .with_members(vec![MemberIdentity::default().with_member_id(member_id)]),
+        };
+        let gone = UnknownMemberId.code();
+        for (group, want) in [(&*group, 0), (&group, gone), ("unknown", gone)] {
+            let left = node
+                .send(version, request.clone().with_group_id(group_id(group)))
+                .await;
+            let members = left.members.into_iter();
+            let members: Vec<_> = members
+                .map(|it| (it.error_code, it.group_instance_id))
+                .collect();
+            match version {
+                ..3 => assert_eq!((left.error_code, members), (want, vec![])),
+                3.. => assert_eq!((left.error_code, members), (0, vec![(want, None)])),
+            }
+        }
+        let unnamed = node.send(version, request).await;
+        assert_eq!(
+            (unnamed.error_code, unnamed.members.len()),
+            (InvalidGroupId.code(), 0)
+        );
+    }
+}
+
+#[tokio::test]
+async fn describe_groups_at_every_version() {
+    let node = Node::start().await;
+    let member_id = node.occupy("described").await;
+    for version in Api::DescribeGroups.versions() {
+        let request = DescribeGroupsRequest::default()
+            .with_groups(vec![group_id("described"), group_id("unknown")])
+            .with_include_authorized_operations(version >= 3);
+        let mut groups = node.send(version, request).await.groups;
+        groups.sort_by_key(|group| group.group_id.clone());
+        let [group, unknown] = groups.try_into().unwrap();
+        let words = [
+            &*group.group_state,
+            &group.protocol_type,
+            &group.protocol_data,
+        ];
+        assert_eq!(words, ["Stable", "consumer", "range"]);
+        assert_eq!(
+            group.authorized_operations,
+            if version >= 3 { 3400 } else { i32::MIN }
+        );
+        let [member] = group.members.try_into().unwrap();
+        let words = [&*member.member_id, &member.client_id, &member.client_host];
+        assert_eq!(words, [&member_id, "client", "/127.0.0.1"]);
+        assert_eq!(
+            member.group_instance_id.as_deref(),
+            (version >= 4).then_some("i")
+        );
+        assert_eq!(
+            (member.member_metadata, member.member_assignment),
+            (SUBSCRIPTION, "share".into())
+        );
+
+        let want = match version {
+            ..6 => (0, None),
+            6.. => (GroupIdNotFound.code(), Some("Group unknown not found.")),
+        };
+        assert_eq!((unknown.error_code, unknown.error_message.as_deref()), want);
+        assert_eq!(&*unknown.group_state, "Dead");
+    }
+}
+
+#[tokio::test]
+async fn list_groups_at_every_version() {
+    let node = Node::start().await;
+    node.occupy("list-busy").await;
+    node.commit(9, "list-idle", -1, &["t"]).await;
+    let list = async |version, states: &[&str], types: &[&str]| {
+        let request = ListGroupsRequest::default()
+            .with_states_filter(states.iter().map(|state| text(state)).collect())
+            .with_types_filter(types.iter().map(|kind| text(kind)).collect());
+        let groups = node.send(version, request).await.groups.into_iter();
+        let mut shown: Vec<_> = groups
+            .map(|it| {
+                format!(
+                    "{},{},{},{}",
+                    it.group_id.0, it.protocol_type, it.group_state, it.group_type
+                )
+            })
+            .collect();
+        shown.sort();
+        shown.join(" ")
+    };
+    for version in Api::ListGroups.versions() {
+        let want = match version {
+            ..4 => "list-busy,consumer,, list-idle,,,",
+            4 => "list-busy,consumer,Stable, list-idle,,Empty,",
+            5.. => "list-busy,consumer,Stable,classic list-idle,,Empty,classic",
+        };
+        assert_eq!(list(version, &[], &[]).await, want);
+    }
+    assert_eq!(
+        list(5, &[" EMPTY", "?"], &["Classic"]).await,
+        "list-idle,,Empty,classic"
+    );
+    assert_eq!(list(5, &[], &["consumer"]).await, "");
+}
+
+#[tokio::test]
+async fn delete_groups_at_every_version() {
+    let node = Node::start().await;
+    node.occupy("busy").await;
+    for version in Api::DeleteGroups.versions() {
+        node.commit(9, "idle", -1, &["t"]).await;
+        let names = ["busy", "idle", "idle", "unknown"].map(group_id);
+        let request = DeleteGroupsRequest::default().with_groups_names(names.into());
+        let mut results = node.send(version, request).await.results;
+        results.sort_by_key(|result| result.group_id.clone());
+        let codes: Vec<_> = results.iter().map(|result| result.error_code).collect();
+        assert_eq!(codes, [NonEmptyGroup.code(), 0, GroupIdNotFound.code()]);
+        assert_eq!(node.fetch(9, "idle", None).await, (0, vec![]));
+    }
+}
+
+#[tokio::test]
+async fn offset_commit_at_every_version() {
+    let node = Node::start().await;
+    for version in Api::OffsetCommit.versions() {
+        let group = format!("commit-{version}");
+        let unknown_group = if version < 9 {
+            IllegalGeneration
+        } else {
+            GroupIdNotFound
+        };
+        assert_eq!(
+            node.commit(version, &group, 1, &["t"]).await,
+            [unknown_group.code(); 2]
+        );
+
+        let no_partition = UnknownTopicOrPartition.code();
+        let no_topic = if version < 10 {
+            no_partition
+        } else {
+            UnknownTopicId.code()
+        };
+        let codes = node.commit(version, &group, -1, &["missing", "t"]).await;
+        assert_eq!(codes, [no_topic, no_topic, 0, no_partition], "v{version}");
+        let epoch = if version < 6 { -1 } else { 3 };
+        assert_eq!(
+            node.fetch(9, &group, None).await.1,
+            [(0, 7, epoch, Some("note".into()), 0)]
+        );
+    }
+}
+
+#[tokio::test]
+async fn offset_fetch_at_every_version() {
+    let node = Node::start().await;
+    node.commit(9, "fetch", -1, &["t"]).await;
+    for version in Api::OffsetFetch.versions() {
+        let found = (
+            0,
+            7,
+            if version < 5 { -1 } else { 3 },
+            Some("note".into()),
+            0,
+        );
+        let no_topic = if version < 10 {
+            0
+        } else {
+            UnknownTopicId.code()
+        };
+        let cases = [
+            ("fetch", Some("t"), vec![found.clone(), nothing(1, 0)]),
+            (
+                "fetch",
+                Some("missing"),
+                vec![nothing(0, no_topic), nothing(1, no_topic)],
+            ),
+            ("unknown", Some("t"), vec![nothing(0, 0), nothing(1, 0)]),
+            ("fetch", None, vec![found]),
+            ("unknown", None, vec![]),
+        ];
+        for (group, topic, want) in cases {
+            if topic.is_some() || version >= 2 {
+                assert_eq!(
+                    node.fetch(version, group, topic).await,
+                    (0, want),
+                    "v{version}"
+                );
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn offset_delete_spares_subscribed_topics() {
+    let node = Node::start().await;
+    let topics = ["t", "u", "v"].map(|name| {
+        OffsetDeleteRequestTopic::default()
+            .with_name(TopicName(name.into()))
+            .with_partitions(vec![OffsetDeleteRequestPartition::default()])
+    });
+    let request = OffsetDeleteRequest::default()
+        .with_group_id(group_id("trimmed"))
+        .with_topics(topics.into());
+    let unknown = OffsetDeleteResponse::default().with_error_code(GroupIdNotFound.code());
+    assert_eq!(node.send(0, request.clone()).await, unknown);
+
+    node.commit(9, "trimmed", -1, &["t", "u"]).await;
+    node.occupy("trimmed").await;
+    let mut topics = node.send(0, request).await.topics;
+    topics.sort_by_key(|topic| topic.name.clone());
+    let codes: Vec<_> = topics
+        .iter()
+        .map(|topic| topic.partitions[0].error_code)
+        .collect();
+    assert_eq!(
+        codes,
+        [
+            GroupSubscribedToTopic.code(),
+            0,
+            UnknownTopicOrPartition.code()
+        ]
+    );
+    assert_eq!(node.fetch(9, "trimmed", None).await.1.len(), 1);
+}
+
+#[tokio::test]
+async fn what_is_asked_for_twice_is_answered_once() {
+    let node = Node::start().await;
+    let request = DescribeGroupsRequest::default().with_groups(vec![group_id("g"); 2]);
+    assert_eq!(node.send(6, request).await.groups.len(), 1);
+
+    let topic = OffsetFetchRequestTopics::default().with_partition_indexes(vec![0, 1, 0]);
+    let group = OffsetFetchRequestGroup::default().with_topics(Some(vec![topic; 2]));
+    let request = OffsetFetchRequest::default().with_groups(vec![group; 2]);
+    let [group] = node.send(9, request).await.groups.try_into().unwrap();
+    let counts: Vec<_> = group
+        .topics
+        .iter()
+        .map(|topic| topic.partitions.len())
+        .collect();
+    assert_eq!(counts, [2, 0]);
+}
+
+#[tokio::test]
+async fn the_summary_has_each_groups_state_members_and_offsets() {
+    let node = Node::start().await;
+    node.commit(9, "g", -1, &["u"]).await;
+    node.occupy("g").await;
+    let [summary] = node.groups.summary().try_into().unwrap();
+    let (group, [topic]) = (summary.group, summary.offsets.try_into().unwrap());
+    assert_eq!(
+        (&*group.id, group.state.name(), group.members),
+        ("g", "Stable", 1)
+    );
+    assert_eq!((&*topic.name, topic.id.0), ("u", node.topic_id("u")));
+    let [(partition, committed)] = topic.partitions.try_into().unwrap();
+    assert_eq!((partition, committed.offset), (0, 7));
+}
+
+#[tokio::test]
+async fn a_loading_coordinator_says_so_and_never_that_there_is_no_offset() {
+    let node = Node::unused().await;
+    assert_eq!(
+        node.commit(9, "g", -1, &["t"]).await,
+        [NotCoordinator.code(); 2]
+    );
+    node.logs
+        .faults
+        .send_modify(|faults| faults.hold_reads = true);
+    node.admin.offsets_topic().await.unwrap();
+    tokio::time::pause();
+
+    let loading = CoordinatorLoadInProgress.code();
+    for version in Api::OffsetFetch.versions() {
+        let want = match version {
+            1 => (0, vec![nothing(0, loading), nothing(1, loading)]),
+            _ => (loading, vec![]),
+        };
+        assert_eq!(node.fetch(version, "g", Some("t")).await, want);
+    }
+    for version in Api::DescribeGroups.versions() {
+        let request = DescribeGroupsRequest::default().with_groups(vec![group_id("g")]);
+        assert_eq!(
+            node.send(version, request).await.groups[0].error_code,
+            loading
+        );
+    }
+    for version in Api::ListGroups.versions() {
+        assert_eq!(
+            node.send(version, ListGroupsRequest::default())
+                .await
+                .error_code,
+            loading
+        );
+    }
+    assert_eq!(node.send(9, join("g")).await.error_code, loading);
+    let heartbeat = HeartbeatRequest::default().with_group_id(group_id("g"));
+    assert_eq!(node.send(4, heartbeat).await.error_code, 0);
+}

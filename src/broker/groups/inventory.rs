@@ -1,0 +1,58 @@
+//! Groups as an operator sees them.
+
+use super::Groups;
+use crate::coordinator::group::classic::Description;
+use crate::coordinator::group::{GroupShard, Listing, TopicOffsets};
+use crate::types::{ErrorCode, Principal};
+
+/// One group, for metrics.
+#[derive(Debug)]
+pub struct GroupSummary {
+    pub group: Listing,
+    pub offsets: Vec<TopicOffsets>,
+}
+
+impl Groups {
+    /// The groups that this node coordinates.
+    pub async fn list(&self, _principal: &Principal) -> Result<Vec<Listing>, ErrorCode> {
+        let shards = (self.runtime).read_all(|shard| shard.list().collect::<Vec<_>>());
+        Ok(shards.await?.into_iter().flatten().collect())
+    }
+
+    /// Answers for each group in turn.
+    pub async fn describe(
+        &self,
+        _principal: &Principal,
+        groups: &[&str],
+    ) -> Vec<Result<Description, ErrorCode>> {
+        let described = (self.runtime).call_each(groups, |shard, group, _| shard.describe(group));
+        described.await
+    }
+
+    /// Answers for each group in turn. Only a group without members is deleted.
+    pub async fn delete(
+        &self,
+        _principal: &Principal,
+        groups: &[&str],
+    ) -> Vec<Result<(), ErrorCode>> {
+        self.runtime.call_each(groups, GroupShard::delete).await
+    }
+
+    /// What the principal may do to a group, with a bit for each of Kafka's ACL operations.
+    pub fn operations(&self, _principal: &Principal, _group: &str) -> i32 {
+        let (read, delete, describe, describe_configs, alter_configs) = (3, 6, 8, 10, 11);
+        let allowed = [read, delete, describe, describe_configs, alter_configs];
+        allowed.into_iter().map(|operation| 1 << operation).sum()
+    }
+
+    /// The groups that this node coordinates, as they are this instant. It waits for nothing, and
+    /// so leaves out shards that are loading.
+    pub fn summary(&self) -> Vec<GroupSummary> {
+        let mut summaries = Vec::new();
+        self.runtime.inspect(|shard| {
+            let groups = shard.summarize();
+            summaries.extend(groups.map(|(group, offsets)| GroupSummary { group, offsets }));
+        });
+        summaries
+    }
+}
