@@ -1,10 +1,21 @@
 //! The command line: what every command shares, and which one runs.
 
-use std::process::ExitCode;
+mod confirm;
+mod output;
+mod topic;
 
-use clap::{Parser, Subcommand};
+use std::io;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::bench;
+use crate::client::Cluster;
+
+/// How long a command waits for a reply, and goes on retrying an error that may pass.
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A Kafka-compatible broker that syncs every record before it acknowledges it
 #[derive(Debug, Parser)]
@@ -12,7 +23,9 @@ use crate::bench;
 struct Cli {
     /// Where to reach the cluster
     #[arg(
+        short,
         long,
+        env = "KLAMM_BROKERS",
         global = true,
         help_heading = "Global options",
         value_name = "HOST:PORT,...",
@@ -32,21 +45,61 @@ struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    /// Create, list, describe, alter and delete topics
+    #[command(subcommand)]
+    Topic(topic::Command),
     /// Put load on any Kafka-compatible broker, and measure how it holds up
     #[command(subcommand)]
-    Bench(bench::Command),
+    Bench(Box<bench::Command>),
+    /// Print a script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 /// Runs the command that the process was given.
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let outcome = match cli.command {
-        Command::Bench(command) => bench::run(command, &cli.brokers, cli.json),
+        Command::Topic(command) => online(&cli.brokers, |at| topic::run(command, at, cli.json)),
+        Command::Bench(command) => bench::run(*command, &cli.brokers, cli.json),
+        Command::Completions { shell } => completions(shell),
     };
     outcome.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
+        // Whoever reads our output has had enough, as `head` does.
+        if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        output::note(format_args!("error: {error:#}"));
         ExitCode::FAILURE
     })
+}
+
+/// Connects to the cluster, and runs `command` against it.
+fn online<F>(brokers: &[String], command: impl FnOnce(Cluster) -> F) -> Result<ExitCode>
+where
+    F: Future<Output = Result<()>>,
+{
+    // The command has this thread to itself, so it may block on a pipe or a prompt while the
+    // worker keeps up a group's heartbeats.
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_all()
+        .build()?;
+    runtime.block_on(async { command(Cluster::connect(brokers, TIMEOUT).await?).await })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<ExitCode> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "klamm", &mut script);
+    output::print(String::from_utf8(script)?)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn key_value(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('=') {
+        Some((key, value)) if !key.is_empty() => Ok((key.to_owned(), value.to_owned())),
+        _ => Err("give KEY=VALUE"),
+    }
 }
 
 fn broker_address(text: &str) -> Result<String, &'static str> {
@@ -63,8 +116,6 @@ fn broker_address(text: &str) -> Result<String, &'static str> {
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     use super::*;
 
     #[test]

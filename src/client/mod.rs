@@ -3,6 +3,7 @@
 //! A [`Connection`] speaks to one broker. A [`Cluster`] knows which broker to ask, and asks again
 //! while an error may pass. [`Producer`] and [`Consumer`] move records over it.
 
+mod alter;
 mod assignor;
 mod cluster;
 mod connection;
@@ -14,8 +15,10 @@ mod member;
 mod offsets;
 mod producer;
 mod retry;
+mod time;
 mod topics;
 
+pub use alter::TopicSetting;
 pub use cluster::{Cluster, Topic};
 pub use connection::{Connection, RequestFrame};
 pub use consumer::{Consumer, Event};
@@ -24,6 +27,7 @@ pub use fetcher::Fetched;
 pub use offsets::{Position, commit_request};
 pub use producer::{Acks, Identity, Producer, outcomes, produce_request};
 pub use retry::Retry;
+pub use time::{format_time, parse_time};
 pub use topics::NewTopic;
 
 use std::time::Duration;

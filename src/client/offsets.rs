@@ -13,8 +13,7 @@ use kafka_protocol::messages::{
     DeleteGroupsRequest, ListOffsetsRequest, OffsetCommitRequest, OffsetFetchRequest,
 };
 
-use super::{Cluster, Error, Result, throttle, wire_millis, wire_name};
-use crate::env;
+use super::{Cluster, Error, Result, parse_time, throttle, wire_millis, wire_name};
 use crate::types::{Offset, Timestamp};
 
 /// A place in each partition of a topic.
@@ -28,30 +27,16 @@ pub enum Position {
     Time(Timestamp),
 }
 
-/// `start`, `end`, an offset, a time in UTC (`2027-01-02T15:04:05Z`) or an age (`10m`).
+/// `start`, `end`, an offset, or a [time](parse_time). Epoch milliseconds need their `@` here.
 impl FromStr for Position {
     type Err = &'static str;
 
     fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
-        let before = |time: Timestamp, age: Duration| {
-            let millis = i64::try_from(age.as_millis()).unwrap_or(i64::MAX);
-            Timestamp(time.0.saturating_sub(millis).max(0))
-        };
-        if text == "start" {
-            Ok(Self::Start)
-        } else if text == "end" {
-            Ok(Self::End)
-        } else if let Ok(offset) = text.parse() {
-            Ok(Self::Offset(Offset(offset)))
-        } else if let Ok(time) = humantime::parse_rfc3339_weak(text) {
-            let since_epoch = time.duration_since(std::time::UNIX_EPOCH);
-            Ok(Self::Time(Timestamp(0) + since_epoch.unwrap_or_default()))
-        } else if let Ok(age) = humantime::parse_duration(text) {
-            Ok(Self::Time(before(env::wall_clock(), age)))
-        } else {
-            Err(
-                "give start, end, an offset, a time such as 2027-01-02T15:04:05Z, or an age such as 10m",
-            )
+        match (text, text.parse()) {
+            ("start", _) => Ok(Self::Start),
+            ("end", _) => Ok(Self::End),
+            (_, Ok(offset)) => Ok(Self::Offset(Offset(offset))),
+            _ => parse_time(text).map(Self::Time),
         }
     }
 }

@@ -1,0 +1,205 @@
+//! Creating, altering and deleting topics.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail, ensure};
+use clap::{ArgGroup, Args, value_parser};
+use serde::Serialize;
+
+use crate::cli::confirm::Confirmation;
+use crate::cli::key_value;
+use crate::cli::output::{self, counted};
+use crate::client::{self, Cluster, NewTopic};
+use crate::types::ErrorCode;
+
+#[derive(Debug, Args)]
+pub struct Create {
+    #[arg(required = true, value_name = "TOPIC")]
+    topics: Vec<String>,
+
+    /// How many partitions [default: the broker's num.partitions]
+    #[arg(short, long, value_name = "N", value_parser = value_parser!(i32).range(1..))]
+    partitions: Option<i32>,
+
+    /// How many copies of each partition [default: the broker's default.replication.factor]
+    #[arg(short, long, value_name = "N", value_parser = value_parser!(i16).range(1..))]
+    replicas: Option<i16>,
+
+    /// A topic setting, such as retention.ms=86400000. May be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_value)]
+    set: Vec<(String, String)>,
+
+    /// Leave a topic that exists as it is, and succeed
+    #[arg(long)]
+    if_not_exists: bool,
+}
+
+#[derive(Debug, Args)]
+#[command(group(ArgGroup::new("change").required(true).multiple(true)))]
+pub struct Alter {
+    topic: String,
+
+    /// Raise the partition count to this. Keys then map to other partitions than before
+    #[arg(short, long, group = "change", value_name = "N", value_parser = value_parser!(i32).range(1..))]
+    partitions: Option<i32>,
+
+    /// Set a topic setting. May be repeated
+    #[arg(long, group = "change", value_name = "KEY=VALUE", value_parser = key_value)]
+    set: Vec<(String, String)>,
+
+    /// Return a setting to the broker's default. May be repeated
+    #[arg(long, group = "change", value_name = "KEY")]
+    unset: Vec<String>,
+}
+
+#[derive(Debug, Args)]
+pub struct Delete {
+    #[arg(required = true, value_name = "TOPIC")]
+    topics: Vec<String>,
+
+    /// Pass over a topic that does not exist, and succeed
+    #[arg(long)]
+    if_exists: bool,
+
+    #[command(flatten)]
+    confirmation: Confirmation,
+}
+
+/// What became of one topic.
+#[derive(Serialize)]
+struct Outcome<'a> {
+    name: &'a str,
+    status: Status,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Status {
+    Created,
+    Exists,
+    Altered,
+    Unchanged,
+    Deleted,
+    Absent,
+}
+
+/// Acts on each topic until one fails, and reports those that were done either way.
+async fn for_each(
+    names: impl IntoIterator<Item = &String>,
+    json: bool,
+    act: impl AsyncFn(&str) -> Result<Status>,
+) -> Result<()> {
+    let (mut outcomes, mut failure) = (Vec::new(), Ok(()));
+    for name in names {
+        match act(name).await {
+            Ok(status) => outcomes.push(Outcome { name, status }),
+            Err(error) => {
+                failure = Err(error);
+                break;
+            }
+        }
+    }
+    let printed = match json {
+        true => output::print_json(&outcomes),
+        false => outcomes.iter().try_for_each(|Outcome { name, status }| {
+            output::print(match status {
+                Status::Created => format!("Created topic {name}.\n"),
+                Status::Exists => format!("Topic {name} already exists.\n"),
+                Status::Altered => format!("Altered topic {name}.\n"),
+                Status::Unchanged => format!("Topic {name} already has that many partitions.\n"),
+                Status::Deleted => format!("Deleted topic {name}.\n"),
+                Status::Absent => format!("Topic {name} does not exist.\n"),
+            })
+        }),
+    };
+    failure.and(printed.map_err(Into::into))
+}
+
+impl Create {
+    pub async fn run(self, cluster: &Cluster, json: bool) -> Result<()> {
+        for_each(&self.topics, json, async |name| {
+            let new = NewTopic {
+                name: name.to_owned(),
+                partitions: self.partitions,
+                replicas: self.replicas,
+                configs: self.set.clone(),
+            };
+            match cluster.create_topic(&new).await {
+                Err(error) if error.code() == Some(ErrorCode::TopicAlreadyExists) => {
+                    ensure!(
+                        self.if_not_exists,
+                        "topic {name:?} already exists; add --if-not-exists to accept that, or \
+                         change it with `klamm topic alter`"
+                    );
+                    return Ok(Status::Exists);
+                }
+                created => created?,
+            }
+            cluster.await_topic(name).await?;
+            Ok(Status::Created)
+        })
+        .await
+    }
+}
+
+impl Alter {
+    pub async fn run(self, cluster: &Cluster, json: bool) -> Result<()> {
+        for_each([&self.topic], json, async |name| {
+            let count = cluster.topic(name).await?.partitions().end;
+            let wanted = self.partitions.unwrap_or(count);
+            if wanted < count {
+                bail!(
+                    "topic {name:?} has {count} partitions, and the count cannot be lowered, \
+                     because each partition holds records and offsets of its own. Copy it to a \
+                     new topic and move your clients there:\n  \
+                     klamm topic create {name}-new --partitions {wanted}\n  \
+                     klamm consume {name} --until-end --json | klamm produce {name}-new --json"
+                );
+            }
+            let set = self.set.iter().map(|(key, value)| (&**key, Some(&**value)));
+            let unset = self.unset.iter().map(|key| (&**key, None));
+            let changes: Vec<_> = set.chain(unset).collect();
+            if changes.is_empty() && wanted == count {
+                return Ok(Status::Unchanged);
+            }
+            // Settings go first: a refused one then stops the step that cannot be undone.
+            if !changes.is_empty() {
+                cluster.alter_topic(name, &changes).await?;
+            }
+            if wanted > count {
+                cluster.grow_topic(name, wanted).await?;
+            }
+            Ok(Status::Altered)
+        })
+        .await
+    }
+}
+
+impl Delete {
+    pub async fn run(self, cluster: &Cluster, json: bool) -> Result<()> {
+        // A mistyped name stops the command before anything is deleted.
+        let names: BTreeSet<_> = self.topics.iter().collect();
+        let mut found = Vec::new();
+        for name in &names {
+            match cluster.topic(name).await {
+                Err(client::Error::UnknownTopic(_)) if self.if_exists => {}
+                topic => found.push(topic?.name.clone()),
+            }
+        }
+        if !found.is_empty() {
+            self.confirmation.ask(&format!(
+                "delete {} ({}) and every record there",
+                counted(found.len() as u64, "topic"),
+                found.join(", ")
+            ))?;
+        }
+        for_each(names, json, async |name| {
+            if !found.iter().any(|found| found == name) {
+                return Ok(Status::Absent);
+            }
+            cluster.delete_topic(name).await?;
+            Ok(Status::Deleted)
+        })
+        .await
+    }
+}

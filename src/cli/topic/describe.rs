@@ -1,0 +1,181 @@
+//! Listing and describing topics.
+
+use std::fmt;
+
+use anyhow::Result;
+use clap::Args;
+use kafka_protocol::messages::BrokerId;
+use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
+use serde::Serialize;
+
+use crate::cli::output::{self, Table};
+use crate::client::{Cluster, Position, TopicSetting};
+use crate::types::{NodeId, Offset, TopicId};
+
+#[derive(Debug, Args)]
+pub struct List {
+    /// Print only the names, one to a line
+    #[arg(short = 'q', long)]
+    names: bool,
+
+    /// Include the broker's own topics, such as __consumer_offsets
+    #[arg(short, long)]
+    internal: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct Describe {
+    topic: String,
+
+    /// Show every setting, not only those set on the topic
+    #[arg(short, long)]
+    all_settings: bool,
+}
+
+#[derive(Serialize)]
+struct Summary {
+    name: String,
+    partitions: usize,
+    replicas: usize,
+    internal: bool,
+}
+
+#[derive(Serialize)]
+struct Description {
+    name: String,
+    id: Option<String>,
+    internal: bool,
+    partitions: Vec<Partition>,
+    settings: Vec<TopicSetting>,
+}
+
+#[derive(Serialize)]
+struct Partition {
+    partition: i32,
+    leader: Option<NodeId>,
+    replicas: Vec<i32>,
+    in_sync: Vec<i32>,
+    start_offset: Option<Offset>,
+    end_offset: Option<Offset>,
+}
+
+impl List {
+    pub async fn run(self, cluster: &Cluster, json: bool) -> Result<()> {
+        let metadata = cluster.metadata(None).await?;
+        let mut topics: Vec<_> = (metadata.topics.iter())
+            .filter(|topic| self.internal || !topic.is_internal)
+            .filter_map(summarise)
+            .collect();
+        topics.sort_by(|a, b| a.name.cmp(&b.name));
+        let names = topics.iter().map(|topic| &topic.name);
+        match (self.names, json) {
+            (true, true) => output::print_json(&Vec::from_iter(names))?,
+            (true, false) => output::print(String::from_iter(names.flat_map(|name| [name, "\n"])))?,
+            (false, true) => output::print_json(&topics)?,
+            (false, false) => {
+                let mut table = Table::new([&"TOPIC", &"PARTITIONS", &"REPLICAS"]);
+                for topic in &topics {
+                    table.row([&topic.name, &topic.partitions, &topic.replicas]);
+                }
+                output::print(table)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn summarise(topic: &MetadataResponseTopic) -> Option<Summary> {
+    Some(Summary {
+        name: topic.name.as_ref()?.to_string(),
+        partitions: topic.partitions.len(),
+        replicas: (topic.partitions.first()).map_or(0, |first| first.replica_nodes.len()),
+        internal: topic.is_internal,
+    })
+}
+
+impl Describe {
+    pub async fn run(self, cluster: &Cluster, json: bool) -> Result<()> {
+        let name = self.topic;
+        let topic = cluster.topic(&name).await?;
+        // A topic that lacks a leader is the one most in need of describing.
+        let (mut starts, mut ends) = Default::default();
+        if topic.leaders.iter().all(Option::is_some) {
+            starts = cluster.list_offsets(&name, Position::Start).await?;
+            ends = cluster.list_offsets(&name, Position::End).await?;
+        }
+        let mut settings = cluster.topic_settings(&name).await?;
+        settings.retain(|setting| self.all_settings || setting.overridden);
+
+        let metadata = cluster.metadata(Some(&[&name])).await?;
+        let ids = |nodes: &[BrokerId]| nodes.iter().map(|node| node.0).collect();
+        let mut partitions: Vec<_> = (metadata.topics.iter().flat_map(|topic| &topic.partitions))
+            .map(|partition| Partition {
+                partition: partition.partition_index,
+                leader: NodeId::from_wire(partition.leader_id.0),
+                replicas: ids(&partition.replica_nodes),
+                in_sync: ids(&partition.isr_nodes),
+                start_offset: starts.get(partition.partition_index as usize).copied(),
+                end_offset: ends.get(partition.partition_index as usize).copied(),
+            })
+            .collect();
+        partitions.sort_by_key(|partition| partition.partition);
+        let description = Description {
+            name,
+            id: TopicId::from_wire(topic.id).map(|id| id.to_string()),
+            internal: metadata.topics.iter().any(|topic| topic.is_internal),
+            partitions,
+            settings,
+        };
+        Ok(output::report(&description, json)?)
+    }
+}
+
+impl fmt::Display for Description {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut summary = Table::new([&"Topic", &self.name]);
+        summary.row([&"Id", &or_dash(self.id.as_ref())]);
+        summary.row([&"Partitions", &self.partitions.len()]);
+
+        let mut partitions = Table::new([
+            &"PARTITION",
+            &"LEADER",
+            &"REPLICAS",
+            &"IN-SYNC",
+            &"START",
+            &"END",
+        ]);
+        let list = |nodes: &[i32]| Vec::from_iter(nodes.iter().map(i32::to_string)).join(",");
+        for partition in &self.partitions {
+            partitions.row([
+                &partition.partition,
+                &or_dash(partition.leader),
+                &list(&partition.replicas),
+                &list(&partition.in_sync),
+                &or_dash(partition.start_offset),
+                &or_dash(partition.end_offset),
+            ]);
+        }
+        write!(f, "{summary}\n{partitions}\n")?;
+
+        if self.settings.is_empty() {
+            return writeln!(
+                f,
+                "Every setting is the broker's default; --all-settings shows them."
+            );
+        }
+        let mut settings = Table::new([&"SETTING", &"VALUE", &"SOURCE"]);
+        for setting in &self.settings {
+            let source = if setting.overridden {
+                "topic"
+            } else {
+                "broker"
+            };
+            settings.row([&setting.name, &or_dash(setting.value.as_ref()), &source]);
+        }
+        settings.fmt(f)
+    }
+}
+
+fn or_dash(value: Option<impl fmt::Display>) -> String {
+    value.map_or("-".into(), |value| value.to_string())
+}

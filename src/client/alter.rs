@@ -1,0 +1,101 @@
+//! A topic's settings and partition count, after it is created.
+
+use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
+use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
+use kafka_protocol::messages::incremental_alter_configs_request::{
+    AlterConfigsResource, AlterableConfig,
+};
+use kafka_protocol::messages::{
+    CreatePartitionsRequest, DescribeConfigsRequest, IncrementalAlterConfigsRequest,
+};
+use serde::Serialize;
+
+use super::{Cluster, Error, Result, wire_millis, wire_name};
+
+// Kafka's numbers for a kind of resource, a setting's source and an operation.
+const TOPIC: i8 = 2;
+const SOURCE_TOPIC: i8 = 1;
+const SET: i8 = 0;
+const DELETE: i8 = 1;
+
+/// A setting as it applies to one topic.
+#[derive(Debug, Serialize)]
+pub struct TopicSetting {
+    pub name: String,
+    pub value: Option<String>,
+    /// Whether it is set on the topic itself, rather than inherited.
+    pub overridden: bool,
+}
+
+impl Cluster {
+    /// All of the topic's settings, by name.
+    pub async fn topic_settings(&self, name: &str) -> Result<Vec<TopicSetting>> {
+        let resource = DescribeConfigsResource::default()
+            .with_resource_type(TOPIC)
+            .with_resource_name(wire_name(name))
+            .with_configuration_keys(None);
+        let request = DescribeConfigsRequest::default().with_resources(vec![resource]);
+        self.retrying(|| async {
+            let mut settings = Vec::new();
+            for result in self.call_any(&request).await?.results {
+                Error::check(result.error_code, result.error_message.as_ref(), || {
+                    format!("read the settings of topic {name:?}")
+                })?;
+                settings.extend(result.configs.iter().map(|config| TopicSetting {
+                    name: config.name.to_string(),
+                    value: config.value.as_ref().map(ToString::to_string),
+                    overridden: config.config_source == SOURCE_TOPIC,
+                }));
+            }
+            settings.sort_by(|a, b| a.name.cmp(&b.name));
+            Ok(settings)
+        })
+        .await
+    }
+
+    /// Makes all of `changes` or none. A value of `None` restores the default.
+    pub async fn alter_topic(&self, name: &str, changes: &[(&str, Option<&str>)]) -> Result<()> {
+        let configs = changes.iter().map(|(key, value)| {
+            AlterableConfig::default()
+                .with_name(wire_name(key))
+                .with_config_operation(if value.is_some() { SET } else { DELETE })
+                .with_value(value.map(wire_name))
+        });
+        let resource = AlterConfigsResource::default()
+            .with_resource_type(TOPIC)
+            .with_resource_name(wire_name(name))
+            .with_configs(configs.collect());
+        let request = IncrementalAlterConfigsRequest::default().with_resources(vec![resource]);
+        self.retrying(|| async {
+            let reply = self.call_any(&request).await?;
+            reply.responses.iter().try_for_each(|result| {
+                Error::check(result.error_code, result.error_message.as_ref(), || {
+                    format!("change the settings of topic {name:?}")
+                })
+            })
+        })
+        .await
+    }
+
+    /// Raises the topic's partition count to `count`.
+    pub async fn grow_topic(&self, name: &str, count: i32) -> Result<()> {
+        let topic = CreatePartitionsTopic::default()
+            .with_name(wire_name(name))
+            .with_count(count)
+            .with_assignments(None);
+        let request = CreatePartitionsRequest::default()
+            .with_topics(vec![topic])
+            .with_timeout_ms(wire_millis(self.timeout()));
+        self.retrying(|| async {
+            let reply = self.call_controller(&request).await?;
+            reply.results.iter().try_for_each(|result| {
+                Error::check(result.error_code, result.error_message.as_ref(), || {
+                    format!("add partitions to topic {name:?}")
+                })
+            })
+        })
+        .await?;
+        self.forget();
+        Ok(())
+    }
+}
