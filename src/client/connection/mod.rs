@@ -249,3 +249,6 @@ impl Connection {
         Error::malformed(&self.address, reason)
     }
 }
+
+#[cfg(test)]
+mod tests;
