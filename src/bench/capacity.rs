@@ -166,7 +166,7 @@ fn explain(limit: Limit, bound: &Outcome, load: &Load) -> String {
             percent(bound.processing_share)
         ),
         Limit::Concurrency => format!(
-            "concurrency: {} requests in flight of {} records, over a round trip of {}, allow \
+            "concurrency: {} in flight x {} records a request, over a round trip of {}, allow \
              {}/s. Twice the connections held a higher rate, so add connections or enlarge batches.",
             load.connections * load.in_flight,
             load.records_per_request(),

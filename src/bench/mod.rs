@@ -127,6 +127,10 @@ async fn execute(command: &Command, setup: Setup, json: bool) -> anyhow::Result<
                 } else {
                     &[]
                 };
+                let limits = Pace {
+                    records: None,
+                    ..limits
+                };
                 workloads::consume(setup, topic, reading, span, limits, owed).await
             })
             .await
