@@ -1,0 +1,140 @@
+"""The workloads, and Klamm's targets for them.
+
+Unless a row says otherwise, producers are idempotent with acks=all and 5 requests in flight, and write 1 KiB records of
+random bytes to 16 partitions. "4 x 16" is a request to 4 partitions with 16 records for each.
+"""
+
+from .brokers import Kind
+from .figures import CPU, IDLE_CPU, MEMORY, P50, P99, RATE, READ_CPU, READ_RATE, THROUGHPUT, TIME, Line
+from .footprint import Crash, FirstRecord, Memory, Partitions, Start
+from .workloads import Backlog, Load, PerfTest, Replay, Row, shape
+
+ALL = tuple(Kind)
+JSON = f"produce {shape(4, 4, 300)} --record-size 200 --payload json"
+STEADY = f"e2e {shape(10, 8, 1)}"
+
+ONE_NODE: list[Row] = [
+    Load(
+        "single",
+        "50 connections, 1 in flight, 1 x 1",
+        [Line(RATE, "1"), Line(RATE, "8", Kind.SYNCED), Line(CPU, "1/2")],
+        f"produce {shape(50, 1, 1)} --in-flight 1",
+        kinds=ALL,
+    ),
+    Load(
+        "keyed",
+        "50 connections, 100 partitions, 16 x 1",
+        [Line(RATE, "3"), Line(CPU, "1/4")],
+        f"produce {shape(50, 16, 1)}",
+        partitions=100,
+        kinds=ALL,
+    ),
+    Load(
+        "wide",
+        "10 connections, 1,000 partitions, 100 x 1",
+        [Line(RATE, "3"), Line(CPU, "1/4")],
+        f"produce {shape(10, 100, 1)}",
+        partitions=1000,
+        kinds=ALL,
+    ),
+    Load(
+        "batched",
+        "4 connections, 4 x 16",
+        [Line(RATE, "1.3"), Line(CPU, "1/3")],
+        f"produce {shape(4, 4, 16)}",
+        kinds=ALL,
+    ),
+    Load(
+        "tiny",
+        "4 connections, 4 x 150 of 100 B",
+        [Line(RATE, "1.3"), Line(CPU, "1/2")],
+        f"produce {shape(4, 4, 150)} --record-size 100",
+        kinds=ALL,
+    ),
+    Load(
+        "lz4",
+        "4 connections, 4 x 300 of 200 B of JSON",
+        [Line(RATE), Line(CPU, "2/3")],
+        f"{JSON} --codec lz4",
+        kinds=ALL,
+    ),
+    Load(
+        "zstd",
+        "4 connections, 4 x 300 of 200 B of JSON",
+        [Line(RATE), Line(CPU, "3/4")],
+        f"{JSON} --codec zstd",
+        kinds=ALL,
+    ),
+    Load(
+        "large",
+        "4 connections, 1 x 500",
+        [Line(RATE, "2.5", Kind.SYNCED), Line(THROUGHPUT), Line(CPU, "1/2")],
+        f"produce {shape(4, 1, 500)}",
+        kinds=ALL,
+    ),
+    Load(
+        "lone",
+        "1 connection, 1 in flight, 1 x 1",
+        [Line(P50, "1/2", Kind.SYNCED)],
+        f"produce {shape(1, 1, 1)} --in-flight 1",
+        kinds=ALL,
+    ),
+    Load(
+        "steady",
+        "50k/s, 10 connections, 8 x 1, one consumer",
+        [Line(RATE), Line(P99, "1/3"), Line(CPU, "1/2")],
+        f"{STEADY} --rate 50k",
+        kinds=ALL,
+    ),
+    Load(
+        "retention",
+        "steady, with 4 MiB segments deleted every second",
+        [Line(P99, "1/3")],
+        f"{STEADY} --rate 50k",
+        configs=["segment.bytes=4194304", "retention.bytes=4194304"],
+    ),
+    Backlog(
+        "backlog",
+        "steady at 20k/s, while another consumer reads 8 GB that is not in memory",
+        [Line(P99, "1/2")],
+        f"{STEADY} --rate 20k",
+    ),
+    Load(
+        "fan-out",
+        "50k/s, 4 connections, 1 x 16, four consumers of everything",
+        [Line(P99, "1/2"), Line(CPU, "1/2")],
+        f"e2e {shape(4, 1, 16)} --rate 50k --consumers 4",
+    ),
+    Replay("replay", "one consumer reads the 2 GB just written", [Line(RATE, "1"), Line(CPU, "1")]),
+    Load(
+        "commits",
+        "50 groups, 4 partitions a commit, each awaited",
+        [Line(RATE, "1"), Line(CPU, "1/2")],
+        "commit --groups 50 --partitions-per-commit 4",
+        kinds=ALL,
+    ),
+]
+
+FOOTPRINT: list[Row] = [
+    Memory("memory", "after the rows above", [Line(MEMORY, "1/5")], once=True),
+    FirstRecord("first-record", "a new classic group's first record, from one partition", [Line(TIME, "1/10")]),
+    Start("start", "first start, to the first Metadata reply; then idle", [Line(TIME, "1/30"), Line(MEMORY, "1/20")]),
+    Crash("crash", "kill -9 with 10 GB stored, until every partition answers", [Line(TIME, "1/10")], once=True),
+    Partitions(
+        "partitions",
+        "100,000 partitions with a record each, at rest",
+        [Line(MEMORY, "512", None), Line(IDLE_CPU, "1", None)],
+        kinds=[Kind.KLAMM],
+        once=True,
+    ),
+]
+
+PERF_TEST = PerfTest(
+    "perf-test",
+    "5 GB through Kafka's producer-perf-test, then its consumer-perf-test",
+    [Line(RATE), Line(CPU), Line(READ_RATE), Line(READ_CPU), Line(MEMORY)],
+    once=True,
+)
+
+ROWS = [*ONE_NODE, *FOOTPRINT, PERF_TEST]
+SETS = {"one-node": ONE_NODE, "footprint": FOOTPRINT} | {row.name: [row] for row in ROWS}
