@@ -1,10 +1,10 @@
 """Admin calls for setting tests up and checking on them, through confluent-kafka."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from typing import Any
 
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException, TopicPartition
+from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import (
     AdminClient,
     AlterConfigOpType,
@@ -18,11 +18,35 @@ from confluent_kafka.cimpl import NewPartitions, NewTopic
 from harness.brokers import Settings
 from harness.waiting import DEADLINE_SECONDS, wait_for, wait_until
 
+COORDINATOR_NOT_READY = (
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.NOT_COORDINATOR,
+)
+
 
 def only(futures: Mapping[Any, Future[Any]]) -> Any:
     """The outcome of an admin call about one thing."""
     (future,) = futures.values()
     return future.result(DEADLINE_SECONDS)
+
+
+def _ask_coordinator(call: Callable[[], Mapping[Any, Future[Any]]]) -> Any:
+    """Retries while the coordinator starts, which librdkafka's admin client leaves to its caller."""
+
+    def attempt() -> list[Any]:
+        try:
+            answer = only(call())
+            for entry in getattr(answer, "topic_partitions", ()):
+                if entry.error:
+                    raise KafkaException(entry.error)
+        except KafkaException as failure:
+            if failure.args[0].code() not in COORDINATOR_NOT_READY:
+                raise
+            return []
+        return [answer]
+
+    return wait_until(attempt)[0]
 
 
 class Admin:
@@ -84,13 +108,12 @@ class Admin:
 
     def commit(self, group: str, topic: str, partition: int, offset: int) -> None:
         request = ConsumerGroupTopicPartitions(group, [TopicPartition(topic, partition, offset)])
-        (outcome,) = only(self.client.alter_consumer_group_offsets([request])).topic_partitions
-        if outcome.error:
-            raise KafkaException(outcome.error)
+        _ask_coordinator(lambda: self.client.alter_consumer_group_offsets([request]))
 
     def committed(self, group: str) -> dict[int, int]:
         """Offsets by partition, for a group that reads one topic."""
-        answer = only(self.client.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)]))
+        request = ConsumerGroupTopicPartitions(group)
+        answer = _ask_coordinator(lambda: self.client.list_consumer_group_offsets([request]))
         return {entry.partition: entry.offset for entry in answer.topic_partitions}
 
     def groups(self, **filters: object) -> set[str]:
@@ -99,7 +122,7 @@ class Admin:
         return {group.group_id for group in listing.valid}
 
     def describe_group(self, group: str) -> Any:
-        return only(self.client.describe_consumer_groups([group]))
+        return _ask_coordinator(lambda: self.client.describe_consumer_groups([group]))
 
     def delete_group(self, group: str) -> None:
-        only(self.client.delete_consumer_groups([group]))
+        _ask_coordinator(lambda: self.client.delete_consumer_groups([group]))

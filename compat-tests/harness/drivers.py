@@ -39,7 +39,8 @@ CONFLUENT = Client(
     assignors=("range", "roundrobin", "cooperative-sticky"),
 )
 KCAT = Client("kcat", (sys.executable, "drivers/python/kcat.py"), assignors=("range", "roundrobin"))
-FRANZ_GO = Client("franz-go", (".cache/go-driver", "franz-go"))
+# Its eager sticky assignor is left out: members forget their partitions before they rejoin, so nothing sticks.
+FRANZ_GO = Client("franz-go", (".cache/go-driver", "franz-go"), assignors=("range", "roundrobin", "cooperative-sticky"))
 SARAMA = Client("sarama", (".cache/go-driver", "sarama"), assignors=("range", "roundrobin", "sticky"))
 KAFKA_PYTHON = Client("kafka-python", (sys.executable, "drivers/python/kafka_python.py"))
 # Its other codecs are plug-ins, and its one assignor goes by a name that no other client uses.

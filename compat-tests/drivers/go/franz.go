@@ -24,7 +24,6 @@ var (
 	franzAssignors = map[string]kgo.GroupBalancer{
 		"range":              kgo.RangeBalancer(),
 		"roundrobin":         kgo.RoundRobinBalancer(),
-		"sticky":             kgo.StickyBalancer(),
 		"cooperative-sticky": kgo.CooperativeStickyBalancer(),
 	}
 	// codecNames is indexed by the codec's number in a batch's attributes.
