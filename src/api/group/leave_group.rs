@@ -3,7 +3,7 @@
 use kafka_protocol::messages::leave_group_response::MemberResponse;
 use kafka_protocol::messages::{LeaveGroupRequest, LeaveGroupResponse};
 
-use super::{code_at, code_of, identity};
+use super::{code_of, identity, outcome_at};
 use crate::api::Context;
 use crate::broker::groups::Groups;
 
@@ -21,7 +21,7 @@ pub async fn handle(
     let outcomes = groups.leave(&cx.principal, &request.group_id, &leavers);
     let outcomes = outcomes.await;
     if cx.version < 3 {
-        return LeaveGroupResponse::default().with_error_code(code_at(&outcomes, 0));
+        return LeaveGroupResponse::default().with_error_code(code_of(&outcome_at(&outcomes, 0)));
     }
     let members = request.members.into_iter().zip(outcomes.iter().flatten());
     let members = members.map(|(member, outcome)| {

@@ -33,12 +33,12 @@ fn code_of<T>(outcome: &Result<T, ErrorCode>) -> i16 {
     outcome.as_ref().err().map_or(0, ErrorCode::code)
 }
 
-/// The code for the partition at `index` of a request that may have failed as a whole.
-fn code_at(outcomes: &Result<Vec<Result<(), ErrorCode>>, ErrorCode>, index: usize) -> i16 {
-    match outcomes {
-        Ok(outcomes) => code_of(&outcomes[index]),
-        Err(error) => error.code(),
-    }
+/// The outcome for the item at `index` of a request that may have failed as a whole.
+fn outcome_at(
+    outcomes: &Result<Vec<Result<(), ErrorCode>>, ErrorCode>,
+    index: usize,
+) -> Result<(), ErrorCode> {
+    outcomes.as_ref().map_err(|&error| error)?[index]
 }
 
 fn identity<'a>(member_id: &'a StrBytes, instance_id: &'a Option<StrBytes>) -> Identity<'a> {

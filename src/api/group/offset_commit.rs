@@ -9,7 +9,7 @@ use kafka_protocol::messages::offset_commit_response::{
 };
 use kafka_protocol::messages::{OffsetCommitRequest, OffsetCommitResponse};
 
-use super::{code_at, identity, topic_ref};
+use super::{code_of, identity, outcome_at, topic_ref};
 use crate::api::Context;
 use crate::broker::groups::{ByPartition, Groups};
 use crate::coordinator::group::{Commit, PartitionCommit};
@@ -40,26 +40,25 @@ pub async fn handle(
     let committed = groups.commit_offsets(&cx.principal, &request.group_id, &commit);
     let committed = committed.await;
     let version = cx.version;
-    async move {
-        let outcomes = committed.await.map_err(|error| match error {
-            ErrorCode::GroupIdNotFound if version < 9 => ErrorCode::IllegalGeneration,
-            error => error,
-        });
-        respond(request.topics, &outcomes)
-    }
+    async move { respond(version, request.topics, &committed.await) }
 }
 
 fn respond(
+    version: i16,
     topics: Vec<OffsetCommitRequestTopic>,
     outcomes: &ByPartition<()>,
 ) -> OffsetCommitResponse {
+    let code = |place| match outcome_at(outcomes, place) {
+        Err(ErrorCode::GroupIdNotFound) if version < 9 => ErrorCode::IllegalGeneration.code(),
+        outcome => code_of(&outcome),
+    };
     let mut places = 0..;
     let topics = topics.into_iter().map(|topic| {
         let partitions = topic.partitions.iter().zip(&mut places);
         let partitions = partitions.map(|(partition, place)| {
             OffsetCommitResponsePartition::default()
                 .with_partition_index(partition.partition_index)
-                .with_error_code(code_at(outcomes, place))
+                .with_error_code(code(place))
         });
         OffsetCommitResponseTopic::default()
             .with_partitions(partitions.collect())

@@ -533,7 +533,7 @@ async fn offset_commit_at_every_version() {
         };
         assert_eq!(
             node.commit(version, &group, 1, &["t"]).await,
-            [unknown_group.code(); 2]
+            [unknown_group.code(), UnknownTopicOrPartition.code()]
         );
 
         let no_partition = UnknownTopicOrPartition.code();

@@ -19,7 +19,7 @@ impl Groups {
             shard.commit(group, commit, image, step)
         });
         let submitted = submitted.await;
-        async { submitted?.committed().await? }
+        async { submitted?.committed().await }
     }
 
     pub async fn offsets(

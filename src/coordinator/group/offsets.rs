@@ -124,14 +124,14 @@ impl Offsets {
 }
 
 impl GroupShard {
-    /// Answers for each partition in turn, unless the commit as a whole is refused.
+    /// Answers for each partition in turn. An unknown one says so even if the group refuses.
     pub fn commit(
         &mut self,
         id: &str,
         commit: &Commit,
         image: &Image,
         step: &mut Step,
-    ) -> Result<Vec<Result<(), ErrorCode>>, ErrorCode> {
+    ) -> Vec<Result<(), ErrorCode>> {
         let topics: Vec<_> = (commit.partitions.iter())
             .map(|entry| entry.topic.find_with(entry.partition, image))
             .collect();
@@ -140,15 +140,16 @@ impl GroupShard {
             let variable = id.len() + topic.ok()?.name.len() + entry.metadata.len();
             Some(Committed::OVERHEAD_BYTES + variable)
         });
-        match record_bytes.sum() {
+        let admitted = match record_bytes.sum() {
             // With nothing to store, the group is neither consulted nor created.
-            0 => {}
-            1..=COMMIT_BYTES_MAX => self.admit_commit(id, commit, step)?,
-            _ => return Err(ErrorCode::InvalidCommitOffsetSize),
-        }
+            0 => Ok(()),
+            1..=COMMIT_BYTES_MAX => self.admit_commit(id, commit, step),
+            _ => Err(ErrorCode::InvalidCommitOffsetSize),
+        };
 
         let store = |(entry, topic): (&PartitionCommit, Result<&Topic, ErrorCode>)| {
             let topic = topic?;
+            admitted?;
             self.check_metadata(entry.metadata)?;
             let key = OffsetKey {
                 group: id,
@@ -166,7 +167,7 @@ impl GroupShard {
             self.write(Record::Offset(key, Some(committed)), step);
             Ok(())
         };
-        Ok(entries().map(store).collect())
+        entries().map(store).collect()
     }
 
     fn admit_commit(&mut self, id: &str, commit: &Commit, step: &Step) -> Result<(), ErrorCode> {

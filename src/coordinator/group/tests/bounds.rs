@@ -132,7 +132,7 @@ fn a_full_shard_serves_its_groups_and_takes_no_more() {
         let commit = standalone(vec![entry("t", 0, 1)]);
         assert_eq!(
             shard.commit("h", &commit, image, step),
-            Err(PolicyViolation)
+            [Err(PolicyViolation)]
         );
         assert_eq!(
             shard.join("h", &newcomer("a"), step).err(),
@@ -147,8 +147,6 @@ fn a_commit_cannot_write_far_more_than_was_sent() {
     let group = "g".repeat(NAME_BYTES_MAX);
     let commit = standalone((0..40_000).map(|_| entry("t", 0, 1)).collect());
     let outcome = world.step(|shard, image, step| shard.commit(&group, &commit, image, step));
-    assert_eq!(
-        (outcome, world.log.len()),
-        (Err(InvalidCommitOffsetSize), 0)
-    );
+    assert_eq!(outcome, vec![Err(InvalidCommitOffsetSize); 40_000]);
+    assert_eq!(world.log.len(), 0);
 }

@@ -293,7 +293,7 @@ impl World {
         self.step(|shard, _, step| shard.leave(GROUP, &[leaver], step))?[0]
     }
 
-    fn commit(&mut self, commit: Commit) -> Result<Vec<Result<(), ErrorCode>>, ErrorCode> {
+    fn commit(&mut self, commit: Commit) -> Vec<Result<(), ErrorCode>> {
         self.step(|shard, image, step| shard.commit(GROUP, &commit, image, step))
     }
 
@@ -308,7 +308,7 @@ impl World {
             identity: dynamic(member_id),
             generation,
             ..standalone(vec![entry(topic, 0, 7)])
-        })?[0]
+        })[0]
     }
 
     /// As `topic:partition=offset`, with spaces between.

@@ -69,7 +69,7 @@ fn each_partition_of_a_commit_stands_alone() {
     ]
     .into_iter()
     .unzip();
-    assert_eq!(world.commit(standalone(entries)), Ok(want));
+    assert_eq!(world.commit(standalone(entries)), want);
     assert_eq!(world.offsets(), "t:0=-5 t:1=9 u:3=5");
 }
 
@@ -123,7 +123,7 @@ fn a_clients_own_retention_holds_across_a_restart() {
             retention: Some(Duration::from_millis(retention_ms)),
             ..standalone(vec![entry("t", partition, 7)])
         };
-        world.commit(commit).unwrap();
+        assert_eq!(world.commit(commit), [Ok(())]);
     }
     world.restart();
     for millis in [1000, 20 * MINUTE_MS] {

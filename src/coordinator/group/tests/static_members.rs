@@ -46,7 +46,7 @@ fn a_new_process_inherits_the_assignment_and_fences_the_old_one() {
             generation: 1,
             ..standalone(vec![entry("t", 0, 1)])
         });
-        assert_eq!(commit, Err(FencedInstanceId));
+        assert_eq!(commit, [Err(FencedInstanceId)]);
         let join = world.join(Join {
             identity,
             ..newcomer("")
