@@ -40,3 +40,5 @@ pub mod node;
 pub mod bench;
 
 pub mod cli;
+
+pub use node::Node;

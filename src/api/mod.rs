@@ -3,12 +3,15 @@
 pub mod admin;
 pub mod api_versions;
 pub mod data;
+mod dispatch;
 pub mod group;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 
 use kafka_protocol::protocol::StrBytes;
+
+pub use dispatch::Dispatcher;
 
 use crate::types::Principal;
 
@@ -22,6 +25,5 @@ pub struct Context {
     pub peer: SocketAddr,
     /// The address that the client reached, which stands in for a wildcard listener's.
     pub local: SocketAddr,
-    /// A slice of the request's frame: copy it to keep it.
     pub client_id: StrBytes,
 }

@@ -2,3 +2,14 @@
 
 pub mod admin;
 pub mod groups;
+mod records;
+
+pub use admin::Admin;
+pub use groups::Groups;
+pub use records::{Records, TopicRef, Writable, Written};
+
+pub struct Broker {
+    pub admin: Admin,
+    pub groups: Groups,
+    pub records: Records,
+}

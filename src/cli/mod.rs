@@ -2,6 +2,7 @@
 
 mod confirm;
 mod output;
+mod serve;
 mod topic;
 
 use std::io;
@@ -13,6 +14,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::bench;
 use crate::client::Cluster;
+use crate::config::ServeArgs;
 
 /// How long a command waits for a reply, and goes on retrying an error that may pass.
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -45,6 +47,8 @@ struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    /// Run a broker
+    Serve(ServeArgs),
     /// Create, list, describe, alter and delete topics
     #[command(subcommand)]
     Topic(topic::Command),
@@ -59,6 +63,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let outcome = match cli.command {
+        Command::Serve(args) => serve::run(&args),
         Command::Topic(command) => online(&cli.brokers, |at| topic::run(command, at, cli.json)),
         Command::Bench(command) => bench::run(*command, &cli.brokers, cli.json),
         Command::Completions { shell } => completions(shell),

@@ -26,6 +26,7 @@ pub use client::Client;
 pub use publisher::OnImage;
 pub use request::{ConfigChange, ConfigEdit, ConfigResource, CreatedTopic, DeletedTopic};
 pub use request::{NewPartitions, NewTopic, TopicRef};
+pub use store::PATH as LOG_PATH;
 
 use crate::client::local;
 use crate::config::Settings;

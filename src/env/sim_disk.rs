@@ -209,6 +209,11 @@ impl SimDisk {
         self.0.lock().steps.len()
     }
 
+    /// Whether the step after the first `steps` is a sync.
+    pub fn syncs_next(&self, steps: usize) -> bool {
+        matches!(self.0.lock().steps.get(steps), Some(Step::Sync(_)))
+    }
+
     /// The disk as a restart would find it, had `cut` struck after the first `steps` steps.
     pub fn cut_after(&self, steps: usize, cut: Cut) -> Self {
         let state = self.0.lock();

@@ -40,7 +40,7 @@ macro_rules! apis {
                 }
             }
 
-            pub(super) fn api_key(self) -> ApiKey {
+            pub fn api_key(self) -> ApiKey {
                 match self {
                     $(Self::$name => ApiKey::$name,)*
                 }

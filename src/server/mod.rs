@@ -1,1 +1,69 @@
-//! Listeners and ordered replies.
+//! Listeners and connections: requests in, replies out in the same order.
+//!
+//! It knows frames and nothing of what is in them; a [`Handler`] does.
+
+mod connection;
+mod inbox;
+mod listener;
+mod outbox;
+#[cfg(test)]
+mod tests;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+
+pub use connection::serve_connection;
+pub use listener::{Server, bind};
+
+use crate::protocol::Frame;
+
+/// The two ends of a connection.
+#[derive(Clone, Debug)]
+pub struct Peer {
+    pub listener: Arc<str>,
+    pub remote: SocketAddr,
+    pub local: SocketAddr,
+}
+
+/// Requests that follow one another in the same lane overlap: the next starts as soon as `handle`
+/// has returned for the last. Any other waits for all earlier replies, and holds back later ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lane(pub i16);
+
+/// What a request comes to.
+pub enum Reply {
+    Send(Frame),
+    /// The request has taken effect, and its reply must wait.
+    Later(BoxFuture<'static, Reply>),
+    Nothing,
+    /// Closes the connection, after the replies before it.
+    Close,
+}
+
+pub trait Handler: Send + Sync + 'static {
+    /// What is kept for one connection.
+    type Session: Send;
+
+    fn open(&self, peer: Peer) -> Self::Session;
+
+    fn lane(&self, request: &[u8]) -> Option<Lane>;
+
+    /// The future is dropped if the client hangs up while it waits.
+    fn handle(
+        &self,
+        session: &mut Self::Session,
+        request: Bytes,
+    ) -> impl Future<Output = Reply> + Send;
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub request_bytes: usize,
+    pub connections: usize,
+    /// `None` never closes an idle connection.
+    pub idle: Option<Duration>,
+}

@@ -23,6 +23,9 @@ pub struct Appended {
     pub base: Offset,
     pub end: Offset,
     pub max_timestamp: Timestamp,
+    /// It is a producer's retry, and this is the original's place.
+    pub duplicate: bool,
+    pub log_start: Offset,
 }
 
 impl Storage {
@@ -39,8 +42,15 @@ impl Storage {
         let state = &mut *log.state.lock();
         state.usable()?;
         let base = state.ledger.end;
-        if let Some(original) = state.ledger.producers.check(header, base)? {
-            return Ok(original);
+        let log_start = state.ledger.start;
+        if let Some((base, max_timestamp)) = state.ledger.producers.check(header, base)? {
+            return Ok(Appended {
+                base,
+                end: base + header.offset_count(),
+                max_timestamp,
+                duplicate: true,
+                log_start,
+            });
         }
         if log.identity.get().is_none() {
             self.register(log, state);
@@ -78,6 +88,8 @@ impl Storage {
             base,
             end: segment.end,
             max_timestamp: header.max_timestamp(),
+            duplicate: false,
+            log_start,
         })
     }
 }

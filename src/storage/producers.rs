@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Appended, Error};
+use super::Error;
 use crate::record::{Header, Producer};
 use crate::types::{Offset, ProducerId, Timestamp};
 
@@ -38,8 +38,13 @@ pub struct Producers {
 }
 
 impl Producers {
-    /// Whether a batch may come next. A retry of a recent one gives the original's place.
-    pub fn check(&self, header: Header<'_>, log_end: Offset) -> Result<Option<Appended>, Error> {
+    /// Whether a batch may come next. A retry of a recent one gives the original's offset and
+    /// greatest timestamp.
+    pub fn check(
+        &self,
+        header: Header<'_>,
+        log_end: Offset,
+    ) -> Result<Option<(Offset, Timestamp)>, Error> {
         let Some(batch) = header.producer() else {
             return Ok(None);
         };
@@ -58,11 +63,7 @@ impl Producers {
                 if batch.first_sequence != next
                     && let Some(original) = state.batches.iter().find(|old| old.matches(&batch))
                 {
-                    return Ok(Some(Appended {
-                        base: original.base,
-                        end: original.base + header.offset_count(),
-                        max_timestamp: original.max_timestamp,
-                    }));
+                    return Ok(Some((original.base, original.max_timestamp)));
                 }
                 next
             }

@@ -23,6 +23,7 @@ pub use contents::{Change, Contents, Entry, Identity, LogId, Members, Payload, R
 pub use contents::{Snapshot, Vote};
 use file::LogFile;
 pub use file::OpenError;
+pub use file::PATH;
 
 use crate::env::{self, Disk};
 use crate::types::NodeId;

@@ -1,0 +1,195 @@
+//! Fetch, v4-18. v7 adds sessions (KIP-227); v9 the leader epoch; v10 allows zstd; v12 tells a
+//! client that its log has diverged; v13 names topics by id.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use bytes::Bytes;
+use kafka_protocol::messages::fetch_response::{
+    EpochEndOffset, FetchableTopicResponse, PartitionData,
+};
+use kafka_protocol::messages::{FetchRequest, FetchResponse, TopicName};
+
+use super::FetchSessions;
+use super::fetch_session::{Position, TopicKey};
+use crate::api::Context;
+use crate::broker::{Records, TopicRef};
+use crate::env::monotonic;
+use crate::replica::{Fetch, FetchLimits, Fetched, Offsets, Partition, Topic};
+use crate::types::{Codec, ErrorCode, LeaderEpoch, Offset, Refusal};
+
+const READ_COMMITTED: i8 = 1;
+
+/// A response, and apart from it each of its partitions' records, so that they are not copied.
+pub struct Answer {
+    pub response: FetchResponse,
+    pub records: Vec<Vec<Bytes>>,
+}
+
+/// What a partition comes to without being read.
+enum Unread {
+    Refused(Refusal),
+    /// The client's log leaves ours where this epoch ends.
+    Diverged(Offsets, LeaderEpoch, Offset),
+}
+
+impl<T: Into<Refusal>> From<T> for Unread {
+    fn from(refusal: T) -> Self {
+        Self::Refused(refusal.into())
+    }
+}
+
+pub async fn handle(
+    records: &Records,
+    sessions: &FetchSessions,
+    cx: &Context,
+    request: FetchRequest,
+) -> Answer {
+    let mut answer = Answer {
+        response: FetchResponse::default(),
+        records: Vec::new(),
+    };
+    let mut session = match sessions.open(&request, cx.version, monotonic()) {
+        Ok(session) => session,
+        Err(error) => {
+            answer.response.error_code = error.code();
+            return answer;
+        }
+    };
+
+    let mut fetches = Vec::with_capacity(session.positions.len());
+    let mut plans = Vec::with_capacity(session.positions.len());
+    for positions in session.positions.chunk_by(|a, b| a.topic == b.topic) {
+        let named = match &positions[0].topic {
+            TopicKey::Name(name) => TopicRef::Name(name),
+            TopicKey::Id(id) => TopicRef::Id(*id),
+        };
+        let topic = records.readable(&cx.principal, named);
+        plans.extend(positions.iter().map(|position| {
+            let topic = topic.clone()?;
+            fetches.push(plan(&topic, position, cx.version)?);
+            Ok::<_, Unread>(topic)
+        }));
+    }
+    let waits = fetches.len() == plans.len();
+    let limits = FetchLimits {
+        bytes_min: request.min_bytes.max(0) as u64,
+        bytes_max: request.max_bytes.max(0) as u64,
+        wait_max: Duration::from_millis(if waits { request.max_wait_ms.max(0) } else { 0 } as u64),
+    };
+    let read_committed = request.isolation_level == READ_COMMITTED;
+    // Its strings pin the connection's buffer.
+    drop(request);
+    let mut results = records.fetch(&fetches, limits).await.into_iter();
+
+    let mut last_served = None;
+    for (at, plan) in plans.into_iter().enumerate() {
+        let read = plan.and_then(|topic| {
+            let fetched = results.next().expect("one for each fetch")?;
+            (topic.traffic.bytes_out).fetch_add(fetched.records.bytes, Relaxed);
+            Ok(fetched)
+        });
+        let position = &mut session.positions[at];
+        let served = read.as_ref().is_ok_and(|read| read.records.bytes > 0);
+        let offsets = read.as_ref().ok().map(|read| read.offsets);
+        let news = position.tell(offsets);
+        if served || news || !session.incremental {
+            answer.push(position, read, read_committed, cx.version);
+        }
+        last_served = served.then_some(at).or(last_served);
+    }
+    answer.response.session_id = sessions.close(session, last_served, monotonic());
+    answer
+}
+
+fn plan(topic: &Topic, position: &Position, version: i16) -> Result<Fetch, Unread> {
+    let partition = topic.partition(position.index)?;
+    if version < 10 && topic.config.compression == Some(Codec::Zstd) {
+        return Err(ErrorCode::UnsupportedCompressionType.into());
+    }
+    partition.check_epoch(position.current_epoch)?;
+    let from = position.from.ok_or(ErrorCode::OffsetOutOfRange)?;
+    if let Some(epoch) = position.last_fetched_epoch {
+        check_divergence(partition, epoch, from)?;
+    }
+    Ok(Fetch {
+        partition: partition.clone(),
+        from,
+        bytes_max: position.bytes_max,
+    })
+}
+
+fn check_divergence(
+    partition: &Arc<Partition>,
+    last_fetched: LeaderEpoch,
+    from: Offset,
+) -> Result<(), Unread> {
+    let offsets = partition.offsets();
+    let end = partition.end_of_epoch(last_fetched)?;
+    let end = end.filter(|_| from >= offsets.start);
+    match end.ok_or(ErrorCode::OffsetOutOfRange)? {
+        (epoch, end) if epoch < last_fetched || end < from => {
+            Err(Unread::Diverged(offsets, epoch, end))
+        }
+        _ => Ok(()),
+    }
+}
+
+impl Answer {
+    fn push(
+        &mut self,
+        position: &Position,
+        read: Result<Fetched, Unread>,
+        read_committed: bool,
+        version: i16,
+    ) {
+        let data = PartitionData::default()
+            .with_partition_index(position.index)
+            .with_aborted_transactions(read_committed.then(Vec::new));
+        let (data, pieces) = match read {
+            Ok(read) => (with_offsets(data, read.offsets), read.records.pieces),
+            Err(Unread::Refused(refusal)) => {
+                let code = match refusal.code {
+                    // Older clients do not know this error, and would give up.
+                    ErrorCode::KafkaStorageError if version < 6 => ErrorCode::NotLeaderOrFollower,
+                    code => code,
+                };
+                let data = data.with_error_code(code.code()).with_high_watermark(-1);
+                (data, Vec::new())
+            }
+            Err(Unread::Diverged(offsets, epoch, end)) => {
+                let diverging = EpochEndOffset::default()
+                    .with_epoch(epoch.0)
+                    .with_end_offset(end.to_wire());
+                let data = with_offsets(data, offsets).with_diverging_epoch(diverging);
+                (data, Vec::new())
+            }
+        };
+        self.records.push(pieces);
+
+        let topics = &mut self.response.responses;
+        let is_same = |topic: &FetchableTopicResponse| match &position.topic {
+            TopicKey::Name(name) => topic.topic.0 == *name,
+            TopicKey::Id(id) => topic.topic_id == id.0,
+        };
+        if !topics.last().is_some_and(is_same) {
+            let topic = FetchableTopicResponse::default();
+            topics.push(match &position.topic {
+                TopicKey::Name(name) => topic.with_topic(TopicName(name.clone())),
+                TopicKey::Id(id) => topic.with_topic_id(id.0),
+            });
+        }
+        topics
+            .last_mut()
+            .expect("just pushed")
+            .partitions
+            .push(data);
+    }
+}
+
+fn with_offsets(data: PartitionData, offsets: Offsets) -> PartitionData {
+    data.with_high_watermark(offsets.high_watermark.to_wire())
+        .with_last_stable_offset(offsets.high_watermark.to_wire())
+        .with_log_start_offset(offsets.start.to_wire())
+}

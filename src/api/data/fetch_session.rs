@@ -1,0 +1,228 @@
+//! Fetch sessions (KIP-227): the partitions that a consumer last asked for, so that requests and
+//! responses need name only those that changed.
+
+use std::time::{Duration, Instant};
+
+use foldhash::{HashMap, HashSet};
+use kafka_protocol::messages::FetchRequest;
+use kafka_protocol::protocol::StrBytes;
+use parking_lot::Mutex;
+use uuid::Uuid;
+
+use crate::replica::Offsets;
+use crate::types::{ErrorCode, LeaderEpoch, Offset, TopicId};
+
+/// The request asks for a new session.
+const EPOCH_INITIAL: i32 = 0;
+/// The request wants none.
+const EPOCH_FINAL: i32 = -1;
+const NO_SESSION: i32 = 0;
+
+/// A session unused for this long gives way to a new one.
+const STALE_AFTER: Duration = Duration::from_secs(120);
+
+/// The most partitions in all sessions together, which take about 100 bytes each.
+const PARTITIONS_MAX: usize = 500_000;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum TopicKey {
+    Name(StrBytes),
+    Id(TopicId),
+}
+
+impl TopicKey {
+    fn new(name: &str, id: Uuid, version: i16) -> Self {
+        match version {
+            13.. => Self::Id(TopicId(id)),
+            _ => Self::Name(StrBytes::from_string(name.to_owned())),
+        }
+    }
+}
+
+/// Where a consumer stands in one partition.
+pub struct Position {
+    pub topic: TopicKey,
+    pub index: i32,
+    pub from: Option<Offset>,
+    pub bytes_max: u64,
+    pub current_epoch: Option<LeaderEpoch>,
+    pub last_fetched_epoch: Option<LeaderEpoch>,
+    /// The log start and high watermark that it was last sent.
+    told: Option<(Offset, Offset)>,
+}
+
+impl Position {
+    /// Notes what the consumer is about to hear, `None` being an error, and says if that is news.
+    pub fn tell(&mut self, offsets: Option<Offsets>) -> bool {
+        let now = offsets.map(|offsets| (offsets.start, offsets.high_watermark));
+        now.is_none() | (std::mem::replace(&mut self.told, now) != now)
+    }
+
+    fn key(&self) -> (TopicKey, i32) {
+        (self.topic.clone(), self.index)
+    }
+}
+
+/// A session, out of the cache while one fetch uses it. If that fetch is abandoned, so is the
+/// session: its consumer never heard what it remembers telling.
+pub struct Session {
+    /// In the order in which they are served.
+    pub positions: Vec<Position>,
+    /// Whether the response leaves out partitions with nothing new.
+    pub incremental: bool,
+    id: Option<i32>,
+    /// The epoch of the next request; `None` for a fetch that wants no session.
+    epoch: Option<i32>,
+    by_id: bool,
+    used: Instant,
+}
+
+pub struct FetchSessions(Mutex<Cache>);
+
+struct Cache {
+    slots: usize,
+    sessions: HashMap<i32, Session>,
+    partitions: usize,
+    random: fastrand::Rng,
+}
+
+impl FetchSessions {
+    /// `seed` makes it unlikely that an id from before a restart is given out again.
+    pub fn new(slots: usize, seed: u64) -> Self {
+        Self(Mutex::new(Cache {
+            slots,
+            sessions: HashMap::default(),
+            partitions: 0,
+            random: fastrand::Rng::with_seed(seed),
+        }))
+    }
+
+    /// The session that `request` continues or begins, with its changes applied.
+    pub(super) fn open(
+        &self,
+        request: &FetchRequest,
+        version: i16,
+        now: Instant,
+    ) -> Result<Session, ErrorCode> {
+        let (id, epoch, by_id) = (request.session_id, request.session_epoch, version >= 13);
+        let mut session = if let EPOCH_INITIAL | EPOCH_FINAL = epoch {
+            if id != NO_SESSION {
+                self.0.lock().take(id);
+            }
+            Session {
+                positions: Vec::new(),
+                incremental: false,
+                id: None,
+                epoch: (epoch == EPOCH_INITIAL).then_some(1),
+                by_id,
+                used: now,
+            }
+        } else {
+            let mut cache = self.0.lock();
+            match cache.sessions.get(&id) {
+                None => return Err(ErrorCode::FetchSessionIdNotFound),
+                Some(s) if s.epoch != Some(epoch) => {
+                    return Err(ErrorCode::InvalidFetchSessionEpoch);
+                }
+                Some(s) if s.by_id != by_id => return Err(ErrorCode::FetchSessionTopicIdError),
+                Some(_) => {}
+            }
+            Session {
+                incremental: true,
+                epoch: Some(epoch.checked_add(1).unwrap_or(1)),
+                ..cache.take(id).expect("just seen")
+            }
+        };
+        session.apply(request, version);
+        Ok(session)
+    }
+
+    /// Keeps a session if there is room, and returns the id for the response. The partitions after
+    /// `last_served` go first next time, so that none starves.
+    pub(super) fn close(
+        &self,
+        mut session: Session,
+        last_served: Option<usize>,
+        now: Instant,
+    ) -> i32 {
+        if session.epoch.is_none() || session.positions.is_empty() {
+            return NO_SESSION;
+        }
+        session
+            .positions
+            .rotate_left(last_served.map_or(0, |at| at + 1));
+        session.used = now;
+        let mut cache = self.0.lock();
+        if !cache.has_room_for(&session) {
+            cache.drop_stale(now);
+            if !cache.has_room_for(&session) {
+                return NO_SESSION;
+            }
+        }
+        let id = *session.id.get_or_insert_with(|| cache.random.i32(1..));
+        // In the rare case that the id is taken, the other consumer starts a new session.
+        cache.take(id);
+        cache.partitions += session.positions.len();
+        cache.sessions.insert(id, session);
+        id
+    }
+}
+
+impl Cache {
+    fn take(&mut self, id: i32) -> Option<Session> {
+        let session = self.sessions.remove(&id)?;
+        self.partitions -= session.positions.len();
+        Some(session)
+    }
+
+    fn has_room_for(&self, session: &Session) -> bool {
+        self.sessions.len() < self.slots
+            && self.partitions + session.positions.len() <= PARTITIONS_MAX
+    }
+
+    fn drop_stale(&mut self, now: Instant) {
+        let is_stale = |_: &i32, session: &mut Session| now - session.used >= STALE_AFTER;
+        for (_, session) in self.sessions.extract_if(is_stale) {
+            self.partitions -= session.positions.len();
+        }
+    }
+}
+
+impl Session {
+    fn apply(&mut self, request: &FetchRequest, version: i16) {
+        if !request.topics.is_empty() {
+            let keys = self.positions.iter().map(Position::key);
+            let mut places: HashMap<_, usize> = keys.zip(0..).collect();
+            for topic in &request.topics {
+                let key = TopicKey::new(&topic.topic, topic.topic_id, version);
+                for asked in &topic.partitions {
+                    let mut position = Position {
+                        topic: key.clone(),
+                        index: asked.partition,
+                        from: Offset::from_wire(asked.fetch_offset),
+                        bytes_max: asked.partition_max_bytes.max(0) as u64,
+                        current_epoch: LeaderEpoch::from_wire(asked.current_leader_epoch),
+                        last_fetched_epoch: LeaderEpoch::from_wire(asked.last_fetched_epoch),
+                        told: None,
+                    };
+                    let at = *places.entry(position.key()).or_insert(self.positions.len());
+                    match self.positions.get_mut(at) {
+                        Some(known) => {
+                            position.told = known.told;
+                            *known = position;
+                        }
+                        None => self.positions.push(position),
+                    }
+                }
+            }
+        }
+        if self.incremental && !request.forgotten_topics_data.is_empty() {
+            let mut forgotten = HashSet::default();
+            for topic in &request.forgotten_topics_data {
+                let key = TopicKey::new(&topic.topic, topic.topic_id, version);
+                forgotten.extend(topic.partitions.iter().map(|index| (key.clone(), *index)));
+            }
+            self.positions.retain(|p| !forgotten.contains(&p.key()));
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! From a request's frame to its handler, and from the response to a frame and the metrics.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use bytes::Bytes;
+use kafka_protocol::messages::{ApiKey, ProduceRequest};
+use kafka_protocol::protocol::{Encodable, HeaderVersion, StrBytes};
+
+use super::data::FetchSessions;
+use super::{Context, admin, api_versions, data, group};
+use crate::broker::Broker;
+use crate::env::monotonic;
+use crate::metrics::Metrics;
+use crate::protocol::{self, Api, ErrorCodes, Frame, decode};
+use crate::server::{Handler, Lane, Peer, Reply};
+use crate::types::{ErrorCode, NodeId, Principal};
+
+/// The Kafka API of one node.
+pub struct Dispatcher {
+    pub broker: Arc<Broker>,
+    pub node: NodeId,
+    pub sessions: FetchSessions,
+    pub metrics: Arc<Metrics>,
+}
+
+/// A request that is owed an answer.
+struct Call {
+    api: Api,
+    version: i16,
+    correlation_id: i32,
+    started: Instant,
+    metrics: Arc<Metrics>,
+}
+
+impl Handler for Dispatcher {
+    type Session = Context;
+
+    fn open(&self, peer: Peer) -> Context {
+        Context {
+            version: 0,
+            principal: Principal::anonymous(),
+            listener: peer.listener,
+            peer: peer.remote,
+            local: peer.local,
+            client_id: StrBytes::default(),
+        }
+    }
+
+    fn lane(&self, request: &[u8]) -> Option<Lane> {
+        let key = i16::from_be_bytes(*request.first_chunk()?);
+        let overlaps = key == ApiKey::Produce as i16 || key == ApiKey::OffsetCommit as i16;
+        overlaps.then_some(Lane(key))
+    }
+
+    async fn handle(&self, cx: &mut Context, request: Bytes) -> Reply {
+        match self.answer(cx, request).await {
+            Ok(reply) => reply,
+            Err(protocol::Error::UnsupportedVersion {
+                api: Api::ApiVersions,
+                correlation_id,
+                ..
+            }) => Reply::Send(api_versions::unsupported_version(correlation_id)),
+            Err(error) => {
+                let (remote, client_id) = (cx.peer, cx.client_id.as_str());
+                tracing::info!(%remote, client_id, "closing a connection: {error}");
+                Reply::Close
+            }
+        }
+    }
+}
+
+impl Dispatcher {
+    async fn answer(&self, cx: &mut Context, mut body: Bytes) -> Result<Reply, protocol::Error> {
+        let started = monotonic();
+        let call = {
+            let header = protocol::decode_request_header(&mut body)?;
+            cx.version = header.version;
+            if cx.client_id != header.client_id {
+                cx.client_id = StrBytes::from_string(header.client_id.to_string());
+            }
+            Call {
+                api: header.api,
+                version: header.version,
+                correlation_id: header.correlation_id,
+                started,
+                metrics: self.metrics.clone(),
+            }
+        };
+        let (cx, broker) = (&*cx, &*self.broker);
+
+        macro_rules! request {
+            () => {
+                decode(&mut { body }, cx.version)?
+            };
+        }
+        // Boxed, so that a connection's task need not have room for the largest of these.
+        macro_rules! answer {
+            ($part:ident, $($handler:ident)::+) => {{
+                let request = request!();
+                call.reply(&Box::pin($($handler)::+::handle(&broker.$part, cx, request)).await)
+            }};
+        }
+        Ok(match call.api {
+            Api::Produce => {
+                let request = request!();
+                self.produce(cx, request, call).await
+            }
+            Api::Fetch => {
+                let request = request!();
+                let fetch = data::fetch::handle(&broker.records, &self.sessions, cx, request);
+                let data::fetch::Answer { response, records } = fetch.await;
+                let (id, version) = (call.correlation_id, call.version);
+                call.count(&response);
+                call.send(protocol::encode_fetch_response(
+                    id, version, &response, &records,
+                ))
+            }
+            Api::OffsetCommit => {
+                let request = request!();
+                let committed = group::offset_commit::handle(&broker.groups, cx, request).await;
+                call.reply_later(committed)
+            }
+            Api::ApiVersions => {
+                let image = broker.admin.image();
+                let cluster_id = image.cluster_id().unwrap_or_default();
+                call.reply(&api_versions::handle(cluster_id, self.node, cx, request!()))
+            }
+
+            Api::DeleteRecords => answer!(records, data::delete_records),
+            Api::ListOffsets => answer!(records, data::list_offsets),
+            Api::OffsetForLeaderEpoch => answer!(records, data::offset_for_leader_epoch),
+
+            Api::AlterConfigs => answer!(admin, admin::alter_configs),
+            Api::CreatePartitions => answer!(admin, admin::create_partitions),
+            Api::CreateTopics => answer!(admin, admin::create_topics),
+            Api::DeleteTopics => answer!(admin, admin::delete_topics),
+            Api::DescribeCluster => answer!(admin, admin::describe_cluster),
+            Api::DescribeConfigs => answer!(admin, admin::describe_configs),
+            Api::IncrementalAlterConfigs => answer!(admin, admin::incremental_alter_configs),
+            Api::InitProducerId => answer!(admin, admin::init_producer_id),
+            Api::Metadata => answer!(admin, admin::metadata),
+
+            Api::DeleteGroups => answer!(groups, group::delete_groups),
+            Api::DescribeGroups => answer!(groups, group::describe_groups),
+            Api::FindCoordinator => answer!(groups, group::find_coordinator),
+            Api::Heartbeat => answer!(groups, group::heartbeat),
+            Api::JoinGroup => answer!(groups, group::join_group),
+            Api::LeaveGroup => answer!(groups, group::leave_group),
+            Api::ListGroups => answer!(groups, group::list_groups),
+            Api::OffsetDelete => answer!(groups, group::offset_delete),
+            Api::OffsetFetch => answer!(groups, group::offset_fetch),
+            Api::SyncGroup => answer!(groups, group::sync_group),
+        })
+    }
+
+    async fn produce(&self, cx: &Context, request: ProduceRequest, call: Call) -> Reply {
+        let wants_reply = request.acks != 0;
+        let placed = data::produce::handle(&self.broker.records, cx, request).await;
+        if wants_reply {
+            return call.reply_later(placed.committed());
+        }
+        call.count(&placed.response);
+        // Losing its connection is the only way for such a producer to hear of an error.
+        match placed.is_all_accepted() {
+            true => Reply::Nothing,
+            false => Reply::Close,
+        }
+    }
+}
+
+impl Call {
+    fn reply<T: Encodable + HeaderVersion + ErrorCodes>(&self, response: &T) -> Reply {
+        self.count(response);
+        self.send(protocol::encode_response(
+            self.correlation_id,
+            self.version,
+            response,
+        ))
+    }
+
+    fn reply_later<T: Encodable + HeaderVersion + ErrorCodes>(
+        self,
+        response: impl Future<Output = T> + Send + 'static,
+    ) -> Reply {
+        Reply::Later(Box::pin(async move { self.reply(&response.await) }))
+    }
+
+    fn count(&self, response: &impl ErrorCodes) {
+        let api = self.api.api_key();
+        self.metrics.record_request(api, monotonic() - self.started);
+        response.error_codes(|code| {
+            if let Some(error) = ErrorCode::try_from_code(code) {
+                self.metrics.record_error(api, error);
+            }
+        });
+    }
+
+    fn send(&self, frame: Result<Frame, protocol::Error>) -> Reply {
+        frame.map(Reply::Send).unwrap_or_else(|error| {
+            let (api, version) = (self.api, self.version);
+            tracing::error!(%api, version, "cannot answer: {error}");
+            Reply::Close
+        })
+    }
+}

@@ -1,0 +1,161 @@
+//! Operations on records: append, fetch, look up and delete.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use bytes::Bytes;
+
+use crate::config::TimestampType;
+use crate::record::{self, Invalid, Rules};
+use crate::replica::{Fetch, FetchLimits, Fetched, Partition, Replicas, Topic};
+use crate::types::{
+    Codec, ErrorCode, Offset, Principal, Refusal, Timestamp, TopicId, is_internal_topic,
+};
+
+/// How a request names a topic, which depends on its version.
+#[derive(Clone, Copy, Debug)]
+pub enum TopicRef<'a> {
+    Name(&'a str),
+    Id(TopicId),
+}
+
+/// The part of the broker that moves records. A topic is found once for each request, by the call
+/// that says what the principal means to do with it.
+pub struct Records {
+    replicas: Arc<Replicas>,
+    fetch_bytes_max: u64,
+}
+
+/// A topic that clients may append to.
+pub struct Writable(Arc<Topic>);
+
+/// A batch that has its place in a log.
+pub struct Written {
+    pub partition: Arc<Partition>,
+    pub base: Offset,
+    /// It is committed when the high watermark is here.
+    pub end: Offset,
+    pub log_start: Offset,
+    pub append_time: Option<Timestamp>,
+    /// Whether it had to be unpacked, which can take long.
+    pub compressed: bool,
+}
+
+impl Records {
+    pub fn new(replicas: Arc<Replicas>, fetch_bytes_max: u64) -> Self {
+        Self {
+            replicas,
+            fetch_bytes_max,
+        }
+    }
+
+    /// A topic to fetch from, or to look up offsets in.
+    pub fn readable(&self, _: &Principal, topic: TopicRef<'_>) -> Result<Arc<Topic>, Refusal> {
+        self.find(topic)
+    }
+
+    pub fn writable(&self, _: &Principal, topic: TopicRef<'_>) -> Result<Writable, Refusal> {
+        Ok(Writable(outside_only(self.find(topic)?)?))
+    }
+
+    /// Waits until there is room for one request's records.
+    pub async fn admit(&self) -> Result<(), Refusal> {
+        Ok(self.replicas.storage().admit().await?)
+    }
+
+    /// Sends what has been appended on its way to the disk.
+    pub fn start_round(&self) {
+        self.replicas.storage().start_round();
+    }
+
+    /// A result for each of `fetches`, within the broker's own limit too.
+    pub async fn fetch(
+        &self,
+        fetches: &[Fetch],
+        mut limits: FetchLimits,
+    ) -> Vec<Result<Fetched, Refusal>> {
+        limits.bytes_max = limits.bytes_max.min(self.fetch_bytes_max);
+        limits.bytes_min = limits.bytes_min.min(limits.bytes_max);
+        self.replicas.fetch(fetches, limits).await
+    }
+
+    /// Deletes the records before each offset, or all for `None`, in each topic and partition.
+    /// Returns each log's start, once that is durable.
+    pub async fn delete_records<'a>(
+        &self,
+        _: &Principal,
+        deletions: impl IntoIterator<Item = (&'a str, i32, Option<Offset>)>,
+    ) -> Vec<Result<Offset, Refusal>> {
+        let delete = |(name, index, before)| {
+            let topic = outside_only(self.find(TopicRef::Name(name))?)?;
+            topic.partition(index)?.delete_before(before)
+        };
+        let starts = deletions.into_iter().map(delete).collect();
+        self.replicas.storage().synced().await;
+        starts
+    }
+
+    fn find(&self, topic: TopicRef<'_>) -> Result<Arc<Topic>, Refusal> {
+        match topic {
+            TopicRef::Name(name) => self.replicas.topic(name),
+            TopicRef::Id(id) => self.replicas.topic_by_id(id),
+        }
+    }
+}
+
+fn outside_only(topic: Arc<Topic>) -> Result<Arc<Topic>, Refusal> {
+    if is_internal_topic(&topic.name) {
+        let reason = format!("only the broker may change {}", topic.name);
+        return Err(Refusal::new(ErrorCode::InvalidTopicException, reason));
+    }
+    Ok(topic)
+}
+
+impl Writable {
+    /// Checks one batch and appends it. [`Records::admit`] comes before a request's first, and
+    /// [`Records::start_round`] after its last.
+    pub fn append(
+        &self,
+        index: i32,
+        records: Option<Bytes>,
+        zstd_allowed: bool,
+        now: Timestamp,
+    ) -> Result<Written, Invalid> {
+        let Topic {
+            config, traffic, ..
+        } = &*self.0;
+        let partition = self.0.partition(index)?;
+        let rules = Rules {
+            max_bytes: config.max_message_bytes,
+            compression: config.compression,
+            log_append_time: config.timestamp_type == TimestampType::LogAppendTime,
+            timestamp_before_max: config.timestamp_before_max,
+            timestamp_after_max: config.timestamp_after_max,
+            require_keys: config.compact,
+            zstd_allowed,
+        };
+        let batch = record::validate(records, &rules, now)?;
+        let header = batch.header();
+        if header.is_transactional() {
+            let reason = "no transaction is open: this broker does not serve them";
+            return Err(Refusal::new(ErrorCode::InvalidTxnState, reason).into());
+        }
+        if header.size() as u64 > config.segment_bytes {
+            let reason = "the batch is larger than the topic's segment.bytes";
+            return Err(Refusal::new(ErrorCode::RecordListTooLarge, reason).into());
+        }
+        let appended = partition.append(&batch, now)?;
+        if !appended.duplicate {
+            traffic.records_in.fetch_add(header.offset_count(), Relaxed);
+            traffic.bytes_in.fetch_add(header.size() as u64, Relaxed);
+        }
+        Ok(Written {
+            partition: partition.clone(),
+            base: appended.base,
+            end: appended.end,
+            log_start: appended.log_start,
+            append_time: rules.log_append_time.then_some(appended.max_timestamp),
+            compressed: header.codec() != Codec::None,
+        })
+    }
+}

@@ -1,0 +1,56 @@
+//! `klamm serve`: one node, in the foreground, until a signal stops it.
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::config::{LogFormat, ServeArgs, Settings};
+use crate::env::machine;
+use crate::node::Node;
+
+pub fn run(args: &ServeArgs) -> Result<ExitCode> {
+    let settings = Settings::load(args, std::env::vars_os())?;
+    start_logging(&settings);
+    for ignored in &settings.ignored {
+        tracing::warn!("{ignored}");
+    }
+    machine::raise_open_files_max();
+
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_io()
+        .build()?;
+    runtime.block_on(async {
+        // Before the start, so that a signal during recovery is a clean stop too.
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let node = Node::start(settings)?;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        tracing::info!("stopping");
+        node.stop()?;
+        tracing::info!("stopped");
+        Ok(ExitCode::SUCCESS)
+    })
+}
+
+fn start_logging(settings: &Settings) {
+    // Libraries log each step at their lower levels.
+    let targets = Targets::new()
+        .with_default(settings.log_level.min(Level::WARN))
+        .with_target(env!("CARGO_CRATE_NAME"), settings.log_level);
+    let lines = tracing_subscriber::fmt::layer().with_target(false);
+    let lines = match settings.log_format {
+        LogFormat::Text => lines.with_ansi(std::io::stdout().is_terminal()).boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+    };
+    tracing_subscriber::registry()
+        .with(lines.with_filter(targets))
+        .init();
+}

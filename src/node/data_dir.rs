@@ -1,0 +1,64 @@
+//! Opening the data directory, and recovering the logs in it.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use tempfile::TempDir;
+
+use crate::config::Settings;
+use crate::controller;
+use crate::env::{Disk, Mode, RealDisk, machine, wall_clock};
+use crate::storage::{Options, Storage};
+
+/// Unless told otherwise, records in memory take at most this share of a container's limit.
+const MEMORY_SHARE: u64 = 4;
+
+pub struct DataDir {
+    pub path: PathBuf,
+    pub disk: Arc<dyn Disk>,
+    pub storage: Arc<Storage>,
+    /// Removes an ephemeral node's data when it is dropped.
+    _ephemeral: Option<TempDir>,
+}
+
+impl DataDir {
+    pub fn open(settings: &Settings) -> Result<Self> {
+        let ephemeral = settings.ephemeral.then(|| TempDir::with_prefix("klamm-"));
+        let ephemeral = (ephemeral.transpose()).context("cannot make a temporary directory")?;
+        let path = ephemeral
+            .as_ref()
+            .map_or(&*settings.data_dir, TempDir::path);
+        let (disk, storage) = recover(path, settings)
+            .with_context(|| format!("cannot use the data directory {}", path.display()))?;
+        Ok(Self {
+            path: path.to_owned(),
+            disk,
+            storage: Arc::new(storage),
+            _ephemeral: ephemeral,
+        })
+    }
+}
+
+fn recover(path: &Path, settings: &Settings) -> Result<(Arc<dyn Disk>, Storage)> {
+    let disk: Arc<dyn Disk> = Arc::new(RealDisk::open(path)?);
+    let defaults = Options::default();
+    let share = machine::memory_bytes().map_or(u64::MAX, |bytes| bytes / MEMORY_SHARE);
+    let options = Options {
+        journal_bytes: settings.journal_bytes,
+        memory_bytes: settings
+            .memory_bytes
+            .unwrap_or(share.min(defaults.memory_bytes)),
+        ..defaults
+    };
+    let salt = uuid::Uuid::new_v4().as_u64_pair().1;
+    let storage = Storage::open(disk.clone(), options, salt, wall_clock())?;
+
+    // The controller would found a new cluster, in which every log belongs to a deleted topic.
+    let metadata = controller::LOG_PATH;
+    ensure!(
+        storage.logs().is_empty() || disk.open(Path::new(metadata), Mode::Read).is_ok(),
+        "it is damaged: it holds records, but {metadata} is missing"
+    );
+    Ok((disk, storage))
+}

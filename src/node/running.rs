@@ -1,0 +1,182 @@
+//! The order in which a node's parts start and stop.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::Addresses;
+use super::data_dir::DataDir;
+use super::status::Status;
+use crate::api::Dispatcher;
+use crate::api::data::FetchSessions;
+use crate::broker::{Admin, Broker, Groups, Records};
+use crate::config::{Address, Settings};
+use crate::controller::Controller;
+use crate::env::machine;
+use crate::metadata::Registration;
+use crate::metrics::Metrics;
+use crate::replica::{Cleaner, Replicas};
+use crate::server::{self, Limits, Server};
+use crate::{console, storage};
+
+/// Descriptors that connections must leave for files and the HTTP port.
+const OWN_DESCRIPTORS: u64 = 128;
+
+pub struct Running {
+    pub addresses: Addresses,
+    status: Arc<Status>,
+    server: Arc<Server<Dispatcher>>,
+    background: Background,
+    controller: Controller,
+    cleaner: Cleaner,
+    storage_threads: storage::Threads,
+    data_dir: DataDir,
+}
+
+/// Tasks that run until they are told to stop.
+#[derive(Default)]
+struct Background {
+    tasks: TaskTracker,
+    stop: CancellationToken,
+}
+
+impl Running {
+    pub async fn start(settings: Settings) -> Result<Self> {
+        let settings = Arc::new(settings);
+        // Ports first: they fail soonest, and clients can queue on them during recovery.
+        let mut sockets = Vec::new();
+        for listener in &settings.listeners {
+            sockets.push(bind(&listener.bind, "Kafka clients", "--listen").await?);
+        }
+        let (http_socket, http) = bind(&settings.http, "HTTP", "--http").await?;
+        let kafka: Vec<SocketAddr> = sockets.iter().map(|(_, address)| *address).collect();
+
+        let metrics = Arc::new(Metrics::new());
+        let status = Arc::new(Status {
+            metrics: metrics.clone(),
+            serving: Default::default(),
+        });
+        let background = Background::default();
+        let stop = background.stop.clone();
+        (background.tasks).spawn(console::serve(http_socket, status.clone(), stop));
+        background.spawn(keep_up(metrics.clone()));
+
+        // This is the node's own thread, which may wait for the disk.
+        let data_dir = DataDir::open(&settings)?;
+        let replicas = Arc::new(Replicas::new(data_dir.storage.clone(), settings.clone()));
+        let registration = Registration::new(&settings, kafka.iter().map(SocketAddr::port));
+        let applying = replicas.clone();
+        let on_image = Box::new(move |image: &_| applying.apply(image));
+        let disk = data_dir.disk.clone();
+        let controller = Controller::start(disk, settings.clone(), registration, on_image).await?;
+        let admin = Admin::new(&controller, settings.clone());
+        if let Err(refusal) = admin.create_configured_topics().await {
+            controller.stop().await;
+            return Err(refusal).context("cannot create the topics in klamm.create.topics");
+        }
+
+        let storage = data_dir.storage.clone();
+        let storage_threads = storage::Threads::start(storage, metrics.journal.clone())?;
+        let cleaner = Cleaner::start(replicas.clone(), metrics.compaction.clone())?;
+        let broker = Arc::new(Broker {
+            groups: Groups::new(
+                &controller,
+                admin.clone(),
+                replicas.clone(),
+                settings.clone(),
+                metrics.groups.clone(),
+            ),
+            records: Records::new(replicas.clone(), settings.fetch_max_bytes as u64),
+            admin,
+        });
+        let coordinating = broker.clone();
+        background.spawn(async move { coordinating.groups.run().await });
+
+        let dispatcher = Arc::new(Dispatcher {
+            broker: broker.clone(),
+            node: settings.node_id,
+            sessions: FetchSessions::new(settings.fetch_session_slots, fastrand::u64(..)),
+            metrics: metrics.clone(),
+        });
+        let server = Server::new(dispatcher, limits(&settings), metrics.connections.clone());
+        for (listener, (socket, _)) in settings.listeners.iter().zip(sockets) {
+            server.listen(&listener.name, socket);
+        }
+        *status.serving.lock() = Some((broker, replicas));
+
+        let addresses = Addresses { kafka, http };
+        announce(&settings, &addresses, &data_dir);
+        Ok(Self {
+            addresses,
+            status,
+            server,
+            background,
+            controller,
+            cleaner,
+            storage_threads,
+            data_dir,
+        })
+    }
+
+    /// Each part stops before those that it writes through.
+    pub async fn stop(self) -> Result<()> {
+        self.status.serving.lock().take();
+        self.server.stop().await;
+        self.background.stop.cancel();
+        self.background.tasks.close();
+        self.background.tasks.wait().await;
+        self.controller.stop().await;
+        self.cleaner.stop();
+        (self.storage_threads.stop()).context("cannot write the last checkpoint")?;
+        drop(self.data_dir);
+        Ok(())
+    }
+}
+
+impl Background {
+    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        let stop = self.stop.clone();
+        self.tasks.spawn(stop.run_until_cancelled_owned(task));
+    }
+}
+
+async fn bind(address: &Address, purpose: &str, flag: &str) -> Result<(TcpListener, SocketAddr)> {
+    let socket = server::bind(&address.host, address.port).await;
+    let socket = socket.with_context(|| {
+        format!("cannot listen for {purpose} on {address} ({flag} chooses another address)")
+    })?;
+    let bound = socket.local_addr()?;
+    Ok((socket, bound))
+}
+
+fn limits(settings: &Settings) -> Limits {
+    let descriptors = machine::open_files_max().saturating_sub(OWN_DESCRIPTORS);
+    Limits {
+        request_bytes: settings.socket_request_max_bytes,
+        connections: (settings.max_connections as u64).min(descriptors.max(1)) as usize,
+        idle: settings.connections_max_idle,
+    }
+}
+
+async fn keep_up(metrics: Arc<Metrics>) {
+    loop {
+        tokio::time::sleep(Metrics::UPKEEP_INTERVAL).await;
+        metrics.run_upkeep();
+    }
+}
+
+fn announce(settings: &Settings, addresses: &Addresses, data_dir: &DataDir) {
+    let kafka: Vec<String> = addresses.kafka.iter().map(|a| a.to_string()).collect();
+    tracing::info!(
+        node = settings.node_id.0,
+        kafka = %kafka.join(","),
+        http = %format_args!("http://{}", addresses.http),
+        data = %data_dir.path.display(),
+        "Klamm {} is serving",
+        env!("CARGO_PKG_VERSION"),
+    );
+}

@@ -1,0 +1,115 @@
+//! Accepting TCP connections.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::{Handler, Limits, Peer, serve_connection};
+use crate::metrics::ConnectionMetrics;
+
+/// Room for every client of a large fleet to reconnect at once.
+const BACKLOG: u32 = 4096;
+
+/// The wait after `accept` fails, which it does at once while descriptors are short.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+/// Listens on the first address that `host` has.
+pub async fn bind(host: &str, port: u16) -> io::Result<TcpListener> {
+    let addresses = tokio::net::lookup_host((host, port)).await?;
+    // Clients mostly try IPv4 first for a name that has both.
+    let address = addresses.min_by_key(|address| address.is_ipv6());
+    let address = address.ok_or(io::ErrorKind::AddrNotAvailable)?;
+    let socket = match address.is_ipv4() {
+        true => TcpSocket::new_v4()?,
+        false => TcpSocket::new_v6()?,
+    };
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+/// All of a node's listeners and connections.
+pub struct Server<H> {
+    handler: Arc<H>,
+    limits: Limits,
+    metrics: ConnectionMetrics,
+    slots: Arc<Semaphore>,
+    tasks: TaskTracker,
+    stop: CancellationToken,
+}
+
+impl<H: Handler> Server<H> {
+    pub fn new(handler: Arc<H>, limits: Limits, metrics: ConnectionMetrics) -> Arc<Self> {
+        Arc::new(Self {
+            handler,
+            limits,
+            metrics,
+            slots: Arc::new(Semaphore::new(
+                limits.connections.min(Semaphore::MAX_PERMITS),
+            )),
+            tasks: TaskTracker::new(),
+            stop: CancellationToken::new(),
+        })
+    }
+
+    /// Serves the clients of `socket`, which they know as `name`.
+    pub fn listen(self: &Arc<Self>, name: &str, socket: TcpListener) {
+        let accepting = self.clone().accept(name.into(), socket);
+        let stop = self.stop.clone();
+        self.tasks.spawn(stop.run_until_cancelled_owned(accepting));
+    }
+
+    /// Closes the listeners, and each connection once it has the replies to its writes.
+    pub async fn stop(&self) {
+        self.stop.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+
+    async fn accept(self: Arc<Self>, name: Arc<str>, socket: TcpListener) {
+        let mut refusing = false;
+        loop {
+            match socket.accept().await {
+                Ok((stream, _)) => {
+                    let refused = !self.spawn(&name, stream);
+                    if refused && !refusing {
+                        let limit = self.limits.connections;
+                        tracing::warn!(limit, "refusing connections: too many are open");
+                    }
+                    refusing = refused;
+                }
+                Err(error) => {
+                    tracing::warn!("cannot accept a connection: {error}");
+                    tokio::time::sleep(ACCEPT_PAUSE).await;
+                }
+            }
+        }
+    }
+
+    /// `false` if there is no room for another connection.
+    fn spawn(self: &Arc<Self>, name: &Arc<str>, stream: TcpStream) -> bool {
+        let Ok(slot) = self.slots.clone().try_acquire_owned() else {
+            return false;
+        };
+        let (server, listener) = (self.clone(), name.clone());
+        self.tasks.spawn(async move {
+            let _held = (slot, server.metrics.opened());
+            stream.set_nodelay(true)?;
+            let peer = Peer {
+                listener,
+                remote: stream.peer_addr()?,
+                local: stream.local_addr()?,
+            };
+            // A token of its own, so that busy connections do not share a lock.
+            let stop = server.stop.child_token();
+            serve_connection(&*server.handler, stream, peer, server.limits, stop).await;
+            io::Result::Ok(())
+        });
+        true
+    }
+}
