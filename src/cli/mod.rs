@@ -1,7 +1,10 @@
 //! The command line: what every command shares, and which one runs.
 
 mod confirm;
+mod consume;
+mod json_line;
 mod output;
+mod produce;
 mod serve;
 mod topic;
 
@@ -9,11 +12,11 @@ use std::io;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::bench;
-use crate::client::Cluster;
+use crate::client::{Cluster, Topic};
 use crate::config::ServeArgs;
 
 /// How long a command waits for a reply, and goes on retrying an error that may pass.
@@ -52,6 +55,10 @@ enum Command {
     /// Create, list, describe, alter and delete topics
     #[command(subcommand)]
     Topic(topic::Command),
+    /// Write a record to a topic for each line of standard input
+    Produce(produce::Args),
+    /// Print a topic's records, and wait for more
+    Consume(consume::Args),
     /// Put load on any Kafka-compatible broker, and measure how it holds up
     #[command(subcommand)]
     Bench(Box<bench::Command>),
@@ -65,6 +72,8 @@ pub fn main() -> ExitCode {
     let outcome = match cli.command {
         Command::Serve(args) => serve::run(&args),
         Command::Topic(command) => online(&cli.brokers, |at| topic::run(command, at, cli.json)),
+        Command::Produce(args) => online(&cli.brokers, |at| produce::run(args, at, cli.json)),
+        Command::Consume(args) => online(&cli.brokers, |at| consume::run(args, at, cli.json)),
         Command::Bench(command) => bench::run(*command, &cli.brokers, cli.json),
         Command::Completions { shell } => completions(shell),
     };
@@ -98,6 +107,16 @@ fn completions(shell: clap_complete::Shell) -> Result<ExitCode> {
     clap_complete::generate(shell, &mut Cli::command(), "klamm", &mut script);
     output::print(String::from_utf8(script)?)?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn check_partition(topic: &Topic, partition: i32) -> Result<()> {
+    ensure!(
+        topic.partitions().contains(&partition),
+        "topic {:?} has no partition {partition}; it has {}, numbered from 0",
+        topic.name,
+        topic.partitions().end
+    );
+    Ok(())
 }
 
 fn key_value(text: &str) -> Result<(String, String), &'static str> {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::fetcher::Fetcher;
 use super::member::Member;
-use super::{Cluster, Fetched, Position, Result, Retry};
+use super::{Cluster, Fetched, Isolation, Position, Result, Retry};
 use crate::env;
 use crate::types::{ErrorCode, Offset};
 
@@ -34,6 +34,7 @@ pub enum Event {
 pub struct Consumer {
     cluster: Cluster,
     topic: String,
+    isolation: Isolation,
     starts: BTreeMap<i32, Offset>,
     member: Option<Member>,
     /// Absent until partitions are assigned.
@@ -56,12 +57,17 @@ impl Consumer {
             member: group.map(|group| Member::new(cluster.clone(), group, topic)),
             cluster,
             topic: topic.to_owned(),
+            isolation: Isolation::ReadUncommitted,
             starts,
             fetcher: None,
             retry: Retry::default(),
             uncommitted: BTreeMap::new(),
             last_commit: env::monotonic(),
         }
+    }
+
+    pub fn with_isolation(self, isolation: Isolation) -> Self {
+        Self { isolation, ..self }
     }
 
     /// Waits for the next event. Safe to cancel.
@@ -170,7 +176,8 @@ impl Consumer {
     }
 
     async fn fetch_from(&mut self, positions: BTreeMap<i32, Offset>) -> Result<()> {
-        let mut fetcher = Fetcher::new(self.cluster.clone(), &self.topic, positions);
+        let mut fetcher =
+            Fetcher::new(self.cluster.clone(), &self.topic, self.isolation, positions);
         let mut retry = Retry::default();
         while let Err(error) = fetcher.connect().await {
             retry.after(error, &self.cluster).await?;

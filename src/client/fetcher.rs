@@ -9,9 +9,11 @@ use std::time::Duration;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::{FetchRequest, FetchResponse};
 
-use super::{Cluster, Connection, Error, Result, Topic, throttle, wire_millis, wire_name};
+use super::{
+    Cluster, Connection, Error, Isolation, Result, Topic, throttle, wire_millis, wire_name,
+};
 use crate::record::{self, Batch};
-use crate::types::Offset;
+use crate::types::{Offset, ProducerId};
 
 // The Java consumer's defaults.
 const WAIT_MAX: Duration = Duration::from_millis(500);
@@ -24,8 +26,10 @@ pub struct Fetched {
     pub partition: i32,
     /// The offset asked for. The first batch may start before it; those records were not wanted.
     pub from: Offset,
-    /// They include transaction markers and aborted records.
+    /// They include transaction markers and aborted records: see [`Self::visible`].
     pub batches: Vec<Batch>,
+    /// The first offset and the producer of each aborted transaction, under read-committed.
+    pub aborted: Vec<(Offset, ProducerId)>,
     pub high_watermark: Offset,
 }
 
@@ -34,21 +38,29 @@ struct Source {
     connection: Connection,
     topic: Arc<Topic>,
     partitions: Vec<i32>,
+    isolation: Isolation,
 }
 
 pub struct Fetcher {
     cluster: Cluster,
     topic: String,
+    isolation: Isolation,
     /// The next offset to ask for in each partition.
     positions: BTreeMap<i32, Offset>,
     sources: Vec<Source>,
 }
 
 impl Fetcher {
-    pub fn new(cluster: Cluster, topic: &str, positions: BTreeMap<i32, Offset>) -> Self {
+    pub fn new(
+        cluster: Cluster,
+        topic: &str,
+        isolation: Isolation,
+        positions: BTreeMap<i32, Offset>,
+    ) -> Self {
         Self {
             cluster,
             topic: topic.to_owned(),
+            isolation,
             positions,
             sources: Vec::new(),
         }
@@ -80,6 +92,7 @@ impl Fetcher {
                 connection: self.cluster.open(&leader).await?,
                 topic: topic.clone(),
                 partitions,
+                isolation: self.isolation,
             });
         }
         self.sources = sources;
@@ -131,6 +144,7 @@ impl Source {
         let request = FetchRequest::default()
             .with_max_wait_ms(wire_millis(WAIT_MAX))
             .with_min_bytes(1)
+            .with_isolation_level(self.isolation as i8)
             .with_max_bytes(FETCH_BYTES_MAX)
             .with_topics(vec![topic]);
         self.connection.send(&request, WAIT_MAX).await
@@ -163,10 +177,19 @@ impl Source {
                 })?;
             if let Some(last) = batches.last() {
                 *position = last.header().next_offset().max(from);
+                let aborted = data
+                    .aborted_transactions
+                    .iter()
+                    .flatten()
+                    .filter_map(|aborted| {
+                        let first = Offset::from_wire(aborted.first_offset)?;
+                        Some((first, ProducerId(aborted.producer_id.0)))
+                    });
                 fetched.push(Fetched {
                     partition,
                     from,
                     batches,
+                    aborted: aborted.collect(),
                     high_watermark: Offset::from_wire(data.high_watermark).unwrap_or(*position),
                 });
             }

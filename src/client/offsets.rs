@@ -13,7 +13,7 @@ use kafka_protocol::messages::{
     DeleteGroupsRequest, ListOffsetsRequest, OffsetCommitRequest, OffsetFetchRequest,
 };
 
-use super::{Cluster, Error, Result, parse_time, throttle, wire_millis, wire_name};
+use super::{Cluster, Error, Isolation, Result, parse_time, throttle, wire_millis, wire_name};
 use crate::types::{Offset, Timestamp};
 
 /// A place in each partition of a topic.
@@ -77,15 +77,15 @@ impl Cluster {
         position: Position,
     ) -> Result<Vec<Offset>> {
         // The end is read first: a record that arrives between the two calls is not skipped.
-        let mut offsets = Vec::from_iter(
-            (self.offsets_at(topic, LATEST).await?.into_iter()).map(Option::unwrap_or_default),
-        );
+        let isolation = Isolation::ReadUncommitted;
+        let mut offsets = self.try_end_offsets(topic, isolation).await?;
         let time = match position {
             Position::End => return Ok(offsets),
             Position::Start | Position::Offset(_) => EARLIEST,
             Position::Time(time) => time.0.max(0),
         };
-        for (offset, found) in offsets.iter_mut().zip(self.offsets_at(topic, time).await?) {
+        let found = self.offsets_at(topic, time, isolation).await?;
+        for (offset, found) in offsets.iter_mut().zip(found) {
             let found = found.unwrap_or(*offset);
             *offset = match position {
                 Position::Offset(wanted) => wanted.min(*offset).max(found),
@@ -95,7 +95,23 @@ impl Cluster {
         Ok(offsets)
     }
 
-    async fn offsets_at(&self, name: &str, time: i64) -> Result<Vec<Option<Offset>>> {
+    /// How far a consumer with this isolation can read in each partition.
+    pub async fn end_offsets(&self, topic: &str, isolation: Isolation) -> Result<Vec<Offset>> {
+        self.retrying(|| self.try_end_offsets(topic, isolation))
+            .await
+    }
+
+    async fn try_end_offsets(&self, topic: &str, isolation: Isolation) -> Result<Vec<Offset>> {
+        let ends = self.offsets_at(topic, LATEST, isolation).await?;
+        Ok(ends.into_iter().map(Option::unwrap_or_default).collect())
+    }
+
+    async fn offsets_at(
+        &self,
+        name: &str,
+        time: i64,
+        isolation: Isolation,
+    ) -> Result<Vec<Option<Offset>>> {
         let topic = self.topic(name).await?;
         let mut offsets = vec![None; topic.leaders.len()];
         for (leader, partitions) in topic.by_leader(topic.partitions())? {
@@ -109,6 +125,7 @@ impl Cluster {
                 .with_partitions(partitions.collect());
             let request = ListOffsetsRequest::default()
                 .with_replica_id((-1).into())
+                .with_isolation_level(isolation as i8)
                 .with_timeout_ms(wire_millis(self.timeout()))
                 .with_topics(vec![asked]);
             let reply = self.call(&leader, &request).await?;

@@ -1,10 +1,17 @@
 //! Creating and deleting topics.
 
-use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
-use kafka_protocol::messages::{CreateTopicsRequest, DeleteTopicsRequest};
+use std::sync::Arc;
+use std::time::Duration;
 
-use super::{Cluster, Error, Position, Result, wire_millis, wire_name};
+use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
+use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
+use kafka_protocol::messages::{CreateTopicsRequest, DeleteTopicsRequest, MetadataRequest};
+use tokio::time::timeout;
+
+use super::{Cluster, Error, Position, Result, Topic, wire_millis, wire_name};
 use crate::types::ErrorCode;
+
+const AUTO_CREATE_WAIT: Duration = Duration::from_secs(3);
 
 /// A topic to create. `None` takes the broker's default.
 #[derive(Clone, Debug, Default)]
@@ -40,6 +47,20 @@ impl Cluster {
             })
         })
         .await
+    }
+
+    /// Asks for a topic as a producer does, which creates it if the broker's settings allow that.
+    pub async fn auto_create_topic(&self, name: &str) -> Result<Arc<Topic>> {
+        let topic = MetadataRequestTopic::default().with_name(Some(wire_name(name)));
+        let request = MetadataRequest::default()
+            .with_topics(Some(vec![topic]))
+            .with_allow_auto_topic_creation(true);
+        self.call_any(&request).await?;
+        // Kafka calls the topic unknown whether or not it has begun to create it.
+        if let Ok(served) = timeout(AUTO_CREATE_WAIT, self.await_topic(name)).await {
+            served?;
+        }
+        self.topic(name).await
     }
 
     /// Waits until every partition of a new topic is served by its leader.

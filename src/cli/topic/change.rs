@@ -153,7 +153,7 @@ impl Alter {
                      because each partition holds records and offsets of its own. Copy it to a \
                      new topic and move your clients there:\n  \
                      klamm topic create {name}-new --partitions {wanted}\n  \
-                     klamm consume {name} --until-end --json | klamm produce {name}-new --json"
+                     klamm consume {name} --until-end --json | klamm produce {name}-new --from-json"
                 );
             }
             let set = self.set.iter().map(|(key, value)| (&**key, Some(&**value)));
@@ -194,7 +194,10 @@ impl Delete {
             ))?;
         }
         for_each(names, json, async |name| {
-            if !found.iter().any(|found| found == name) {
+            if found
+                .binary_search_by(|found| found.as_str().cmp(name))
+                .is_err()
+            {
                 return Ok(Status::Absent);
             }
             cluster.delete_topic(name).await?;

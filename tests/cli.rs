@@ -1,0 +1,352 @@
+//! The real binary against a node in this process.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, Command, Output, Stdio};
+use std::thread;
+use std::time::Duration;
+
+use klamm::Node;
+use rdkafka::ClientConfig;
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+
+/// Command lines are split at spaces.
+struct Shell(Node);
+
+impl Shell {
+    /// A node with the topic `t`, created with these options.
+    fn with_topic(options: &str) -> Self {
+        let shell = Self(Node::ephemeral().unwrap());
+        shell.run(&format!("topic create t {options}"), "");
+        shell
+    }
+
+    fn spawn(&self, line: &str) -> Child {
+        Command::new(env!("CARGO_BIN_EXE_klamm"))
+            .args(line.split_whitespace())
+            .env("KLAMM_BROKERS", self.0.address().to_string())
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap()
+    }
+
+    fn output(&self, line: &str, input: &[u8]) -> Output {
+        let mut child = self.spawn(line);
+        let mut stdin = child.stdin.take().unwrap();
+        thread::scope(|scope| {
+            // A command that fails need not read all of its input.
+            scope.spawn(move || stdin.write_all(input).ok());
+            child.wait_with_output().unwrap()
+        })
+    }
+
+    #[track_caller]
+    fn run(&self, line: &str, input: &str) -> String {
+        let output = self.output(line, input.as_bytes());
+        assert!(output.status.success(), "{line}: {output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// Fails unless all of standard output is one JSON value.
+    #[track_caller]
+    fn json(&self, line: &str, input: &str) -> Value {
+        serde_json::from_str(&self.run(&format!("{line} --json"), input)).unwrap()
+    }
+
+    #[track_caller]
+    fn records(&self, options: &str) -> Vec<Value> {
+        let lines = self.run(&format!("consume {options} --until-end --json"), "");
+        (lines
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap()))
+        .collect()
+    }
+
+    #[track_caller]
+    fn fails(&self, line: &str, input: &str, advice: &str) {
+        let output = self.output(line, input.as_bytes());
+        assert!(matches!(output.status.code(), Some(1 | 2)), "{output:?}");
+        assert!(output.stdout.is_empty(), "{output:?}");
+        let error = String::from_utf8(output.stderr).unwrap();
+        assert!(error.contains(advice), "{line}: {error}");
+    }
+}
+
+fn read_line(child: &mut Child) -> String {
+    let mut line = String::new();
+    BufReader::new(child.stdout.as_mut().unwrap())
+        .read_line(&mut line)
+        .unwrap();
+    line
+}
+
+fn numbers(range: std::ops::Range<u32>) -> String {
+    range.map(|number| format!("{number}\n")).collect()
+}
+
+#[test]
+fn a_topic_is_created_described_altered_and_deleted() {
+    let shell = Shell::with_topic("--partitions 2 --replicas 1 --set retention.ms=60000");
+    assert_eq!(
+        shell.json("topic create t a --if-not-exists", ""),
+        json!([{"name": "t", "status": "exists"}, {"name": "a", "status": "created"}])
+    );
+    assert_eq!(shell.run("topic list --names", ""), "a\nt\n");
+    assert_eq!(
+        shell.run("topic list", ""),
+        "TOPIC  PARTITIONS  REPLICAS\na      1           1\nt      2           1\n"
+    );
+    assert_eq!(
+        shell.json("produce t -p 1", "x\ny\n"),
+        json!({"topic": "t", "records": 2})
+    );
+    assert!(
+        shell
+            .run("topic describe t", "")
+            .contains("retention.ms  60000  topic")
+    );
+
+    shell.json(
+        "topic alter t -p 3 --unset retention.ms --set retention.bytes=5000",
+        "",
+    );
+    let topic = shell.json("topic describe t", "");
+    assert_eq!(topic["partitions"][1]["end_offset"], 2);
+    assert_eq!(topic["partitions"][2]["in_sync"], json!([1]));
+    assert_eq!(
+        topic["settings"],
+        json!([{"name": "retention.bytes", "value": "5000", "overridden": true}])
+    );
+
+    assert_eq!(
+        shell.json("topic delete t gone --if-exists --yes", ""),
+        json!([{"name": "gone", "status": "absent"}, {"name": "t", "status": "deleted"}])
+    );
+    assert_eq!(
+        shell.json("topic list", ""),
+        json!([{"name": "a", "partitions": 1, "replicas": 1, "internal": false}])
+    );
+}
+
+#[test]
+fn a_refused_command_says_what_to_do_and_changes_nothing() {
+    let shell = Shell::with_topic("-p 2");
+    let before = shell.json("topic describe t", "");
+    for (line, advice) in [
+        ("topic create t", "--if-not-exists"),
+        ("topic delete t", "--yes"),
+        ("topic delete t typo --yes --json", "check the name"),
+        (
+            "topic alter t -p 1 --set retention.ms=1",
+            "klamm topic create t-new",
+        ),
+        ("topic alter t -p 3 --set retention.ms=soon", "retention.ms"),
+        ("topic describe typo --json", "check the name"),
+        ("produce t -p 2", "it has 2, numbered from 0"),
+        ("consume t -p 0,2", "it has 2, numbered from 0"),
+        ("consume typo", "check the name"),
+        ("consume t --from 2027-01-02T15:04:05", "add Z for UTC"),
+    ] {
+        shell.fails(line, "y\n", advice);
+    }
+    assert_eq!(shell.json("topic describe t", ""), before);
+}
+
+#[test]
+fn each_line_is_a_record_whatever_ends_it() {
+    let shell = Shell(Node::ephemeral().unwrap());
+    let produced = shell.output("produce new", b"dos\r\n\n\xff\x00\nlast");
+    assert_eq!(produced.stdout, b"Wrote 4 records to new.\n");
+    assert_eq!(
+        shell.output("consume new -e", b"").stdout,
+        b"dos\n\n\xff\x00\nlast\n"
+    );
+}
+
+#[test]
+fn keys_and_headers_are_written_and_printed() {
+    let shell = Shell::with_topic("");
+    shell.run("produce t -K :: -H a=1 -H a=2=3", "k::v::w\n");
+    shell.run("produce t --key fixed", "x\n");
+    assert_eq!(
+        shell.run("consume t -e -H -K |", ""),
+        "a=1,a=2=3\tk|v::w\n\tfixed|x\n"
+    );
+}
+
+#[test]
+fn keys_land_where_another_murmur2_client_puts_them() {
+    let shell = Shell::with_topic("-p 7");
+    let keys: Vec<_> = (0..40)
+        .map(|length| "é".repeat(length / 2) + &"k".repeat(length % 2))
+        .collect();
+    let theirs: BaseProducer = ClientConfig::new()
+        .set("bootstrap.servers", shell.0.address().to_string())
+        .set("partitioner", "murmur2")
+        .create()
+        .unwrap();
+    for key in &keys {
+        theirs
+            .send(BaseRecord::to("t").key(key).payload(""))
+            .unwrap();
+    }
+    theirs.flush(Duration::from_secs(60)).unwrap();
+    shell.run("produce t -K :", &(keys.join(":\n") + ":"));
+
+    let records = shell.records("t");
+    for key in &keys {
+        let found = records.iter().filter(|record| record["key"] == **key);
+        let partitions: Vec<_> = found.map(|record| &record["partition"]).collect();
+        assert!(
+            matches!(partitions[..], [a, b] if a == b),
+            "{key}: {partitions:?}"
+        );
+    }
+}
+
+#[test]
+fn json_lines_round_trip() {
+    let shell = Shell::with_topic("-p 3");
+    let records = [
+        json!({"topic": "t", "partition": 2, "offset": 0, "timestamp": 9000,
+            "key": {"base64": "/wA="}, "value": "two\nlines \u{1b}\u{9b}é",
+            "headers": [{"key": "h", "value": null}, {"key": "h", "value": {"base64": "gA=="}}]}),
+        json!({"topic": "t", "partition": 2, "offset": 1, "timestamp": 0,
+            "key": "", "value": null, "headers": []}),
+        json!({"topic": "t", "partition": 2, "offset": 2, "timestamp": 1,
+            "key": null, "value": "", "headers": []}),
+    ];
+    let lines = records.each_ref().map(Value::to_string).join("\n\n");
+    shell.run("produce t --from-json --keep-partitions", &lines);
+    assert_eq!(shell.records("t"), records);
+    assert!(
+        !shell
+            .run("consume t -e --json", "")
+            .contains(['\u{1b}', '\u{9b}'])
+    );
+}
+
+#[test]
+fn a_bad_line_stops_the_input_and_is_named() {
+    let shell = Shell::with_topic("--set max.message.bytes=1000");
+    let good = r#"{"value":"ok"}"#;
+    let cases = [
+        ("-K :", "k:ok", "no separator", "line 2"),
+        ("--from-json", good, r#"{"key":"k"}"#, "line 2"),
+        ("--from-json", good, r#"{"value":"v","ky":"k"}"#, "line 2"),
+        ("--from-json", good, r#"{"value":{"base64":"!"}}"#, "line 2"),
+        ("", "ok", &"x".repeat(2000), "Line 2 was not acknowledged"),
+    ];
+    for (options, good, bad, advice) in cases {
+        shell.fails(
+            &format!("produce t {options}"),
+            &format!("{good}\n{bad}\n{good}\n"),
+            advice,
+        );
+    }
+    assert_eq!(shell.run("consume t -e", ""), "ok\n".repeat(cases.len()));
+}
+
+#[test]
+fn long_input_keeps_its_order_in_batches_that_the_topic_takes() {
+    let shell = Shell::with_topic("-p 5 --set max.message.bytes=20000");
+    let input = numbers(0..30_000);
+    for (partition, codec) in ["none", "gzip", "snappy", "lz4", "zstd"].iter().enumerate() {
+        shell.run(&format!("produce t -p {partition} -z {codec}"), &input);
+        assert!(
+            shell.run(&format!("consume t -e -p {partition}"), "") == input,
+            "{codec}"
+        );
+    }
+}
+
+#[test]
+fn reading_starts_and_stops_where_it_is_told() {
+    let shell = Shell::with_topic("");
+    let days = (0..5).map(|day| json!({"timestamp": day * 86_400_000, "value": day.to_string()}));
+    shell.run(
+        "produce t --from-json",
+        &String::from_iter(days.map(|line| format!("{line}\n"))),
+    );
+    shell.run("produce t", "5\n");
+    for (options, want) in [
+        ("-e", 0..6),
+        ("-n 2", 0..2),
+        ("--from 3 -n 2", 3..5),
+        ("--from 99 -e", 0..0),
+        ("--from end -e", 0..0),
+        ("--from 1970-01-03 -e", 2..6),
+        ("--from 1970-01-03T01:00:00+01:00 -e", 2..6),
+        ("--from @86400001 -e", 2..6),
+        ("--from -1h -e", 5..6),
+    ] {
+        assert_eq!(
+            shell.run(&format!("consume t {options}"), ""),
+            numbers(want),
+            "{options}"
+        );
+    }
+    assert_eq!(
+        shell.run("consume t --meta --from 1 -n 1", ""),
+        "0\t1\t1970-01-02T00:00:00.000Z\t1\n"
+    );
+}
+
+#[test]
+fn a_line_is_sent_at_once_and_a_closed_pipe_ends_the_reader_quietly() {
+    let shell = Shell::with_topic("");
+    let (mut producer, mut consumer) = (shell.spawn("produce t"), shell.spawn("consume t"));
+    for line in ["one\n", "two\n"] {
+        producer
+            .stdin
+            .as_mut()
+            .unwrap()
+            .write_all(line.as_bytes())
+            .unwrap();
+        assert_eq!(read_line(&mut consumer), line);
+    }
+    assert!(producer.wait().unwrap().success());
+
+    // One reader is idle when its pipe closes, and the other is in the middle of a write.
+    shell.run("produce long", &numbers(0..100_000));
+    let mut busy = shell.spawn("consume long");
+    assert_eq!(read_line(&mut busy), "0\n");
+    for mut reader in [consumer, busy] {
+        drop(reader.stdout.take());
+        let output = reader.wait_with_output().unwrap();
+        assert!(
+            output.status.success() && output.stderr.is_empty(),
+            "{output:?}"
+        );
+    }
+}
+
+#[test]
+fn a_group_goes_on_after_the_last_record_printed() {
+    let shell = Shell::with_topic("");
+    shell.run("produce t", &numbers(0..3));
+    assert_eq!(shell.run("consume t -g g -n 2", ""), numbers(0..2));
+
+    let mut member = shell.spawn("consume t -g g");
+    assert_eq!(read_line(&mut member), "2\n");
+    kill_process(Pid::from_child(&member), Signal::TERM).unwrap();
+    assert!(member.wait().unwrap().success());
+
+    shell.run("produce t", &numbers(3..5));
+    assert_eq!(shell.run("consume t -g g -e", ""), numbers(3..5));
+}
+
+#[test]
+fn completions_know_the_commands() {
+    let shell = Shell(Node::ephemeral().unwrap());
+    for name in ["bash", "zsh", "fish"] {
+        assert!(
+            shell
+                .run(&format!("completions {name}"), "")
+                .contains("if-not-exists")
+        );
+    }
+}
