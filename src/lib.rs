@@ -15,6 +15,8 @@ pub mod record;
 
 pub mod protocol;
 
+pub mod diagnosis;
+
 pub mod storage;
 
 pub mod metadata;
