@@ -69,6 +69,7 @@ pub struct Settings {
     pub group_max_size: usize,
     /// `None` unless it was set, which asks for Kafka's rule.
     pub group_initial_rebalance_delay: Option<Duration>,
+    pub group_problem_delay: Duration,
 
     /// The keys that have no meaning here, for the node to log once. Their values are not kept.
     pub ignored: Vec<Notice>,
@@ -166,6 +167,7 @@ impl Settings {
             group_initial_rebalance_delay: given
                 .optional("group.initial.rebalance.delay.ms")
                 .map(Duration::from_millis),
+            group_problem_delay: given.millis("klamm.group.problem.delay.ms"),
 
             ignored,
             given: given.values(),

@@ -58,6 +58,10 @@ impl Timers {
         None
     }
 
+    pub fn get(&self, key: &str) -> Option<Instant> {
+        self.by_key.get(key).map(|timer| timer.due)
+    }
+
     pub fn contains(&self, key: &str) -> bool {
         self.by_key.contains_key(key)
     }

@@ -1,5 +1,5 @@
 //! DescribeGroups, v0-6. v3 adds authorized operations; v4 instance ids; v6 makes an unknown group
-//! an error (KIP-1043).
+//! an error (KIP-1043). From v5, a request may ask for [`Notes`] in a tagged field.
 
 use kafka_protocol::messages::describe_groups_response::{DescribedGroup, DescribedGroupMember};
 use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse, GroupId};
@@ -8,6 +8,7 @@ use super::{distinct, text};
 use crate::api::Context;
 use crate::broker::groups::Groups;
 use crate::coordinator::group::classic::Description;
+use crate::diagnosis::Notes;
 use crate::types::ErrorCode;
 
 pub async fn handle(
@@ -17,6 +18,10 @@ pub async fn handle(
 ) -> DescribeGroupsResponse {
     let ids = distinct(&request.groups);
     let outcomes = groups.describe(&cx.principal, &ids).await;
+    let mut notes = match request.unknown_tagged_fields.contains_key(&Notes::TAG) {
+        true => groups.notes(&cx.principal, &ids).await.into_iter(),
+        false => Default::default(),
+    };
     let answers = ids.into_iter().zip(outcomes).map(|(id, outcome)| {
         let mut group = match outcome {
             Ok(description) => described(description),
@@ -25,6 +30,11 @@ pub async fn handle(
         };
         if request.include_authorized_operations && group.error_code == 0 {
             group.authorized_operations = groups.operations(&cx.principal, id);
+        }
+        if let Some(Ok(notes)) = notes.next() {
+            group
+                .unknown_tagged_fields
+                .insert(Notes::TAG, notes.encode());
         }
         group.with_group_id(GroupId(text(id)))
     });

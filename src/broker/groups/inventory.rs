@@ -3,6 +3,7 @@
 use super::Groups;
 use crate::coordinator::group::classic::Description;
 use crate::coordinator::group::{GroupShard, Listing, TopicOffsets};
+use crate::diagnosis::{Notes, Problem};
 use crate::types::{ErrorCode, Principal};
 
 /// One group, for metrics.
@@ -10,6 +11,8 @@ use crate::types::{ErrorCode, Principal};
 pub struct GroupSummary {
     pub group: Listing,
     pub offsets: Vec<TopicOffsets>,
+    /// Those that have lasted for `klamm.group.problem.delay.ms`.
+    pub problems: Vec<Problem>,
 }
 
 impl Groups {
@@ -27,6 +30,20 @@ impl Groups {
     ) -> Vec<Result<Description, ErrorCode>> {
         let described = (self.runtime).call_each(groups, |shard, group, _| shard.describe(group));
         described.await
+    }
+
+    /// What only their coordinator knows, for each group in turn.
+    pub async fn notes(
+        &self,
+        _principal: &Principal,
+        groups: &[&str],
+    ) -> Vec<Result<Notes, ErrorCode>> {
+        let notes =
+            (self.runtime).call_each(
+                groups,
+                |shard, group, step| Ok(shard.notes(group, step.now)),
+            );
+        notes.await
     }
 
     /// Answers for each group in turn. Only a group without members is deleted.
@@ -51,7 +68,11 @@ impl Groups {
         let mut summaries = Vec::new();
         self.runtime.inspect(|shard| {
             let groups = shard.summarize();
-            summaries.extend(groups.map(|(group, offsets)| GroupSummary { group, offsets }));
+            summaries.extend(groups.map(|(group, offsets)| GroupSummary {
+                problems: shard.problems(&group.id),
+                group,
+                offsets,
+            }));
         });
         summaries
     }

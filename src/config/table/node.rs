@@ -115,6 +115,9 @@ pub const NODE: &[Setting] = &[
         .doc("How long an empty group's first rebalance waits for more members, by Kafka's rule. \
               Unset, a lone member waits 100 ms and members that arrive together still share a \
               rebalance."),
+    Setting::new("klamm.group.problem.delay.ms", int(0)).default("300000")
+        .doc("How long members must subscribe to different topics, or fence each other, before it is \
+              logged and shown in `klamm_group_problem`."),
 
     // The cluster
     Setting::new("process.roles", AnyOf(&["broker", "controller"])).default("broker,controller")

@@ -6,6 +6,7 @@
 pub mod classic;
 mod expiry;
 mod offsets;
+mod problems;
 mod record;
 mod rules;
 #[cfg(test)]
@@ -21,6 +22,7 @@ pub use rules::Rules;
 
 use self::classic::{ClassicGroup, Description, Identity, Join, JoinRefusal, Joined, Sync, Synced};
 use self::offsets::Offsets;
+use self::problems::Problems;
 use self::record::Record;
 use self::rules::NAME_BYTES_MAX;
 use super::fields::Malformed;
@@ -87,6 +89,7 @@ pub struct GroupShard {
     timers: Timers,
     /// When to look for expired offsets; never, while there is no group.
     next_expiry: Option<Instant>,
+    problems: Problems,
 }
 
 impl GroupShard {
@@ -97,6 +100,7 @@ impl GroupShard {
             groups: BTreeMap::new(),
             timers: Timers::default(),
             next_expiry: None,
+            problems: Problems::default(),
         }
     }
 
@@ -112,7 +116,26 @@ impl GroupShard {
         if founds {
             self.create(id, step.now)?;
         }
-        let outcome = self.with_membership(id, |group, rules| group.join(join, rules, step));
+        if self
+            .group(id)
+            .is_ok_and(|group| group.membership.state() == GroupState::Empty)
+        {
+            self.review_subscriptions(id, step.now);
+        }
+        let holder = |shard: &Self| {
+            let group = shard.groups.get(id)?;
+            group.membership.holder(join.identity.instance_id?)
+        };
+        let before = holder(self);
+        let outcome = self.as_member(id, join.identity, step.now, |group, rules| {
+            group.join(join, rules, step)
+        });
+        if let (Some(before), Some(after)) = (before, holder(self))
+            && before.member_id != after.member_id
+        {
+            self.note_takeover(id, before, after, step.now);
+            self.review_subscriptions(id, step.now);
+        }
         if founds && outcome.is_err() {
             self.groups.remove(id);
         }
@@ -126,12 +149,13 @@ impl GroupShard {
         step: &mut Step,
     ) -> Result<Parked<Result<Synced, ErrorCode>>, ErrorCode> {
         require_id(id)?;
-        let (parked, completed) = self.with_membership(id, |group, _| {
+        let (parked, completed) = self.as_member(id, sync.identity, step.now, |group, _| {
             let before = group.state();
             Ok((group.sync(sync, step)?, group.state() != before))
         })?;
         if completed {
             self.metrics.record_rebalance();
+            self.review_subscriptions(id, step.now);
         }
         Ok(parked)
     }
@@ -144,7 +168,7 @@ impl GroupShard {
         step: &Step,
     ) -> Result<(), ErrorCode> {
         require_id(id)?;
-        self.with_membership(id, |group, _| {
+        self.as_member(id, identity, step.now, |group, _| {
             group.heartbeat(identity, generation, step.now)
         })
     }
@@ -229,6 +253,23 @@ impl GroupShard {
         outcome
     }
 
+    /// As [`Self::with_membership`], for a request that a fenced process might have sent.
+    fn as_member<T>(
+        &mut self,
+        id: &str,
+        identity: Identity,
+        now: Instant,
+        operation: impl FnOnce(&mut ClassicGroup, &Rules) -> Result<T, ErrorCode>,
+    ) -> Result<T, ErrorCode> {
+        let outcome = self.with_membership(id, operation);
+        if let (Err(ErrorCode::FencedInstanceId), Some(instance_id)) =
+            (&outcome, identity.instance_id)
+        {
+            self.note_fenced(id, instance_id, identity.member_id, now);
+        }
+        outcome
+    }
+
     /// Changes the state the way that replay will.
     fn write(&mut self, record: Record, step: &mut Step) {
         record.write(step.records);
@@ -250,6 +291,7 @@ impl GroupShard {
             Record::Group(id, None) => {
                 self.groups.remove(id);
                 self.timers.cancel(id);
+                self.problems.forget(id);
             }
         }
     }
@@ -276,6 +318,9 @@ impl StateMachine for GroupShard {
             group.membership.resume(step.now);
             group.membership.arm(&mut self.timers);
         }
+        for id in Vec::from_iter(self.groups.keys().cloned()) {
+            self.review_subscriptions(&id, step.now);
+        }
         self.plan_expiry(step.now);
         self.forget_missing_topics(image, step);
     }
@@ -293,6 +338,7 @@ impl StateMachine for GroupShard {
             group.membership.handle_timeout(step);
             group.membership.arm(&mut self.timers);
         }
+        self.handle_problem_timeouts(step.now);
         if self.next_expiry.take_if(|at| *at <= step.now).is_some() {
             self.expire(step);
             self.plan_expiry(step.now);
@@ -300,6 +346,11 @@ impl StateMachine for GroupShard {
     }
 
     fn next_deadline(&self) -> Option<Instant> {
-        self.timers.next().into_iter().chain(self.next_expiry).min()
+        let deadlines = [
+            self.timers.next(),
+            self.next_expiry,
+            self.problems.next_deadline(),
+        ];
+        deadlines.into_iter().flatten().min()
     }
 }

@@ -172,7 +172,7 @@ impl GroupShard {
 
     fn admit_commit(&mut self, id: &str, commit: &Commit, step: &Step) -> Result<(), ErrorCode> {
         if self.groups.contains_key(id) {
-            self.with_membership(id, |group, _| {
+            self.as_member(id, commit.identity, step.now, |group, _| {
                 group.admit_commit(commit.identity, commit.generation, step.now)
             })
         } else if commit.generation < 0 {

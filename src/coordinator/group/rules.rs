@@ -36,6 +36,7 @@ pub struct Rules {
     pub offset_metadata_max: usize,
     pub offsets_retention: Duration,
     pub offsets_retention_check_interval: Duration,
+    pub problem_delay: Duration,
 }
 
 impl Rules {
@@ -50,6 +51,7 @@ impl Rules {
             offset_metadata_max: settings.offset_metadata_max_bytes,
             offsets_retention: settings.offsets_retention,
             offsets_retention_check_interval: settings.offsets_retention_check_interval,
+            problem_delay: settings.group_problem_delay,
         }
     }
 }

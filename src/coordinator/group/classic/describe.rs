@@ -2,12 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
+use super::members::Member;
 use super::{ClassicGroup, Phase};
 use crate::coordinator::fields::{Malformed, Reader};
 use crate::coordinator::group::GroupState;
+use crate::diagnosis::Process;
 
 /// The protocol type of consumers, the only one whose metadata we can read.
 const CONSUMER: &str = "consumer";
@@ -68,6 +71,38 @@ impl ClassicGroup {
             read_subscription(self.metadata_of(member).or(preferred)?, &mut topics).ok()?;
         }
         Some(topics)
+    }
+
+    /// The topics of each member of the current generation that is a consumer.
+    pub fn subscriptions(&self) -> impl Iterator<Item = (Process, BTreeSet<&str>)> {
+        let consumers = self.members.iter().filter(|_| !self.has_foreign_members());
+        consumers.filter_map(|member| {
+            let mut topics = BTreeSet::new();
+            read_subscription(self.metadata_of(member)?, &mut topics).ok()?;
+            Some((process(member), topics))
+        })
+    }
+
+    pub fn holder(&self, instance_id: &str) -> Option<Process> {
+        self.members.by_instance(instance_id).map(process)
+    }
+
+    /// Member ids, with the time since each one's session was last renewed.
+    pub fn silences(&self, now: Instant) -> impl Iterator<Item = (Arc<str>, Duration)> {
+        self.members.iter().filter_map(move |member| {
+            let lapses = self.members.sessions.get(&member.id)?;
+            let silence = (now + member.profile.session_timeout).saturating_duration_since(lapses);
+            Some((member.id.clone(), silence))
+        })
+    }
+}
+
+fn process(member: &Member) -> Process {
+    Process {
+        member_id: member.id.clone(),
+        instance_id: member.profile.instance_id.clone(),
+        client_id: member.profile.client_id.clone(),
+        host: Process::host_from_wire(&member.profile.client_host),
     }
 }
 

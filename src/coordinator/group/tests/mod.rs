@@ -3,6 +3,7 @@
 mod bounds;
 mod format;
 mod offsets;
+mod problems;
 mod rebalancing;
 mod replay;
 mod starting;
