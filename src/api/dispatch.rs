@@ -10,6 +10,7 @@ use kafka_protocol::protocol::{Encodable, HeaderVersion, StrBytes};
 use super::data::FetchSessions;
 use super::{Context, admin, api_versions, data, group};
 use crate::broker::Broker;
+use crate::config::Forwarders;
 use crate::env::monotonic;
 use crate::metrics::Metrics;
 use crate::protocol::{self, Api, ErrorCodes, Frame, decode};
@@ -20,6 +21,7 @@ use crate::types::{ErrorCode, NodeId, Principal};
 pub struct Dispatcher {
     pub broker: Arc<Broker>,
     pub node: NodeId,
+    pub forwarders: Forwarders,
     pub sessions: FetchSessions,
     pub metrics: Arc<Metrics>,
 }
@@ -42,7 +44,7 @@ impl Handler for Dispatcher {
             principal: Principal::anonymous(),
             listener: peer.listener,
             peer: peer.remote,
-            local: peer.local,
+            local: self.forwarders.reached(peer.remote, peer.local),
             client_id: StrBytes::default(),
         }
     }

@@ -25,9 +25,9 @@ pub struct ServeArgs {
     #[arg(long, value_name = "HOST:PORT")]
     pub http: Option<Address>,
 
-    /// A file of settings, such as Kafka's server.properties
+    /// A file of settings, such as Kafka's server.properties; may be repeated, and later files win
     #[arg(long, value_name = "FILE")]
-    pub config: Option<PathBuf>,
+    pub config: Vec<PathBuf>,
 
     /// Any setting, under Kafka's name for it; may be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::thread;
 use std::time::Duration;
 
+use super::forwarders::Forwarders;
 use super::given::{Error, Given, Notice, Origin};
 use super::listeners::{self, Address, Listener};
 use super::setting::items;
@@ -35,6 +36,7 @@ pub struct Settings {
 
     /// Never empty.
     pub listeners: Vec<Listener>,
+    pub forwarders: Forwarders,
     pub http: Address,
     pub network_threads: usize,
     pub socket_request_max_bytes: usize,
@@ -84,14 +86,14 @@ pub enum LogFormat {
 }
 
 impl Settings {
-    /// Reads the file that `args` names, then `variables` (as from `std::env::vars_os`), then the
+    /// Reads the files that `args` names, then `variables` (as from `std::env::vars_os`), then the
     /// flags. Each overrules those before it.
     pub fn load(
         args: &ServeArgs,
         variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
     ) -> Result<Self, Error> {
         let mut given = Given::default();
-        if let Some(path) = &args.config {
+        for path in &args.config {
             properties::read(path, &mut given).map_err(|cause| Error::File {
                 path: path.clone(),
                 cause,
@@ -126,6 +128,7 @@ impl Settings {
             create_topics: startup_topics::read(&given)?,
 
             listeners: listeners::read(&given)?,
+            forwarders: Forwarders::read(&given)?,
             http: http(&given)?,
             network_threads: given
                 .optional("num.network.threads")

@@ -99,6 +99,7 @@ impl Running {
         let dispatcher = Arc::new(Dispatcher {
             broker: broker.clone(),
             node: settings.node_id,
+            forwarders: settings.forwarders.clone(),
             sessions: FetchSessions::new(settings.fetch_session_slots, fastrand::u64(..)),
             metrics: metrics.clone(),
         });

@@ -34,6 +34,9 @@ pub const NODE: &[Setting] = &[
     Setting::new("advertised.listeners", List)
         .doc("The address that each listener tells clients to use. Unset, it is the listener's \
               own, or for a listener on every interface the address that the client reached."),
+    Setting::new("klamm.port.forwarders", List)
+        .doc("IP addresses that relay a port of the client's own machine, such as a container's \
+              gateway. A client that arrives from one counts as having reached 127.0.0.1."),
     Setting::new("listener.security.protocol.map", List)
         .doc("Each listener's protocol, as `NAME:PROTOCOL`. Clients are served over PLAINTEXT only."),
     Setting::new("controller.listener.names", List).default("CONTROLLER")

@@ -144,6 +144,44 @@ fn a_wildcard_with_nothing_advertised_is_left_to_the_broker() {
 }
 
 #[test]
+fn a_client_behind_a_forwarder_reached_its_own_loopback_address() {
+    let forwarders = settings("klamm.port.forwarders=172.17.0.1,fd00::1").forwarders;
+    for (remote, local, reached) in [
+        ("172.17.0.1:5", "172.17.0.2:9092", "127.0.0.1:9092"),
+        (
+            "[::ffff:172.17.0.1]:5",
+            "[::ffff:172.17.0.2]:9092",
+            "127.0.0.1:9092",
+        ),
+        ("[fd00::1]:5", "[fd00::2]:9092", "127.0.0.1:9092"),
+        ("172.17.0.3:5", "172.17.0.2:9092", "172.17.0.2:9092"),
+        ("10.244.7.9:5", "10.244.1.2:9092", "10.244.1.2:9092"),
+    ] {
+        let found = forwarders.reached(remote.parse().unwrap(), local.parse().unwrap());
+        assert_eq!(found.to_string(), reached, "from {remote}");
+    }
+    let error = load("", "KLAMM_PORT_FORWARDERS=gateway", "").unwrap_err();
+    assert!(error.ends_with("expected an IP address"), "{error}");
+}
+
+#[test]
+fn a_users_file_and_variables_overrule_the_images_file() {
+    let mounted = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&mounted, "log.dirs=/mounted").unwrap();
+    let flag = format!("--config {}", mounted.path().display());
+    for (variables, flags, data_dir) in [
+        ("", "", "/image"),
+        ("", &*flag, "/mounted"),
+        ("KAFKA_LOG_DIR=/variable", "", "/variable"),
+        ("KAFKA_LOG_DIRS=/variable", &*flag, "/variable"),
+    ] {
+        let settings = load("log.dir=/image\nnum.partitions=3", variables, flags).unwrap();
+        assert_eq!(settings.data_dir, Path::new(data_dir));
+        assert_eq!(settings.num_partitions, 3);
+    }
+}
+
+#[test]
 fn what_kubernetes_injects_is_not_a_setting() {
     let settings = load(
         "",

@@ -137,7 +137,7 @@ fn a_file_that_cannot_be_read_says_why() {
     }
     let folder = tempfile::tempdir().unwrap();
     let args = ServeArgs {
-        config: Some(folder.path().join("absent")),
+        config: vec![folder.path().join("absent")],
         ..ServeArgs::default()
     };
     assert!(matches!(
