@@ -22,6 +22,7 @@ pub const JOURNAL: &str = "journal";
 pub const CHECKPOINTS: &str = "checkpoints";
 pub const TRASH: &str = "trash";
 
+const OWN_FOLDERS: [&str; 3] = [JOURNAL, CHECKPOINTS, TRASH];
 const FORMAT_FILE: &str = "format";
 const FORMAT: &str = "klamm 1\n";
 
@@ -92,18 +93,24 @@ pub fn claim(disk: &dyn Disk) -> Result<(), OpenError> {
             if names.iter().any(|name| name == "meta.properties") {
                 return Err(OpenError::KafkaData);
             }
-            // We would take such a name for our own, and might delete it.
-            let ours = |name: &str| {
-                is_partition_folder(name) || [JOURNAL, CHECKPOINTS, TRASH].contains(&name)
+            // We would take these for our own, and might delete them.
+            let at_risk = |name: &str| {
+                let is_empty = || {
+                    disk.list(Path::new(name))
+                        .is_ok_and(|in_it| in_it.is_empty())
+                };
+                is_partition_folder(name) || OWN_FOLDERS.contains(&name) && !is_empty()
             };
-            if let Some(name) = names.into_iter().find(|name| ours(name)) {
+            if let Some(name) = names.into_iter().find(|name| at_risk(name)) {
                 return Err(OpenError::Foreign(name));
             }
             replace_file(disk, Path::new(FORMAT_FILE), FORMAT.as_bytes())?;
         }
     }
-    for dir in [JOURNAL, CHECKPOINTS, TRASH] {
+    for dir in OWN_FOLDERS {
         disk.create_dir(Path::new(dir))?;
     }
-    Ok(disk.sync_dir(Path::new(ROOT)).map_err(Fault::Sync)?)
+    // A killed process may have named files here that a power cut could still take back.
+    let folders = [ROOT, JOURNAL, CHECKPOINTS].map(PathBuf::from);
+    Ok(disk.sync_paths(&folders).map_err(Fault::Sync)?)
 }

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::checkpoint::{Chain, Checkpoint, Checkpoints};
 use super::error::if_present;
-use super::journal::{self, Append, Change, Files, Generation, Journal, Scan, StoredRound};
+use super::journal::{self, Append, Change, Files, Generation, Journal, StoredRound};
 use super::layout::{self, SegmentFile};
 use super::log::{Identity, Log, LogId, LogState, Snapshot, Stage};
 use super::registry::folder_by_id;
@@ -34,16 +34,14 @@ impl Storage {
         layout::claim(&*disk)?;
         let (chain, checkpoint) = Chain::load(&*disk)?;
         let mut deleted = BTreeSet::new();
-        let scan = match &checkpoint {
-            Some(checkpoint) => journal::scan(&*disk, chain.newest, &checkpoint.head, |table| {
-                let deletions = table.entries.iter().filter(|e| e.change == Change::Delete);
-                deleted.extend(deletions.map(|entry| entry.log));
-            })?,
-            None => {
-                check_unused(&*disk)?;
-                Scan::default()
-            }
-        };
+        let head = checkpoint.as_ref().map(|checkpoint| &checkpoint.head);
+        if head.is_none() {
+            check_unused(&*disk)?;
+        }
+        let scan = journal::scan(&*disk, chain.newest, head, |table| {
+            let deletions = table.entries.iter().filter(|e| e.change == Change::Delete);
+            deleted.extend(deletions.map(|entry| entry.log));
+        })?;
 
         let options = options.fitted_to(disk.space()?);
         let storage = Self {
@@ -68,12 +66,13 @@ impl Storage {
                 storage.write_back()?;
             }
         }
-        storage.checkpoint(false)?;
-        storage.release_idle();
-        storage.check_space()?;
+        // Before the checkpoint, which then vouches for it.
         if storage.journal_files.wants_spare() {
             (storage.journal_files).add_spare(&*storage.disk, &storage.memory.pool)?;
         }
+        storage.checkpoint(false)?;
+        storage.release_idle();
+        storage.check_space()?;
         for log in storage.logs() {
             if let Err(error) = log.usable() {
                 tracing::error!(partition = log.identity().folder, "{error}");
@@ -83,12 +82,10 @@ impl Storage {
     }
 }
 
-/// The first checkpoint comes before anything else, so without one there must be nothing.
+/// The first checkpoint comes before any log, so without one there must be none.
 fn check_unused(disk: &dyn Disk) -> Result<(), OpenError> {
     let root = disk.list(Path::new(layout::ROOT))?;
-    if root.iter().any(|name| layout::is_partition_folder(name))
-        || !disk.list(Path::new(layout::JOURNAL))?.is_empty()
-    {
+    if root.iter().any(|name| layout::is_partition_folder(name)) {
         return Err(OpenError::Damaged("its checkpoints are missing".into()));
     }
     Ok(())

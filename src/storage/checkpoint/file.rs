@@ -5,13 +5,12 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use crate::env::{BLOCK_BYTES, Disk, replace_file};
 use crate::storage::OpenError;
-use crate::storage::error::{Fault, if_present};
+use crate::storage::error::if_present;
 use crate::storage::journal::Generation;
 use crate::storage::layout::{CHECKPOINTS, numbered, numbers_in};
 use crate::storage::log::{Identity, LogId, Snapshot};
@@ -55,8 +54,6 @@ pub struct Chain {
 impl Chain {
     /// Reads the chain as one full checkpoint, if there is any.
     pub fn load(disk: &dyn Disk) -> Result<(Self, Option<Checkpoint>), OpenError> {
-        // A killed process may have named a file that a power cut could still take back.
-        disk.sync_dir(Path::new(CHECKPOINTS)).map_err(Fault::Sync)?;
         let mut chain = Self::default();
         let Some(newest) = numbers_in(disk, CHECKPOINTS)?.pop() else {
             return Ok((chain, None));

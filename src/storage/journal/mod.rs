@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 pub use files::Files;
 pub use round::{Append, Change, Entry, extend_digest};
-pub use scan::{Scan, StoredRound, scan};
+pub use scan::{StoredRound, scan};
 
 use super::error::Fault;
 use super::log::LogId;

@@ -36,7 +36,6 @@ impl StoredRound {
     }
 }
 
-#[derive(Default)]
 pub struct Scan {
     pub files: u64,
     /// In order. Only the last may have been cut short by a crash.
@@ -47,14 +46,13 @@ pub struct Scan {
 pub fn scan(
     disk: &dyn Disk,
     number: u64,
-    head: &Head,
+    head: Option<&Head>,
     mut see: impl FnMut(&Table),
 ) -> Result<Scan, OpenError> {
     let slots = numbers_in(disk, JOURNAL)?;
     let files = slots.len() as u64;
-    let mut needed = head
-        .journal_files
-        .max(slots.last().map_or(0, |last| last + 1));
+    let vouched_for = head.map_or(0, |head| head.journal_files);
+    let mut needed = vouched_for.max(slots.last().map_or(0, |last| last + 1));
     let mut newest_checkpoint = number;
     let mut found = BTreeMap::new();
     for slot in &slots {
@@ -63,9 +61,9 @@ pub fn scan(
         if let Some(first) = Header::decode(&read(&*file, 0, HEADER_BYTES)?) {
             newest_checkpoint = newest_checkpoint.max(first.place.checkpoint);
         }
-        if head.stopped {
+        let Some(head) = head.filter(|head| !head.stopped) else {
             continue;
-        }
+        };
         // A killed process leaves writes in the cache, and recovery must not act on what a power
         // cut could still take back.
         file.sync().map_err(Fault::Sync)?;
@@ -87,7 +85,7 @@ pub fn scan(
     }
 
     let mut rounds = Vec::with_capacity(found.len());
-    let mut expected = head.first_round;
+    let mut expected = head.map_or(0, |head| head.first_round);
     for (number, (file, position)) in found {
         // A round names the logs of the one before it, and no further back.
         if number - expected > 1 {

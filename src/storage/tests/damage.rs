@@ -1,0 +1,243 @@
+//! Damage, full disks and failed syncs: nothing bad is served, and nothing is dropped in silence.
+
+use std::path::Path;
+
+use futures_util::FutureExt;
+
+use super::*;
+use crate::env::{Cut, Disk, Mode};
+use crate::storage::Error;
+use crate::storage::error::Fault;
+
+const FIRST_SEGMENT: &str = "a-0/00000000000000000000.log";
+
+fn flip(disk: &SimDisk, path: &str, position: usize) {
+    let byte = disk.read(Path::new(path)).unwrap()[position];
+    let file = disk.open(Path::new(path), Mode::Write).unwrap();
+    file.write_at(&[byte ^ 4], position as u64).unwrap();
+}
+
+/// A killed node whose journal has a round for log `a`, one for `b`, another for `a`, and a seal.
+fn journaled() -> SimDisk {
+    let disk = SimDisk::default();
+    let options = Options::default();
+    let storage = Storage::open(Arc::new(disk.clone()), options, 1, NOW).unwrap();
+    let [a, b] = [(1, "a"), (2, "b")].map(|(id, name)| storage.log(partition(id), &name.into()));
+    for log in [&a, &b, &a] {
+        storage.append(log, &batch(1000), &TERMS, NOW).unwrap();
+        storage.commit().unwrap();
+    }
+    storage.seal().unwrap();
+    disk
+}
+
+/// A stopped node whose log `a` has an index, and whose log `b` is small.
+fn checkpointed() -> SimDisk {
+    let disk = SimDisk::default();
+    let storage = open(&disk).unwrap();
+    for (id, name, batches) in [(1, "a", 9), (2, "b", 1)] {
+        let log = storage.log(partition(id), &name.into());
+        for _ in 0..batches {
+            storage.append(&log, &batch(10_000), &TERMS, NOW).unwrap();
+        }
+    }
+    storage.commit_all().unwrap();
+    storage.checkpoint(true).unwrap();
+    disk
+}
+
+/// How many records each log serves after a restart; `None` if it is offline.
+fn served(disk: &SimDisk) -> Vec<Option<usize>> {
+    let storage = open(disk).unwrap();
+    let count = |log: &Arc<Log>| match rows(&storage, log) {
+        Ok(rows) => Some(rows.len()),
+        Err(Error::Damaged(_)) => {
+            assert!(storage.append(log, &batch(1), &TERMS, NOW).is_err());
+            None
+        }
+        Err(error) => panic!("{error}"),
+    };
+    storage.logs().iter().map(count).collect()
+}
+
+#[test]
+fn damage_in_the_journal_takes_only_its_log_offline_and_for_good() {
+    for (case, position, want) in [
+        ("a header", 3, [None, Some(1)]),
+        ("a table", 4096 + 50, [Some(2), None]),
+        ("a record", 4096 + 600, [Some(2), None]),
+        (
+            "the last round before the seal",
+            2 * 4096 + 600,
+            [None, Some(1)],
+        ),
+        ("padding", 4000, [Some(2), Some(1)]),
+        ("the seal", 3 * 4096 + 3, [Some(2), Some(1)]),
+    ] {
+        let disk = journaled();
+        flip(&disk, "journal/0", position);
+        assert_eq!(served(&disk), want, "{case}");
+        assert_eq!(served(&disk), want, "{case}, after another restart");
+    }
+}
+
+#[test]
+fn damage_in_a_segment_takes_only_its_log_offline() {
+    for (case, position) in [
+        ("offset", 7),
+        ("length", 10),
+        ("magic", 16),
+        ("record", 50_000),
+    ] {
+        let disk = checkpointed();
+        flip(&disk, FIRST_SEGMENT, position);
+        assert_eq!(served(&disk), [None, Some(1)], "{case}");
+        flip(&disk, FIRST_SEGMENT, position);
+        assert_eq!(served(&disk), [Some(9), Some(1)], "{case}, restored");
+    }
+    let disk = checkpointed();
+    let segment = disk.open(Path::new(FIRST_SEGMENT), Mode::Write).unwrap();
+    segment.set_size(segment.size().unwrap() - 1).unwrap();
+    assert_eq!(served(&disk), [None, Some(1)], "cut short");
+    disk.remove_file(Path::new(FIRST_SEGMENT)).unwrap();
+    assert_eq!(served(&disk), [None, Some(1)], "missing");
+}
+
+#[test]
+fn an_index_is_rebuilt() {
+    const INDEX: &str = "a-0/00000000000000000000.0.marks";
+    let harms: [fn(&SimDisk); 2] = [
+        |disk| flip(disk, INDEX, 17),
+        |disk| disk.remove_file(Path::new(INDEX)).unwrap(),
+    ];
+    for harm in harms {
+        let disk = checkpointed();
+        let intact = disk.read(Path::new(INDEX)).unwrap();
+        harm(&disk);
+        assert_eq!(served(&disk), [Some(9), Some(1)]);
+        assert_eq!(disk.read(Path::new(INDEX)).unwrap(), intact);
+    }
+}
+
+#[test]
+fn a_directory_that_cannot_be_trusted_is_refused_with_the_reason() {
+    let remove = |disk: &SimDisk, path| disk.remove_file(Path::new(path)).unwrap();
+    let write = |disk: &SimDisk, path, text: &str| {
+        let file = disk.open(Path::new(path), Mode::Write).unwrap();
+        file.write_at(text.as_bytes(), 0).unwrap();
+    };
+    type Harm<'a> = &'a dyn Fn(&SimDisk);
+    let restarted = || {
+        let disk = checkpointed();
+        let storage = open(&disk).unwrap();
+        storage
+            .append(&storage.logs()[1], &batch(1), &TERMS, NOW)
+            .unwrap();
+        storage.commit().unwrap();
+        disk
+    };
+    let cases: [(SimDisk, Harm, &str); 9] = [
+        (
+            journaled(),
+            &|d| remove(d, "journal/0"),
+            "journal/0 is missing",
+        ),
+        (
+            journaled(),
+            &|d| remove(d, "checkpoints/1"),
+            "checkpoints/1 is missing",
+        ),
+        (
+            journaled(),
+            &|d| [3, 4099].iter().for_each(|at| flip(d, "journal/0", *at)),
+            "rounds 0 to 1",
+        ),
+        (
+            checkpointed(),
+            &|d| flip(d, "checkpoints/2", 20),
+            "checkpoints/2 fails its checksum",
+        ),
+        (
+            checkpointed(),
+            &|d| remove(d, "checkpoints/1"),
+            "checkpoints/1 is missing",
+        ),
+        (
+            restarted(),
+            &|d| remove(d, "checkpoints/3"),
+            "checkpoints/3 is missing",
+        ),
+        (
+            checkpointed(),
+            &|d| write(d, "format", "klamm 2\n"),
+            "its format is \"klamm 2\"",
+        ),
+        (
+            SimDisk::default(),
+            &|d| write(d, "meta.properties", ""),
+            "Apache Kafka's data",
+        ),
+        (
+            SimDisk::default(),
+            &|d| write(d, "photos-2026", ""),
+            "\"photos-2026\"",
+        ),
+    ];
+    for (disk, harm, want) in cases {
+        harm(&disk);
+        let names = disk.list(Path::new("")).unwrap();
+        let error = open(&disk).err().expect(want).to_string();
+        assert!(error.contains(want), "{error}");
+        assert_eq!(disk.list(Path::new("")).unwrap(), names, "{want}");
+    }
+}
+
+#[test]
+fn a_failed_sync_is_never_acknowledged() {
+    for bytes in [10, 50_000] {
+        let disk = checkpointed();
+        let storage = open(&disk).unwrap();
+        let log = &storage.logs()[1];
+        storage.append(log, &batch(bytes), &TERMS, NOW).unwrap();
+        let mut synced = Box::pin(storage.synced());
+        assert!(synced.as_mut().now_or_never().is_none());
+        disk.fail_syncs();
+        assert!(matches!(storage.commit(), Err(Fault::Sync(_))));
+        assert_eq!(log.offsets().synced, Offset(1));
+        assert!(synced.now_or_never().is_none());
+    }
+}
+
+#[test]
+fn work_that_finds_the_disk_full_is_finished_once_there_is_room() {
+    let disk = checkpointed();
+    let storage = open(&disk).unwrap();
+    let log = &storage.logs()[1];
+    disk.set_capacity(1);
+    storage.check_space().unwrap();
+    assert!(matches!(
+        storage.admit().now_or_never(),
+        Some(Err(Error::DiskFull))
+    ));
+
+    storage.append(log, &batch(500_000), &TERMS, NOW).unwrap();
+    assert!(matches!(storage.commit(), Err(Fault::Write(_))));
+    assert!(matches!(storage.checkpoint(false), Err(Fault::Write(_))));
+    assert_eq!(log.offsets().synced, Offset(1));
+    storage.append(log, &batch(1), &TERMS, NOW).unwrap();
+
+    disk.set_capacity(1 << 30);
+    storage.commit_all().unwrap();
+    assert_eq!(log.offsets().synced, Offset(3));
+    assert_eq!(
+        served(&disk.cut_after(disk.steps(), Cut::LoseAll)),
+        [Some(9), Some(3)]
+    );
+    storage.checkpoint(false).unwrap();
+    storage.check_space().unwrap();
+    assert!(matches!(storage.admit().now_or_never(), Some(Ok(()))));
+    assert_eq!(
+        served(&disk.cut_after(disk.steps(), Cut::LoseAll)),
+        [Some(9), Some(3)]
+    );
+}
