@@ -2,6 +2,7 @@
 
 mod confirm;
 mod consume;
+mod group;
 mod json_line;
 mod output;
 mod produce;
@@ -55,6 +56,9 @@ enum Command {
     /// Create, list, describe, alter and delete topics
     #[command(subcommand)]
     Topic(topic::Command),
+    /// List, describe, reset and delete consumer groups
+    #[command(subcommand)]
+    Group(group::Command),
     /// Write a record to a topic for each line of standard input
     Produce(produce::Args),
     /// Print a topic's records, and wait for more
@@ -72,6 +76,9 @@ pub fn main() -> ExitCode {
     let outcome = match cli.command {
         Command::Serve(args) => serve::run(&args),
         Command::Topic(command) => online(&cli.brokers, |at| topic::run(command, at, cli.json)),
+        Command::Group(command) => online(&cli.brokers, |at| {
+            group::run(command, at, &cli.brokers, cli.json)
+        }),
         Command::Produce(args) => online(&cli.brokers, |at| produce::run(args, at, cli.json)),
         Command::Consume(args) => online(&cli.brokers, |at| consume::run(args, at, cli.json)),
         Command::Bench(command) => bench::run(*command, &cli.brokers, cli.json),

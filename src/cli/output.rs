@@ -7,6 +7,8 @@ use std::io::{self, Write};
 use comfy_table::presets;
 use serde::Serialize;
 
+pub use crate::diagnosis::words::counted;
+
 /// Whether a terminal may act on the character, or reorder the text around it.
 fn is_unsafe(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
@@ -76,9 +78,9 @@ impl fmt::Display for Table {
     }
 }
 
-/// `1 record`, `2 records`.
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+/// A cell that may have no value.
+pub fn or_dash(value: Option<impl fmt::Display>) -> String {
+    value.map_or("-".into(), |value| value.to_string())
 }
 
 /// Prints a command's result: as JSON, or as its text, each line of which ends with a line feed.

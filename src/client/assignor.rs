@@ -58,13 +58,19 @@ pub fn encode_assignment(assignment: Assignment) -> Result<Bytes> {
     encode(&ConsumerProtocolAssignment::default().with_assigned_partitions(topics.collect()))
 }
 
-/// The partitions of `topic` in an assignment. A member that was left out gets empty bytes.
+/// A member that was left out gets empty bytes.
+pub fn decode_assignments(bytes: Bytes) -> Assignment {
+    let mut assignment = Assignment::new();
+    for assigned in decode::<ConsumerProtocolAssignment>(bytes).assigned_partitions {
+        let partitions = assignment.entry(assigned.topic.to_string()).or_default();
+        partitions.extend(assigned.partitions);
+    }
+    assignment
+}
+
+/// The partitions of `topic` in an assignment.
 pub fn decode_assignment(bytes: Bytes, topic: &str) -> Vec<i32> {
-    let assignment: ConsumerProtocolAssignment = decode(bytes);
-    (assignment.assigned_partitions.into_iter())
-        .filter(|assigned| assigned.topic.as_str() == topic)
-        .flat_map(|assigned| assigned.partitions)
-        .collect()
+    decode_assignments(bytes).remove(topic).unwrap_or_default()
 }
 
 fn encode(message: &impl Encodable) -> Result<Bytes> {

@@ -234,7 +234,7 @@ impl Cluster {
     }
 }
 
-fn address(host: &str, port: i32) -> Arc<str> {
+pub(super) fn address(host: &str, port: i32) -> Arc<str> {
     let is_ipv6 = host.contains(':') && !host.starts_with('[');
     if is_ipv6 {
         format!("[{host}]:{port}").into()

@@ -5,11 +5,13 @@
 
 mod alter;
 mod assignor;
+mod backlog;
 mod cluster;
 mod connection;
 mod consumer;
 mod error;
 mod fetcher;
+mod groups;
 mod isolation;
 pub mod local;
 mod member;

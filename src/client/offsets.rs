@@ -71,6 +71,13 @@ impl Cluster {
             .await
     }
 
+    /// The start and the end of each partition of the topic.
+    pub async fn bounds(&self, topic: &str) -> Result<Vec<(Offset, Offset)>> {
+        let starts = self.list_offsets(topic, Position::Start).await?;
+        let ends = self.list_offsets(topic, Position::End).await?;
+        Ok(starts.into_iter().zip(ends).collect())
+    }
+
     pub(super) async fn try_list_offsets(
         &self,
         topic: &str,
@@ -155,20 +162,8 @@ impl Cluster {
         let request = OffsetFetchRequest::default()
             .with_group_id(wire_name(group))
             .with_topics(Some(vec![asked]));
-        let action = || format!("read the offsets of group {group:?}");
-        self.retrying(|| async {
-            let reply = self.call_coordinator(group, &request).await?;
-            Error::check(reply.error_code, None, action)?;
-            let mut offsets = BTreeMap::new();
-            for found in reply.topics.iter().flat_map(|topic| &topic.partitions) {
-                Error::check(found.error_code, None, action)?;
-                if let Some(offset) = Offset::from_wire(found.committed_offset) {
-                    offsets.insert(found.partition_index, offset);
-                }
-            }
-            Ok(offsets)
-        })
-        .await
+        let offsets = self.fetch_offsets(&request).await?.into_iter();
+        Ok(offsets.map(|(id, offset)| (id.partition, offset)).collect())
     }
 
     /// Sends a [`commit_request`] until all of it is accepted.

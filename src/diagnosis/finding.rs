@@ -47,6 +47,9 @@ pub enum Finding {
         partitions: Vec<TopicPartition>,
         records: u64,
     },
+    CommitPastEnd {
+        partitions: Vec<TopicPartition>,
+    },
     SubscriptionsDiffer(Split),
     InstanceFenced(Duel),
 }
@@ -130,6 +133,11 @@ impl fmt::Display for Finding {
                 counted(*records, "record"),
                 names(partitions)
             ),
+            Self::CommitPastEnd { partitions } => write!(
+                f,
+                "The commit lies past the end of the log in {}, so the lag there means nothing.",
+                names(partitions)
+            ),
             Self::SubscriptionsDiffer(split) => split.fmt(f),
             Self::InstanceFenced(duel) => duel.fmt(f),
         }
@@ -169,6 +177,10 @@ impl Finding {
             Self::UnreadDeleted { .. } => {
                 "Its consumers will go on from where their auto.offset.reset says. Reset the \
                  group to the start to keep all that is left, and raise the topic's retention."
+            }
+            Self::CommitPastEnd { .. } => {
+                "A consumer that starts there may skip records. Reset the group to a time before \
+                 the offsets were set or the log was restored."
             }
             Self::SubscriptionsDiffer(_) => {
                 "That is harmless during a deployment. Otherwise two applications share a \

@@ -1,6 +1,6 @@
 //! Which findings apply to a group.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::watch::Trail;
@@ -22,6 +22,7 @@ pub fn findings(now: &Snapshot, watch: &Watch) -> Vec<Finding> {
     let duels = now.group.notes.iter().flat_map(|notes| &notes.duels);
     let mut findings = Vec::new();
     findings.extend(case.deleted());
+    findings.extend(case.past_end());
     findings.extend(case.expiring());
     findings.extend(case.unattended());
     findings.extend(duels.cloned().map(Finding::InstanceFenced));
@@ -103,6 +104,12 @@ impl<'a> Case<'a> {
         })
     }
 
+    fn past_end(&self) -> Option<Finding> {
+        let past = (self.now.partitions.iter()).filter(|(_, p)| p.committed > Some(p.end));
+        let partitions = Vec::from_iter(past.map(|(id, _)| id.clone()));
+        (!partitions.is_empty()).then_some(Finding::CommitPastEnd { partitions })
+    }
+
     fn expiring(&self) -> Option<Finding> {
         let (mut partitions, mut soonest) = (Vec::new(), None::<Duration>);
         for backlog in self.backlogs() {
@@ -130,7 +137,8 @@ impl<'a> Case<'a> {
         // Consumers that assign partitions to themselves commit without being members.
         let attended = !self.now.group.members.is_empty()
             || !self.watch.members.is_empty()
-            || self.watch.trails.values().any(Trail::has_moved);
+            || self.watch.trails.values().any(Trail::has_moved)
+            || (!self.now.group.has_consumers() && self.watch.window.is_zero());
         let arriving = (self.backlogs()).any(|b| b.partition.has_recent || b.trail.has_grown());
         (arriving && !attended).then(|| Finding::NoMembers {
             lag: total(self.now.partitions.values().filter_map(Partition::lag)),
@@ -168,7 +176,7 @@ impl<'a> Case<'a> {
         let notes = self.now.group.notes.as_ref();
         let silence = notes.and_then(|notes| notes.silence_ms.get(id));
         match silence.map(|&millis| Duration::from_millis(millis)) {
-            _ if !self.watch.members.contains(id) => None,
+            _ if !self.watch.members.contains(id) || window.is_zero() => None,
             _ if commits_others => Some(Duration::ZERO),
             Some(silence) if silence >= window => None,
             None if owner.process.instance_id.is_some() => Some(RESTART_MAX),
@@ -218,8 +226,7 @@ impl<'a> Case<'a> {
 
     fn idle_members(&self) -> Option<Finding> {
         let group = Some(&self.now.group).filter(|group| group.has_settled_consumers())?;
-        let topics = group.members.iter().flat_map(|member| &member.topics);
-        let topics = BTreeSet::from_iter(topics.map(String::as_str));
+        let topics = group.topics();
         let mut sizes = BTreeMap::<&str, usize>::new();
         for id in (self.now.partitions.keys()).filter(|id| topics.contains(&*id.topic)) {
             *sizes.entry(&id.topic).or_default() += 1;

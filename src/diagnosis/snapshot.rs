@@ -19,6 +19,13 @@ pub struct TopicPartition {
     pub partition: i32,
 }
 
+impl TopicPartition {
+    pub fn new(topic: &Arc<str>, partition: i32) -> Self {
+        let topic = topic.clone();
+        Self { topic, partition }
+    }
+}
+
 impl fmt::Display for TopicPartition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.topic.escape_debug(), self.partition)
@@ -45,6 +52,18 @@ impl Group {
     /// Only then do members' subscriptions and partitions mean anything.
     pub(super) fn has_settled_consumers(&self) -> bool {
         self.has_consumers() && self.state == "Stable"
+    }
+
+    /// The topics that its members ask for or hold. A pattern shows only in the latter.
+    pub fn topics(&self) -> BTreeSet<&str> {
+        let members = || self.members.iter();
+        let asked = members()
+            .flat_map(|member| &member.topics)
+            .map(String::as_str);
+        let held = members()
+            .flat_map(|member| &member.partitions)
+            .map(|id| &*id.topic);
+        asked.chain(held).collect()
     }
 
     pub fn owners(&self) -> BTreeMap<&TopicPartition, &Member> {

@@ -41,10 +41,7 @@ fn halted_at(time: f64) -> Flow {
 }
 
 fn id(partition: i32) -> TopicPartition {
-    TopicPartition {
-        topic: "orders".into(),
-        partition,
-    }
+    TopicPartition::new(&"orders".into(), partition)
 }
 
 fn member(name: &str, partitions: &[i32]) -> Member {
@@ -305,6 +302,32 @@ fn a_static_member_that_is_restarting_is_not_stuck() {
         };
         let findings = observe_from(NOW, &group, &[halted_at(halted)], restart).0;
         assert_eq!(findings.len(), usize::from(stuck), "{case}");
+    }
+}
+
+#[test]
+fn a_commit_past_the_end_does_not_pass_for_caught_up() {
+    let partitions = vec![id(0)];
+    assert_eq!(
+        observe(&alone(), &[flow(|_| 10.0, |_| 11.0)]),
+        [Finding::CommitPastEnd { partitions }]
+    );
+}
+
+#[test]
+fn nobody_is_blamed_without_a_window() {
+    let standalone = Group {
+        protocol_type: String::new(),
+        ..group(vec![])
+    };
+    for group in [alone(), standalone] {
+        let now = Snapshot {
+            at: timestamp(NOW),
+            group,
+            partitions: [(id(0), keeping_up(7.0).at(NOW))].into(),
+        };
+        let watch = Watch::new(&now, Duration::ZERO);
+        assert_eq!((watch.pause(), findings(&now, &watch)), (None, vec![]));
     }
 }
 

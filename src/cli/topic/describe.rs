@@ -8,7 +8,7 @@ use kafka_protocol::messages::BrokerId;
 use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
 use serde::Serialize;
 
-use crate::cli::output::{self, Table};
+use crate::cli::output::{self, Table, or_dash};
 use crate::client::{Cluster, Position, TopicSetting};
 use crate::types::{NodeId, Offset, TopicId};
 
@@ -174,8 +174,4 @@ impl fmt::Display for Description {
         }
         settings.fmt(f)
     }
-}
-
-fn or_dash(value: Option<impl fmt::Display>) -> String {
-    value.map_or("-".into(), |value| value.to_string())
 }

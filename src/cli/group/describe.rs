@@ -1,0 +1,201 @@
+//! Describing a group, and explaining its backlog.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Args;
+use serde::Serialize;
+
+use super::unknown;
+use crate::cli::output::{self, Table, or_dash};
+use crate::client::Cluster;
+use crate::diagnosis::words::{counted, span};
+use crate::diagnosis::{self, Finding, Member, Process, Snapshot, TopicPartition, Watch};
+use crate::types::Offset;
+
+#[derive(Debug, Args)]
+pub struct Describe {
+    group: String,
+
+    /// How long to watch a backlog that is older than this. It should hold two of the group's
+    /// commits. With 0s, skip the findings that take time to see
+    #[arg(short, long, default_value = "12s", value_name = "TIME", value_parser = window)]
+    window: Duration,
+}
+
+fn window(text: &str) -> Result<Duration, &'static str> {
+    let window = humantime::parse_duration(text).ok();
+    (window.filter(|&window| window <= Duration::from_hours(1)))
+        .ok_or("give a time of up to an hour, such as 30s or 2m")
+}
+
+#[derive(Serialize)]
+struct Description<'a> {
+    name: &'a str,
+    state: &'a str,
+    protocol_type: &'a str,
+    assignor: &'a str,
+    lag: Option<u64>,
+    lag_seconds: Option<f64>,
+    members: &'a [Member],
+    partitions: Vec<Row<'a>>,
+    watched_seconds: f64,
+    findings: Vec<Explained>,
+}
+
+#[derive(Serialize)]
+struct Row<'a> {
+    #[serde(flatten)]
+    id: &'a TopicPartition,
+    start_offset: Offset,
+    committed_offset: Option<Offset>,
+    end_offset: Offset,
+    lag: Option<u64>,
+    lag_seconds: Option<f64>,
+    owner: Option<&'a Process>,
+}
+
+#[derive(Serialize)]
+struct Explained {
+    #[serde(flatten)]
+    finding: Finding,
+    message: String,
+    advice: &'static str,
+}
+
+impl Describe {
+    pub async fn run(self, cluster: &Cluster, json: bool) -> Result<()> {
+        let id = &self.group;
+        let snapshot = async || cluster.snapshot(id).await?.ok_or_else(|| unknown(id));
+        let mut now = snapshot().await?;
+        let mut watch = Watch::new(&now, self.window);
+        if watch.pause().is_some() {
+            if !json && watch.length() > Duration::from_secs(1) {
+                let length = span(watch.length());
+                output::note(format_args!("Watching the backlog for up to {length}..."));
+            }
+            cluster.watch(id, &now, &mut watch).await?;
+            now = snapshot().await?;
+        }
+        Ok(output::report(&Description::new(id, &now, &watch), json)?)
+    }
+}
+
+impl<'a> Description<'a> {
+    fn new(name: &'a str, now: &'a Snapshot, watch: &Watch) -> Self {
+        let owners = now.group.owners();
+        let partitions = Vec::from_iter(now.partitions.iter().map(|(id, partition)| Row {
+            id,
+            start_offset: partition.start,
+            committed_offset: partition.committed,
+            end_offset: partition.end,
+            lag: partition.lag(),
+            lag_seconds: partition.lag_time(now.at).map(|age| age.as_secs_f64()),
+            owner: owners.get(id).map(|member| &member.process),
+        }));
+        let findings = diagnosis::findings(now, watch).into_iter();
+        let findings = findings.map(|finding| Explained {
+            message: finding.to_string(),
+            advice: finding.advice(),
+            finding,
+        });
+        let rows = || partitions.iter();
+        Self {
+            name,
+            state: &now.group.state,
+            protocol_type: &now.group.protocol_type,
+            assignor: &now.group.assignor,
+            lag: rows().filter_map(|row| row.lag).reduce(u64::saturating_add),
+            lag_seconds: rows().filter_map(|row| row.lag_seconds).reduce(f64::max),
+            members: &now.group.members,
+            partitions,
+            watched_seconds: watch.elapsed().as_secs_f64(),
+            findings: findings.collect(),
+        }
+    }
+}
+
+impl fmt::Display for Description<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let age = |seconds: Option<f64>| seconds.map(|s| span(Duration::from_secs_f64(s)));
+        let mut summary = Table::new([&"Group", &self.name]);
+        summary.row([&"State", &self.state]);
+        summary.row([&"Members", &self.members.len()]);
+        if !self.assignor.is_empty() {
+            summary.row([&"Assignor", &self.assignor]);
+        }
+        let lag = match (self.lag, age(self.lag_seconds)) {
+            (None, _) => "unknown, as nothing is committed".to_owned(),
+            (Some(lag @ 1..), Some(age)) => {
+                format!("{}, the oldest {age} old", counted(lag, "record"))
+            }
+            (Some(lag), _) => counted(lag, "record"),
+        };
+        summary.row([&"Lag", &lag]);
+        summary.fmt(f)?;
+
+        if !self.members.is_empty() {
+            let mut table = Table::new([&"MEMBER", &"INSTANCE", &"CLIENT", &"HOST", &"PARTITIONS"]);
+            for member in self.members {
+                let process = &member.process;
+                table.row([
+                    &process.member_id,
+                    &or_dash(process.instance_id.as_ref()),
+                    &process.client_id,
+                    &process.host,
+                    &or_dash(share(member)),
+                ]);
+            }
+            write!(f, "\n{table}")?;
+        }
+
+        if !self.partitions.is_empty() {
+            let mut table = Table::new([
+                &"TOPIC",
+                &"PARTITION",
+                &"COMMITTED",
+                &"END",
+                &"LAG",
+                &"LAG-SECONDS",
+                &"CLIENT",
+                &"HOST",
+            ]);
+            for row in &self.partitions {
+                table.row([
+                    &row.id.topic,
+                    &row.id.partition,
+                    &or_dash(row.committed_offset),
+                    &row.end_offset,
+                    &or_dash(row.lag),
+                    &or_dash(row.lag_seconds.map(|seconds| seconds as u64)),
+                    &or_dash(row.owner.map(|owner| &owner.client_id)),
+                    &or_dash(row.owner.map(|owner| &owner.host)),
+                ]);
+            }
+            write!(f, "\n{table}")?;
+        }
+
+        if self.findings.is_empty() {
+            return writeln!(f, "\nNo findings.");
+        }
+        writeln!(f, "\nFindings")?;
+        (self.findings.iter()).try_for_each(|it| writeln!(f, "- {}\n  {}", it.message, it.advice))
+    }
+}
+
+/// A member's partitions, as in `orders/0,1,2 refunds/4`.
+fn share(member: &Member) -> Option<String> {
+    let mut topics = BTreeMap::<&str, Vec<String>>::new();
+    for id in &member.partitions {
+        topics
+            .entry(&id.topic)
+            .or_default()
+            .push(id.partition.to_string());
+    }
+    let topics = topics
+        .iter()
+        .map(|(topic, partitions)| format!("{topic}/{}", partitions.join(",")));
+    topics.reduce(|earlier, topic| format!("{earlier} {topic}"))
+}

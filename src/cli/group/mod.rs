@@ -1,0 +1,52 @@
+//! `klamm group`.
+
+mod delete;
+mod describe;
+mod list;
+mod reset;
+
+use anyhow::{Error, Result, anyhow, ensure};
+use clap::Subcommand;
+
+use crate::client::Cluster;
+use crate::diagnosis::Group;
+use crate::diagnosis::words::{counted, listed};
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// List the groups, with their members and lag
+    #[command(visible_alias = "ls")]
+    List(list::List),
+    /// Show a group's members and lag, and explain a backlog
+    Describe(describe::Describe),
+    /// Move a group's offsets to a time, an offset, the start or the end, or shift them
+    Reset(reset::Reset),
+    /// Delete groups and their offsets
+    #[command(visible_alias = "rm")]
+    Delete(delete::Delete),
+}
+
+pub async fn run(command: Command, cluster: Cluster, brokers: &[String], json: bool) -> Result<()> {
+    match command {
+        Command::List(list) => list.run(&cluster, json).await,
+        Command::Describe(describe) => describe.run(&cluster, json).await,
+        Command::Reset(reset) => reset.run(&cluster, brokers, json).await,
+        Command::Delete(delete) => delete.run(&cluster, json).await,
+    }
+}
+
+fn unknown(id: &str) -> Error {
+    anyhow!("group {id:?} does not exist; `klamm group list` shows those that do")
+}
+
+/// `action` completes "cannot ... the group".
+fn require_no_members(id: &str, group: &Group, action: &str) -> Result<()> {
+    ensure!(
+        group.members.is_empty(),
+        "cannot {action} group {id:?} while it has {}: {}; stop them first. A static or crashed \
+         member stays until its session times out",
+        counted(group.members.len() as u64, "live member"),
+        listed(group.members.iter().map(|member| &member.process), ", "),
+    );
+    Ok(())
+}

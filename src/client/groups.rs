@@ -1,0 +1,208 @@
+//! Groups as an operator sees them: which there are, their members and all their offsets.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use kafka_protocol::messages::offset_delete_request::{
+    OffsetDeleteRequestPartition, OffsetDeleteRequestTopic,
+};
+use kafka_protocol::messages::{
+    ConsumerGroupDescribeRequest, DescribeGroupsRequest, ListGroupsRequest, OffsetDeleteRequest,
+    OffsetFetchRequest,
+};
+use kafka_protocol::protocol::StrBytes;
+
+use super::assignor::{decode_assignments, decode_subscription};
+use super::cluster::address;
+use super::{Cluster, Error, Result, wire_name};
+use crate::diagnosis::{Group, Member, Notes, Process, TopicPartition};
+use crate::types::{ErrorCode, Offset};
+
+impl Cluster {
+    /// Every group's id and type, from all brokers. Brokers before Kafka 3.8 leave the type empty.
+    pub async fn list_groups(&self) -> Result<BTreeMap<String, String>> {
+        self.retrying(|| async {
+            let mut groups = BTreeMap::new();
+            for broker in self.metadata(Some(&[])).await?.brokers {
+                let broker = address(&broker.host, broker.port);
+                let reply = self.call(&broker, &ListGroupsRequest::default()).await?;
+                Error::check(reply.error_code, None, || "list the groups".into())?;
+                let listed = reply.groups.iter();
+                groups.extend(listed.map(|g| (g.group_id.to_string(), g.group_type.to_string())));
+            }
+            Ok(groups)
+        })
+        .await
+    }
+
+    /// `None` if there is no such group.
+    pub async fn describe_group(&self, id: &str) -> Result<Option<Group>> {
+        self.retrying(|| async {
+            if let Some(group) = self.describe_classic_group(id).await? {
+                return Ok(Some(group));
+            }
+            match self.describe_consumer_group(id).await {
+                Err(Error::Unsupported { .. }) => Ok(None),
+                outcome => outcome,
+            }
+        })
+        .await
+    }
+
+    async fn describe_classic_group(&self, id: &str) -> Result<Option<Group>> {
+        let request = DescribeGroupsRequest::default()
+            .with_groups(vec![wire_name(id)])
+            .with_unknown_tagged_field(Notes::TAG, Bytes::new());
+        let mut groups = self.call_coordinator(id, &request).await?.groups;
+        // Before version 6 an unknown group is a dead one.
+        let Some(found) = groups.pop().filter(|group| &*group.group_state != "Dead") else {
+            return Ok(None);
+        };
+        if !exists(id, found.error_code, found.error_message.as_ref())? {
+            return Ok(None);
+        }
+        let mut group = Group {
+            state: found.group_state.to_string(),
+            protocol_type: found.protocol_type.to_string(),
+            assignor: found.protocol_data.to_string(),
+            members: Vec::new(),
+            notes: Notes::from_tagged_fields(&found.unknown_tagged_fields),
+        };
+        for described in found.members {
+            let mut member = Member {
+                process: process(
+                    &described.member_id,
+                    described.group_instance_id.as_deref(),
+                    &described.client_id,
+                    &described.client_host,
+                ),
+                ..Member::default()
+            };
+            if group.has_consumers() {
+                member
+                    .topics
+                    .extend(decode_subscription(described.member_metadata));
+                let assigned = decode_assignments(described.member_assignment);
+                member.partitions = flatten(assigned.iter().map(|(topic, p)| (&**topic, p)));
+            }
+            group.members.push(member);
+        }
+        Ok(Some(group))
+    }
+
+    /// For the protocol of KIP-848, whose groups DescribeGroups does not find.
+    async fn describe_consumer_group(&self, id: &str) -> Result<Option<Group>> {
+        let request = ConsumerGroupDescribeRequest::default().with_group_ids(vec![wire_name(id)]);
+        let Some(found) = self.call_coordinator(id, &request).await?.groups.pop() else {
+            return Ok(None);
+        };
+        let members = found.members.iter().map(|member| {
+            let names = member
+                .subscribed_topic_names
+                .iter()
+                .map(|name| name.to_string());
+            let pattern = member
+                .subscribed_topic_regex
+                .iter()
+                .filter(|p| !p.is_empty());
+            let assigned = member.assignment.topic_partitions.iter();
+            Member {
+                process: process(
+                    &member.member_id,
+                    member.instance_id.as_deref(),
+                    &member.client_id,
+                    &member.client_host,
+                ),
+                topics: names.chain(pattern.map(|p| format!("/{p}/"))).collect(),
+                partitions: flatten(assigned.map(|t| (t.topic_name.as_str(), &t.partitions))),
+            }
+        });
+        let exists = exists(id, found.error_code, found.error_message.as_ref())?;
+        Ok(exists.then(|| Group {
+            state: found.group_state.to_string(),
+            protocol_type: "consumer".into(),
+            assignor: found.assignor_name.to_string(),
+            members: members.collect(),
+            notes: Notes::from_tagged_fields(&found.unknown_tagged_fields),
+        }))
+    }
+
+    /// Everything that the group has committed.
+    pub async fn group_offsets(&self, id: &str) -> Result<BTreeMap<TopicPartition, Offset>> {
+        self.fetch_offsets(
+            &OffsetFetchRequest::default()
+                .with_group_id(wire_name(id))
+                .with_topics(None),
+        )
+        .await
+    }
+
+    pub(super) async fn fetch_offsets(
+        &self,
+        request: &OffsetFetchRequest,
+    ) -> Result<BTreeMap<TopicPartition, Offset>> {
+        let group = request.group_id.as_str();
+        let action = || format!("read the offsets of group {group:?}");
+        self.retrying(|| async {
+            let reply = self.call_coordinator(group, request).await?;
+            Error::check(reply.error_code, None, action)?;
+            let mut offsets = BTreeMap::new();
+            for topic in &reply.topics {
+                let name = Arc::<str>::from(topic.name.as_str());
+                for found in &topic.partitions {
+                    Error::check(found.error_code, None, action)?;
+                    if let Some(offset) = Offset::from_wire(found.committed_offset) {
+                        offsets.insert(TopicPartition::new(&name, found.partition_index), offset);
+                    }
+                }
+            }
+            Ok(offsets)
+        })
+        .await
+    }
+
+    /// Makes the group forget its offsets in these partitions of `topic`.
+    pub async fn delete_offsets(&self, id: &str, topic: &str, partitions: &[i32]) -> Result<()> {
+        let partition =
+            |&index| OffsetDeleteRequestPartition::default().with_partition_index(index);
+        let topic = OffsetDeleteRequestTopic::default()
+            .with_name(wire_name(topic))
+            .with_partitions(partitions.iter().map(partition).collect());
+        let request = OffsetDeleteRequest::default()
+            .with_group_id(wire_name(id))
+            .with_topics(vec![topic]);
+        let check = |code| Error::check(code, None, || format!("delete offsets of group {id:?}"));
+        self.retrying(|| async {
+            let reply = self.call_coordinator(id, &request).await?;
+            check(reply.error_code)?;
+            let mut partitions = reply.topics.iter().flat_map(|topic| &topic.partitions);
+            partitions.try_for_each(|partition| check(partition.error_code))
+        })
+        .await
+    }
+}
+
+fn exists(id: &str, code: i16, message: Option<&StrBytes>) -> Result<bool> {
+    if code == ErrorCode::GroupIdNotFound.code() {
+        return Ok(false);
+    }
+    Error::check(code, message, || format!("describe group {id:?}")).map(|()| true)
+}
+
+fn process(member_id: &str, instance_id: Option<&str>, client_id: &str, host: &str) -> Process {
+    Process {
+        member_id: member_id.into(),
+        instance_id: instance_id.map(Arc::from),
+        client_id: client_id.into(),
+        host: Process::host_from_wire(host),
+    }
+}
+
+fn flatten<'a>(topics: impl Iterator<Item = (&'a str, &'a Vec<i32>)>) -> BTreeSet<TopicPartition> {
+    let partitions = topics.flat_map(|(topic, partitions)| {
+        let topic = Arc::from(topic);
+        (partitions.iter()).map(move |&partition| TopicPartition::new(&topic, partition))
+    });
+    partitions.collect()
+}
