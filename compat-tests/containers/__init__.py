@@ -1,0 +1,1 @@
+"""Tests of the container image, which `compat-tests/image` builds and runs."""
