@@ -1,6 +1,6 @@
 module klamm/compat-tests/containers/starters
 
-go 1.26.8
+go 1.26.0
 
 require (
 	github.com/testcontainers/testcontainers-go v0.40.0
