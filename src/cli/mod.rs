@@ -1,5 +1,6 @@
 //! The command line: what every command shares, and which one runs.
 
+mod check;
 mod confirm;
 mod consume;
 mod group;
@@ -63,6 +64,8 @@ enum Command {
     Produce(produce::Args),
     /// Print a topic's records, and wait for more
     Consume(consume::Args),
+    /// Verify a data directory that no broker is using, and salvage it if asked
+    Check(check::Args),
     /// Put load on any Kafka-compatible broker, and measure how it holds up
     #[command(subcommand)]
     Bench(Box<bench::Command>),
@@ -81,6 +84,7 @@ pub fn main() -> ExitCode {
         }),
         Command::Produce(args) => online(&cli.brokers, |at| produce::run(args, at, cli.json)),
         Command::Consume(args) => online(&cli.brokers, |at| consume::run(args, at, cli.json)),
+        Command::Check(args) => check::run(&args, cli.json),
         Command::Bench(command) => bench::run(*command, &cli.brokers, cli.json),
         Command::Completions { shell } => completions(shell),
     };

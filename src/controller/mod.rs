@@ -26,7 +26,7 @@ pub use client::Client;
 pub use publisher::OnImage;
 pub use request::{ConfigChange, ConfigEdit, ConfigResource, CreatedTopic, DeletedTopic};
 pub use request::{NewPartitions, NewTopic, TopicRef};
-pub use store::PATH as LOG_PATH;
+pub use store::{OpenError as StoreError, PATH as LOG_PATH, stored_image};
 
 use crate::client::local;
 use crate::config::Settings;

@@ -58,7 +58,7 @@ fn recover(path: &Path, settings: &Settings) -> Result<(Arc<dyn Disk>, Storage)>
     let metadata = controller::LOG_PATH;
     ensure!(
         storage.logs().is_empty() || disk.open(Path::new(metadata), Mode::Read).is_ok(),
-        "it is damaged: it holds records, but {metadata} is missing"
+        "it is damaged: it holds records, but {metadata} is missing; see `klamm check`"
     );
     Ok((disk, storage))
 }

@@ -37,6 +37,13 @@ impl Batch {
         prefix
     }
 
+    /// A copy that has its place in a log.
+    pub fn placed(&self, base: Offset, epoch: LeaderEpoch) -> Self {
+        let prefix = self.prefix(base, epoch);
+        let parts = [&prefix[..], &self.0[PREFIX_BYTES..]];
+        Self(parts.concat().into())
+    }
+
     /// The records as they are stored, perhaps compressed.
     pub(super) fn payload(&self) -> &[u8] {
         &self.0[HEADER_BYTES..]

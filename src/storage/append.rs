@@ -101,5 +101,7 @@ fn must_roll(state: &LogState, header: Header<'_>, terms: &AppendTerms, now: Tim
         segment.bytes + header.size() as u64 > terms.segment_bytes
             || time_of(header, now).since(segment.opened) > terms.segment_age
             || segment.end <= state.ledger.start
+            // A salvage has rewritten it.
+            || segment.version > 0
     })
 }

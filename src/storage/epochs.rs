@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::record::Header;
 use crate::types::{LeaderEpoch, Offset};
 
 /// The epochs that have records here, each with its first offset, ascending in both.
@@ -20,6 +21,12 @@ impl Epochs {
     pub fn at(&self, offset: Offset) -> Option<LeaderEpoch> {
         let after = self.0.partition_point(|(_, start)| *start <= offset);
         Some(self.0[after.checked_sub(1)?].0)
+    }
+
+    /// The epoch that a batch should carry, if it carries another. No checksum covers that field.
+    pub fn correction(&self, header: Header<'_>) -> Option<LeaderEpoch> {
+        let recorded = self.at(header.base_offset() + (header.offset_count() - 1));
+        recorded.filter(|epoch| header.leader_epoch() != Some(*epoch))
     }
 
     /// The greatest epoch here that is at most `epoch`, and the offset at which the next begins.

@@ -9,7 +9,7 @@ use crate::types::{ErrorCode, Refusal};
 pub enum Error {
     #[error("the partition has been deleted")]
     Deleted,
-    #[error("the partition is offline because its data is damaged: {0}")]
+    #[error("the partition is offline because its data is damaged: {0}; see `klamm check`")]
     Damaged(String),
     #[error("the broker's disk is nearly full: free some space, or lower a topic's retention")]
     DiskFull,
@@ -63,7 +63,7 @@ pub enum OpenError {
     KafkaData,
     #[error("its format is {0:?}, which this version of Klamm does not know")]
     UnknownFormat(String),
-    #[error("it is damaged: {0}")]
+    #[error("it is damaged: {0}; `klamm check` says what can be salvaged")]
     Damaged(String),
     #[error(transparent)]
     Fault(#[from] Fault),

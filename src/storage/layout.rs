@@ -5,6 +5,7 @@
 //! journal/N                           recycled files of commit rounds
 //! checkpoints/N                       the logs' bounds, segments, epochs and producers
 //! trash/N                             files and folders on their way out
+//! damaged/N/                          what a salvage found, kept for the operator
 //! metadata/                           the controller's
 //! TOPIC-PARTITION/BASE.log            a segment: Kafka's batches, end to end
 //! TOPIC-PARTITION/BASE.VERSION.marks  its index; each compaction raises VERSION
@@ -21,6 +22,7 @@ pub const ROOT: &str = "";
 pub const JOURNAL: &str = "journal";
 pub const CHECKPOINTS: &str = "checkpoints";
 pub const TRASH: &str = "trash";
+pub const DAMAGED: &str = "damaged";
 
 const OWN_FOLDERS: [&str; 3] = [JOURNAL, CHECKPOINTS, TRASH];
 const FORMAT_FILE: &str = "format";

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Error;
 use super::epochs::Epochs;
 use super::journal::Change;
+use super::loss::Loss;
 use super::producers::Producers;
 use super::segment::{self, Segment};
 use super::tail::TailMemory;
@@ -62,7 +63,7 @@ pub struct Ledger {
     /// When the first tombstone that compaction has seen may go.
     pub tombstones_due: Option<Timestamp>,
     /// What the journal lost of this log. The evidence is recycled, so the finding must last.
-    pub loss: Option<String>,
+    pub loss: Option<Box<Loss>>,
 }
 
 /// A log as a checkpoint holds it.
@@ -121,7 +122,8 @@ impl LogState {
         if self.deleted {
             return Err(Error::Deleted);
         }
-        match self.ledger.loss.as_ref().or(self.damage.as_ref()) {
+        let loss = self.ledger.loss.as_ref().map(|loss| &loss.cause);
+        match loss.or(self.damage.as_ref()) {
             Some(reason) => Err(Error::Damaged(reason.clone())),
             None => Ok(()),
         }

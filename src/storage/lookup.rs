@@ -31,7 +31,7 @@ impl Storage {
             let Some(segment) = segment.filter(|_| from < until) else {
                 return Ok(None);
             };
-            let reader = self.reader(log, segment, Target::Time(time));
+            let reader = self.reader(log, &state, segment, Target::Time(time));
             let shape = state.shape;
             drop(state);
             let Some(entry) = judge(log, shape, reader.entry())? else {

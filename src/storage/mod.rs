@@ -12,6 +12,7 @@
 
 mod admission;
 mod append;
+pub mod check;
 mod checkpoint;
 mod commit;
 mod compaction;
@@ -22,6 +23,7 @@ mod journal;
 mod layout;
 mod log;
 mod lookup;
+mod loss;
 mod producers;
 mod read;
 mod recovery;
@@ -30,6 +32,7 @@ mod retention;
 mod runs;
 mod segment;
 mod segment_reader;
+mod sieve;
 mod signal;
 mod tail;
 #[cfg(test)]

@@ -100,7 +100,7 @@ impl Storage {
                 Source::Memory(records) => return Ok(records),
                 Source::File(segment) => segment,
             };
-            let reader = self.reader(log, segment, Target::Offset(wanted.from));
+            let reader = self.reader(log, &state, segment, Target::Offset(wanted.from));
             let shape = state.shape;
             drop(state);
             let offsets = wanted.from..wanted.until;
@@ -129,11 +129,12 @@ impl Storage {
     pub(super) fn reader<'a>(
         &'a self,
         log: &'a Log,
+        state: &LogState,
         segment: &Segment,
         target: Target,
     ) -> SegmentReader<'a> {
-        let pool = &self.memory.pool;
-        SegmentReader::new(&*self.disk, pool, log.identity(), segment, target)
+        let (pool, epochs) = (&self.memory.pool, state.ledger.epochs.clone());
+        SegmentReader::new(&*self.disk, pool, log.identity(), epochs, segment, target)
     }
 }
 
@@ -149,10 +150,7 @@ pub fn judge<T>(log: &Log, shape: u64, read: Result<T, Problem>) -> Result<Optio
             Err(error.into())
         }
         Err(Problem::Damage(reason)) => {
-            if state.damage.replace(reason.clone()).is_none() {
-                let partition = &log.identity().folder;
-                tracing::error!(partition, "taking a damaged partition offline: {reason}");
-            }
+            state.take_offline(log, reason.clone());
             Err(Error::Damaged(reason))
         }
     }

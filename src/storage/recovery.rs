@@ -14,13 +14,15 @@ use super::error::if_present;
 use super::journal::{self, Append, Change, Files, Generation, Journal, StoredRound};
 use super::layout::{self, SegmentFile};
 use super::log::{Identity, Log, LogId, LogState, Snapshot, Stage};
+use super::loss;
 use super::registry::folder_by_id;
 use super::segment::Segment;
+use super::sieve;
 use super::trash::Trash;
 use super::{OpenError, Options, Storage};
 use crate::env::{Disk, Mode};
 use crate::record::{self, HEADER_BYTES, Header};
-use crate::types::Timestamp;
+use crate::types::{PartitionId, Timestamp};
 
 impl Storage {
     /// Opens or creates a data directory. `salt` must be random: it is what keeps a client from
@@ -30,6 +32,18 @@ impl Storage {
         options: Options,
         salt: u64,
         now: Timestamp,
+    ) -> Result<Self, OpenError> {
+        Self::recover(disk, options, salt, now, None)
+    }
+
+    /// With `salvaging`, which lists every partition, a journal with holes is not refused. Each
+    /// log that they may have touched goes offline instead.
+    pub(super) fn recover(
+        disk: Arc<dyn Disk>,
+        options: Options,
+        salt: u64,
+        now: Timestamp,
+        salvaging: Option<&[PartitionId]>,
     ) -> Result<Self, OpenError> {
         layout::claim(&*disk)?;
         let (chain, checkpoint) = Chain::load(&*disk)?;
@@ -42,6 +56,9 @@ impl Storage {
             let deletions = table.entries.iter().filter(|e| e.change == Change::Delete);
             deleted.extend(deletions.map(|entry| entry.log));
         })?;
+        if let (Some(refusal), None) = (scan.refusal, salvaging) {
+            return Err(OpenError::Damaged(refusal));
+        }
 
         let options = options.fitted_to(disk.space()?);
         let storage = Self {
@@ -60,11 +77,14 @@ impl Storage {
             disk,
         };
         if let Some(checkpoint) = checkpoint {
+            let is_kept = |log: &&Snapshot| !deleted.contains(&log.identity.id);
+            loss::rehouse(&*storage.disk, checkpoint.logs.iter().filter(is_kept))?;
             let mut replay = Replay::from(&storage, checkpoint, deleted, now);
             for (at, round) in scan.rounds.iter().enumerate() {
                 replay.round(round, at + 1 == scan.rounds.len())?;
                 storage.write_back()?;
             }
+            replay.finish(scan.open_ended, salvaging.unwrap_or_default());
         }
         // Before the checkpoint, which then vouches for it.
         if storage.journal_files.wants_spare() {
@@ -99,6 +119,8 @@ struct Replay<'a> {
     deleted: BTreeSet<LogId>,
     /// A log numbered below this, unless the checkpoint lists it, was deleted before it.
     first_new_incarnation: u64,
+    /// Rounds are lost that may have touched any log, or made one.
+    past_hole: bool,
 }
 
 impl<'a> Replay<'a> {
@@ -118,10 +140,12 @@ impl<'a> Replay<'a> {
             logs: BTreeMap::new(),
             deleted,
             first_new_incarnation,
+            past_hole: false,
         };
         storage.checkpoints.lock().deleted = checkpoint.deleted;
         let untidy = BTreeSet::from_iter(checkpoint.untidy);
         for snapshot in checkpoint.logs {
+            let damage = loss::shortfall(&*storage.disk, &snapshot);
             let Snapshot {
                 identity,
                 ledger,
@@ -133,6 +157,7 @@ impl<'a> Replay<'a> {
                 segments: segments.into_iter().map(Segment::checkpointed).collect(),
                 stage: Stage::Checkpointed,
                 untidy: untidy.contains(&identity.id),
+                damage,
                 ..LogState::default()
             };
             replay.add(identity, state);
@@ -176,14 +201,52 @@ impl<'a> Replay<'a> {
         self.add(Identity { id, folder }, state);
     }
 
+    /// Takes every log to have lost whatever followed its present end.
+    fn pass_hole(&mut self) {
+        self.past_hole = true;
+        self.logs.values().for_each(|log| self.doubt(log));
+    }
+
+    fn doubt(&self, log: &Arc<Log>) {
+        let state = &mut *log.state.lock();
+        state.lose("a part of the journal is gone", None);
+        self.storage.changed(log, state);
+    }
+
+    /// After a hole, a partition that seems empty may have lost its whole log.
+    fn finish(mut self, open_ended: bool, partitions: &[PartitionId]) {
+        if open_ended {
+            self.pass_hole();
+        }
+        if !self.past_hole {
+            return;
+        }
+        for &partition in partitions {
+            let registry = self.storage.registry.lock();
+            if !registry.logs.contains_key(&partition) {
+                let incarnation = registry.next_incarnation;
+                drop(registry);
+                let id = LogId {
+                    partition,
+                    incarnation,
+                };
+                self.create(id, folder_by_id(partition));
+                self.doubt(&self.logs[&id]);
+            }
+        }
+    }
+
     /// In the `last` round, what fails its check was never acknowledged. In any other it is lost.
     fn round(&mut self, round: &StoredRound, last: bool) -> Result<(), OpenError> {
         let (table, payload) = round.load()?;
+        if round.follows_hole {
+            self.pass_hole();
+        }
         for id in table.previous.iter().filter(|_| round.follows_damage) {
             self.create(*id, folder_by_id(id.partition));
             if let Some(log) = self.logs.get(id) {
                 let state = &mut *log.state.lock();
-                lose(state, "a round of the journal is unreadable");
+                state.lose("a round of the journal is unreadable", None);
                 self.storage.changed(log, state);
             }
         }
@@ -196,6 +259,9 @@ impl<'a> Replay<'a> {
             if let Change::Create { folder } = entry.change {
                 self.create(entry.log, folder);
                 continue;
+            }
+            if self.past_hole {
+                self.create(entry.log, folder_by_id(entry.log.partition));
             }
             let Some(log) = self
                 .logs
@@ -213,7 +279,7 @@ impl<'a> Replay<'a> {
                     } else if last {
                         torn = Some(entry.log);
                     } else {
-                        lose(state, "records in the journal fail their checksum");
+                        self.append_survivors(state, &append, &bytes)?;
                     }
                 }
                 Change::Trim { start } => state.trim(start.min(state.ledger.end)),
@@ -247,15 +313,39 @@ impl<'a> Replay<'a> {
         Ok(bytes.into())
     }
 
+    /// Keeps the good batches of an append that is damaged.
+    fn append_survivors(
+        &self,
+        state: &mut LogState,
+        append: &Append,
+        bytes: &[u8],
+    ) -> std::io::Result<()> {
+        const CAUSE: &str = "records in the journal fail their checksum";
+        state.lose(CAUSE, None);
+        for (at, batch) in sieve::survivors(bytes, append.offsets.clone())? {
+            let survivor = Append {
+                position: append.position + at,
+                bytes_in_segment: 0,
+                offsets: batch.header().base_offset()..batch.header().next_offset(),
+                ..*append
+            };
+            if survivor.offsets.end > state.ledger.end {
+                self.append(state, &survivor, batch.bytes(), false);
+            }
+        }
+        state.lose(CAUSE, Some(append.offsets.end));
+        Ok(())
+    }
+
     fn append(&self, state: &mut LogState, append: &Append, mut bytes: &[u8], last: bool) {
         let end = state.ledger.end;
         // What follows a loss is kept, in a segment of its own, for an operator to accept.
         let gap = append.offsets.start > end;
-        if gap {
-            lose(state, "the journal has a gap");
-        }
+        state.resume_at(append.offsets.start);
         let opens = append.position == 0 && append.offsets.start == end;
-        let mut roll = gap || opens || state.segments.is_empty();
+        // Nothing is added to a file that is missing or short, so that it can be restored.
+        let is_closed = |last: &Segment| last.settled && state.damage.is_some();
+        let mut roll = gap || opens || state.segments.last().is_none_or(is_closed);
         while let Ok(header) = Header::parse(bytes) {
             let batch;
             (batch, bytes) = bytes.split_at(header.size());
@@ -284,10 +374,4 @@ fn is_intact(append: &Append, mut bytes: &[u8]) -> bool {
         bytes = &bytes[header.size()..];
     }
     complete && bytes.is_empty() && digest == append.digest
-}
-
-fn lose(state: &mut LogState, cause: &str) {
-    let from = state.ledger.end;
-    let describe = || format!("{cause}, so records from offset {from} may be lost");
-    state.ledger.loss.get_or_insert_with(describe);
 }

@@ -218,12 +218,17 @@ pub struct Unwritten {
 }
 
 impl Unwritten {
-    pub fn write(&self, disk: &dyn Disk, path: &std::path::Path) -> io::Result<()> {
+    /// Says whether the file had all that comes before them.
+    pub fn write(&self, disk: &dyn Disk, path: &std::path::Path) -> io::Result<bool> {
+        let mut follows = None;
         for (mode, position, pieces) in &self.writes {
             let mut slices: Vec<_> = pieces.iter().map(|piece| IoSlice::new(piece)).collect();
             let file = disk.open(path, *mode)?;
+            if follows.is_none() {
+                follows = Some(file.size()? >= *position);
+            }
             file.write_pieces_at(&mut slices, *position)?;
         }
-        Ok(())
+        Ok(follows != Some(false))
     }
 }

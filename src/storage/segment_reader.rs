@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
+use super::epochs::Epochs;
 use super::error::if_present;
 use super::index::{self, Entry, Target};
 use super::log::Identity;
@@ -38,6 +39,7 @@ pub struct SegmentReader<'a> {
     disk: &'a dyn Disk,
     pool: &'a PagePool,
     identity: &'a Identity,
+    epochs: Epochs,
     pub summary: Summary,
     staged: bool,
     /// What lies from here on is read from the tail.
@@ -53,6 +55,7 @@ impl<'a> SegmentReader<'a> {
         disk: &'a dyn Disk,
         pool: &'a PagePool,
         identity: &'a Identity,
+        epochs: Epochs,
         segment: &Segment,
         target: Target,
     ) -> Self {
@@ -63,6 +66,7 @@ impl<'a> SegmentReader<'a> {
             disk,
             pool,
             identity,
+            epochs,
             summary,
             staged: segment.staged,
             file_end: segment.tail_start(),
@@ -142,6 +146,9 @@ impl<'a> SegmentReader<'a> {
             {
                 return Err(self.damage(at, &"the batch is at the wrong offset"));
             }
+            if self.epochs.correction(header).is_some() {
+                return Err(self.damage(at, &"the batch has the wrong leader epoch"));
+            }
             next = header.next_offset();
             whole += header.size();
         }
@@ -199,6 +206,7 @@ impl<'a> SegmentReader<'a> {
         // What the stored entries cover is in the file, even if the tail still has it too.
         let whole = Self {
             file_end: self.summary.bytes,
+            epochs: self.epochs.clone(),
             ..*self
         };
         while entries.len() < self.stored_entries {

@@ -36,9 +36,15 @@ pub fn write_segment(
     let owed = (log.state.lock().segment(base))
         .and_then(|segment| Some((segment.summary, segment.unwritten(to)?)));
     if let Some((summary, unwritten)) = owed {
-        unwritten.write(disk, &summary.log_path(&log.identity().folder))?;
-        if let Some(segment) = log.state.lock().segment(base) {
+        let path = summary.log_path(&log.identity().folder);
+        let follows = unwritten.write(disk, &path)?;
+        let mut state = log.state.lock();
+        if let Some(segment) = state.segment(base) {
             segment.mark_written(to);
+            if !follows {
+                let reason = format!("{} was removed or cut short", path.display());
+                state.take_offline(log, reason);
+            }
         }
     }
     Ok(())

@@ -6,6 +6,7 @@
 mod contents;
 mod file;
 mod format;
+mod inspect;
 #[cfg(test)]
 mod tests;
 
@@ -24,6 +25,7 @@ pub use contents::{Snapshot, Vote};
 use file::LogFile;
 pub use file::OpenError;
 pub use file::PATH;
+pub use inspect::stored_image;
 
 use crate::env::{self, Disk};
 use crate::types::NodeId;

@@ -151,7 +151,7 @@ impl Storage {
         self.house(log)?;
         for (summary, new_index) in grown {
             write_segment(&*self.disk, log, &writing, summary.base, summary.bytes)?;
-            self.finish_files(identity, &summary, &new_index, debts)?;
+            self.finish_files(&snapshot, &summary, &new_index, debts)?;
             if let Some(segment) = log.state.lock().segment(summary.base) {
                 segment.new_index.drain(..new_index.len());
                 segment.new_index.shrink_to_fit();
@@ -170,14 +170,16 @@ impl Storage {
     /// Cuts off what a crash left past a written segment's end, and extends its index.
     fn finish_files(
         &self,
-        identity: &Identity,
+        log: &Snapshot,
         summary: &Summary,
         new_index: &[index::Entry],
         debts: &mut Checkpoints,
     ) -> io::Result<()> {
+        let identity = &log.identity;
         let path = summary.log_path(&identity.folder);
         let file = self.disk.open(&path, Mode::Write)?;
-        if file.size()? > summary.bytes {
+        // After a loss it may be runs that a second replay would need, and is evidence.
+        if file.size()? > summary.bytes && log.ledger.loss.is_none() {
             file.set_size(summary.bytes)?;
         }
         debts.unsynced_files.insert(path);

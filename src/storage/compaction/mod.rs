@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use keys::LatestOffsets;
-use rewrite::Rewrite;
+pub use rewrite::Rewrite;
 
 use super::log::{Log, LogState};
 use super::segment::{Segment, Summary};

@@ -21,6 +21,8 @@ pub struct StoredRound {
     position: u64,
     /// The round before it is unreadable, though it was once synced.
     pub follows_damage: bool,
+    /// So is the one before that, and nothing says which logs it touched.
+    pub follows_hole: bool,
 }
 
 impl StoredRound {
@@ -40,6 +42,10 @@ pub struct Scan {
     pub files: u64,
     /// In order. Only the last may have been cut short by a crash.
     pub rounds: Vec<StoredRound>,
+    /// Why a node cannot start on what was found. Only a salvage goes on.
+    pub refusal: Option<String>,
+    /// A missing file may have held later rounds than these.
+    pub open_ended: bool,
 }
 
 /// Scans the journal for the rounds after checkpoint `number`, and shows `see` each one's table.
@@ -50,7 +56,6 @@ pub fn scan(
     mut see: impl FnMut(&Table),
 ) -> Result<Scan, OpenError> {
     let slots = numbers_in(disk, JOURNAL)?;
-    let files = slots.len() as u64;
     let vouched_for = head.map_or(0, |head| head.journal_files);
     let mut needed = vouched_for.max(slots.last().map_or(0, |last| last + 1));
     let mut newest_checkpoint = number;
@@ -76,9 +81,8 @@ pub fn scan(
             }
         })?;
     }
-    if let Some(missing) = (0..needed).find(|slot| slots.binary_search(slot).is_err()) {
-        return Err(OpenError::Damaged(format!("journal/{missing} is missing")));
-    }
+    let missing = (0..needed).find(|slot| slots.binary_search(slot).is_err());
+    let mut refusal = missing.map(|missing| format!("journal/{missing} is missing"));
     if newest_checkpoint > number {
         let problem = format!("checkpoints/{newest_checkpoint} is missing");
         return Err(OpenError::Damaged(problem));
@@ -88,18 +92,25 @@ pub fn scan(
     let mut expected = head.map_or(0, |head| head.first_round);
     for (number, (file, position)) in found {
         // A round names the logs of the one before it, and no further back.
-        if number - expected > 1 {
-            let problem = format!("journal rounds {expected} to {} are lost", number - 1);
-            return Err(OpenError::Damaged(problem));
+        let follows_hole = number - expected > 1;
+        if follows_hole {
+            let last = number - 1;
+            refusal.get_or_insert(format!("journal rounds {expected} to {last} are lost"));
         }
         rounds.push(StoredRound {
             file,
             position,
             follows_damage: number > expected,
+            follows_hole,
         });
         expected = number + 1;
     }
-    Ok(Scan { files, rounds })
+    Ok(Scan {
+        files: needed,
+        rounds,
+        refusal,
+        open_ended: missing.is_some() && head.is_some_and(|head| !head.stopped),
+    })
 }
 
 /// Looks at every block that no intact round covers, since damage can hide where the next starts.

@@ -9,16 +9,16 @@ use crate::env::{Cut, Disk, Mode};
 use crate::storage::Error;
 use crate::storage::error::Fault;
 
-const FIRST_SEGMENT: &str = "a-0/00000000000000000000.log";
+pub const FIRST_SEGMENT: &str = "a-0/00000000000000000000.log";
 
-fn flip(disk: &SimDisk, path: &str, position: usize) {
+pub fn flip(disk: &SimDisk, path: &str, position: usize) {
     let byte = disk.read(Path::new(path)).unwrap()[position];
     let file = disk.open(Path::new(path), Mode::Write).unwrap();
     file.write_at(&[byte ^ 4], position as u64).unwrap();
 }
 
 /// A killed node whose journal has a round for log `a`, one for `b`, another for `a`, and a seal.
-fn journaled() -> SimDisk {
+pub fn journaled() -> SimDisk {
     let disk = SimDisk::default();
     let options = Options::default();
     let storage = Storage::open(Arc::new(disk.clone()), options, 1, NOW).unwrap();
@@ -32,7 +32,7 @@ fn journaled() -> SimDisk {
 }
 
 /// A stopped node whose log `a` has an index, and whose log `b` is small.
-fn checkpointed() -> SimDisk {
+pub fn checkpointed() -> SimDisk {
     let disk = SimDisk::default();
     let storage = open(&disk).unwrap();
     for (id, name, batches) in [(1, "a", 9), (2, "b", 1)] {
@@ -47,7 +47,7 @@ fn checkpointed() -> SimDisk {
 }
 
 /// How many records each log serves after a restart; `None` if it is offline.
-fn served(disk: &SimDisk) -> Vec<Option<usize>> {
+pub fn served(disk: &SimDisk) -> Vec<Option<usize>> {
     let storage = open(disk).unwrap();
     let count = |log: &Arc<Log>| match rows(&storage, log) {
         Ok(rows) => Some(rows.len()),
@@ -86,6 +86,7 @@ fn damage_in_a_segment_takes_only_its_log_offline() {
     for (case, position) in [
         ("offset", 7),
         ("length", 10),
+        ("leader epoch", 15),
         ("magic", 16),
         ("record", 50_000),
     ] {

@@ -1,5 +1,6 @@
 //! Storage on a simulated disk, with a loop in the place of its threads.
 
+mod check;
 mod cuts;
 mod damage;
 mod logs;

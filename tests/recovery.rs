@@ -1,0 +1,162 @@
+//! `klamm check`, and the back-up that docs/recovery.md describes, with the real binary.
+
+use std::fs;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+
+use klamm::Node;
+use klamm::config::Settings;
+use serde_json::{Value, json};
+
+fn start(dir: &Path) -> anyhow::Result<Node> {
+    Node::start(Settings::from_pairs([
+        ("log.dirs", dir.to_str().unwrap()),
+        ("listeners", "PLAINTEXT://127.0.0.1:0"),
+        ("klamm.http.listen", "127.0.0.1:0"),
+        ("offsets.topic.num.partitions", "1"),
+        ("group.initial.rebalance.delay.ms", "0"),
+    ])?)
+}
+
+#[track_caller]
+fn client(node: &Node, line: &str, input: &str) -> String {
+    let mut child = Command::new(env!("CARGO_BIN_EXE_klamm"))
+        .args(line.split(' '))
+        .args(["--brokers", &node.address().to_string()])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut stdin = child.stdin.take().unwrap();
+    stdin.write_all(input.as_bytes()).unwrap();
+    drop(stdin);
+    let output = child.wait_with_output().unwrap();
+    assert!(output.status.success(), "{line}: {output:?}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// Runs `klamm check`, and returns all that it said.
+#[track_caller]
+fn check(dir: &Path, options: &[&str], status: i32) -> String {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_klamm"));
+    command.args(["check", "--data-dir"]).arg(dir).args(options);
+    let output: Output = command.output().unwrap();
+    assert_eq!(output.status.code(), Some(status), "{output:?}");
+    String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+}
+
+/// A stopped node with three batches in topic `t`, of which group `g` has read two.
+fn stopped(root: &Path) -> PathBuf {
+    let dir = root.join("data");
+    let node = start(&dir).unwrap();
+    client(&node, "topic create t", "");
+    client(&node, "produce t", "first\n");
+    client(&node, "produce t", "second\n");
+    client(&node, "consume t --group g --until-end", "");
+    client(&node, "produce t", "third\n");
+    assert!(check(&dir, &[], 1).contains("another process is using it"));
+    node.stop().unwrap();
+    dir
+}
+
+/// Changes a byte of `text` in the first segment of a partition.
+fn spoil(dir: &Path, partition: &str, text: &str) {
+    let path = dir.join(partition).join("00000000000000000000.log");
+    let mut bytes = fs::read(&path).unwrap();
+    let at = bytes.windows(text.len()).position(|w| w == text.as_bytes());
+    bytes[at.unwrap()] ^= 1;
+    fs::write(path, bytes).unwrap();
+}
+
+#[test]
+fn a_back_up_is_restored_with_its_records_and_groups() {
+    let root = tempfile::tempdir().unwrap();
+    let (dir, backup) = (stopped(root.path()), root.path().join("backup"));
+    let copy = |from: &Path, to: &Path| {
+        let copied = Command::new("cp").arg("-a").args([from, to]).status();
+        assert!(copied.unwrap().success());
+    };
+    copy(&dir, &backup);
+    assert!(check(&backup, &[], 0).ends_with("No damage found.\n"));
+
+    for lost in ["metadata", "checkpoints"] {
+        fs::remove_dir_all(dir.join(lost)).unwrap();
+        let refusal = format!("{:#}", start(&dir).err().unwrap());
+        assert!(refusal.contains("klamm check"), "{refusal}");
+        let said = check(&dir, &["--salvage", "--yes"], 1);
+        assert!(said.contains(lost), "{said}");
+        assert!(said.ends_with("restore a back-up.\n"), "{said}");
+        fs::rename(&dir, root.path().join(lost)).unwrap();
+        copy(&backup, &dir);
+    }
+
+    let node = start(&dir).unwrap();
+    client(&node, "produce t", "fourth\n");
+    let unread = client(&node, "consume t --group g --until-end", "");
+    assert_eq!(unread, "third\nfourth\n");
+    let all = client(&node, "consume t --until-end", "");
+    assert_eq!(all, "first\nsecond\nthird\nfourth\n");
+}
+
+#[test]
+fn a_salvage_names_what_is_lost_and_serves_the_rest() {
+    let root = tempfile::tempdir().unwrap();
+    let dir = stopped(root.path());
+    spoil(&dir, "t-0", "first");
+    spoil(&dir, "t-0", "third");
+
+    let said = check(&dir, &[], 1);
+    assert!(
+        said.contains("lost: offset 0\n  lost: offset 2\n"),
+        "{said}"
+    );
+    assert!(check(&dir, &["--salvage"], 1).contains("--yes"));
+    assert!(!dir.join("damaged").exists());
+    let report: Value = serde_json::from_str(&check(&dir, &["--json"], 1)).unwrap();
+    assert_eq!(report["status"], "damaged");
+    assert_eq!(report["damaged"][0]["topic"], "t");
+    let lost = json!([{"first": 0, "last": 0}, {"first": 2, "last": 2}]);
+    assert_eq!(report["damaged"][0]["lost"], lost);
+
+    assert!(check(&dir, &["--salvage", "--yes"], 0).contains("damaged/1"));
+    check(&dir, &[], 0);
+    let node = start(&dir).unwrap();
+    assert_eq!(client(&node, "consume t --until-end", ""), "second\n");
+    client(&node, "produce t", "fourth\n");
+    let unread = client(&node, "consume t --group g --until-end --json", "");
+    assert_eq!(serde_json::from_str::<Value>(&unread).unwrap()["offset"], 3);
+    node.stop().unwrap();
+    assert!(dir.join("damaged/1/t-0/00000000000000000000.log").exists());
+}
+
+#[test]
+fn a_group_whose_commits_are_damaged_gets_an_error_and_not_an_empty_answer() {
+    let root = tempfile::tempdir().unwrap();
+    let dir = stopped(root.path());
+    spoil(&dir, "__consumer_offsets-0", "consumer");
+    assert!(check(&dir, &[], 1).contains("groups' commits"));
+
+    let node = start(&dir).unwrap();
+    let mut socket = TcpStream::connect(node.address()).unwrap();
+    // OffsetFetch v2, for all that `g` has committed.
+    let request = b"\0\0\0\x11\0\x09\0\x02\0\0\0\x01\0\0\0\x01g\xff\xff\xff\xff";
+    socket.write_all(request).unwrap();
+    let mut reply = [0; 14];
+    socket.read_exact(&mut reply).unwrap();
+    const COORDINATOR_LOAD_IN_PROGRESS: u8 = 14;
+    assert_eq!(reply[8..], [0, 0, 0, 0, 0, COORDINATOR_LOAD_IN_PROGRESS]);
+    assert_eq!(
+        client(&node, "consume t --until-end", "").lines().count(),
+        3
+    );
+}
+
+#[test]
+fn a_path_that_is_no_data_directory_is_left_alone() {
+    let root = tempfile::tempdir().unwrap();
+    let absent = root.path().join("absent");
+    assert!(check(&absent, &["--salvage", "--yes"], 1).contains("no file named format"));
+    assert!(!absent.exists());
+}
