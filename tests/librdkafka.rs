@@ -89,7 +89,7 @@ async fn a_group_resumes_where_it_committed_after_a_restart() {
     let metrics = scrape(&node).await;
     for series in [
         "klamm_topic_received_records_total{topic=\"orders\"} 1000\n",
-        "klamm_group_lag_records{group=\"billing\",topic=\"orders\",partition=\"0\"} 400\n",
+        "kafka_consumergroup_lag{consumergroup=\"billing\",topic=\"orders\",partition=\"0\"} 400\n",
     ] {
         assert!(metrics.contains(series), "{series} is not in {metrics}");
     }

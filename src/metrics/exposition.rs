@@ -34,6 +34,11 @@ impl Exposition {
         self.family(name, help, "gauge")
     }
 
+    /// For a gauge whose name ends in `_sum`, which Prometheus keeps for histograms and summaries.
+    pub fn untyped(&mut self, name: &'static str, help: &'static str) -> Family<'_> {
+        self.family(name, help, "untyped")
+    }
+
     pub fn finish(self) -> String {
         self.0
     }

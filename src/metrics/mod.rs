@@ -33,7 +33,6 @@ pub struct Metrics {
 
 #[derive(Clone)]
 pub struct JournalMetrics {
-    rounds: Counter,
     bytes: Counter,
     sync_time: Histogram,
 }
@@ -41,6 +40,7 @@ pub struct JournalMetrics {
 #[derive(Clone)]
 pub struct ConnectionMetrics {
     open: Gauge,
+    max: Gauge,
     accepted: Counter,
 }
 
@@ -70,7 +70,6 @@ impl Metrics {
         let counter = |name, help| registry.counter(name, help, vec![]);
         Self {
             journal: JournalMetrics {
-                rounds: counter("klamm_journal_rounds_total", "Commit rounds made durable."),
                 bytes: counter(
                     "klamm_journal_written_bytes_total",
                     "Bytes written to the journal.",
@@ -85,6 +84,10 @@ impl Metrics {
                 open: registry.gauge(
                     "klamm_connections_open",
                     "Client connections that are open.",
+                ),
+                max: registry.gauge(
+                    "klamm_connections_max",
+                    "The most client connections that may be open.",
                 ),
                 accepted: counter(
                     "klamm_connections_accepted_total",
@@ -151,13 +154,16 @@ impl Default for Metrics {
 
 impl JournalMetrics {
     pub fn record_round(&self, bytes: u64, sync_time: Duration) {
-        self.rounds.increment(1);
         self.bytes.increment(bytes);
         self.sync_time.record(sync_time);
     }
 }
 
 impl ConnectionMetrics {
+    pub fn set_max(&self, connections: usize) {
+        self.max.set(connections as f64);
+    }
+
     pub fn opened(&self) -> OpenConnection {
         self.accepted.increment(1);
         self.open.increment(1);

@@ -16,7 +16,6 @@ pub(super) struct Requests(Box<[OnceLock<Box<ApiMetrics>>]>);
 
 pub(super) struct ApiMetrics {
     api: Label,
-    requests: Counter,
     duration: Histogram,
     errors: Mutex<BTreeMap<i16, Counter>>,
 }
@@ -38,11 +37,6 @@ impl ApiMetrics {
     fn new(api: ApiKey, registry: &Registry) -> Self {
         let api = Label::new("api", format!("{api:?}"));
         Self {
-            requests: registry.counter(
-                "klamm_requests_total",
-                "Requests handled.",
-                vec![api.clone()],
-            ),
             duration: registry.histogram(
                 "klamm_request_duration_seconds",
                 "Time to answer a request, with any wait that it asked for.",
@@ -54,7 +48,6 @@ impl ApiMetrics {
     }
 
     pub fn record(&self, elapsed: Duration) {
-        self.requests.increment(1);
         self.duration.record(elapsed);
     }
 

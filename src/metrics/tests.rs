@@ -23,7 +23,7 @@ fn requests_and_errors_are_counted_by_api() {
     assert_lines(
         &metrics,
         &[
-            r#"klamm_requests_total{api="Produce"} 2"#,
+            r#"klamm_request_duration_seconds_count{api="Produce"} 2"#,
             r#"klamm_request_duration_seconds_bucket{api="Produce",le="0.00025"} 0"#,
             r#"klamm_request_duration_seconds_bucket{api="Produce",le="0.0005"} 1"#,
             r#"klamm_request_duration_seconds_bucket{api="Produce",le="0.05"} 2"#,
@@ -43,7 +43,7 @@ fn an_api_has_series_only_on_the_node_that_served_it() {
         metrics
             .render()
             .finish()
-            .matches("klamm_requests_total{")
+            .matches("klamm_request_duration_seconds_count{")
             .count()
     };
     assert_eq!(series(&busy), ApiKey::iter().count());
@@ -62,12 +62,13 @@ fn the_parts_of_a_node_report_their_work() {
     metrics.compaction.record_pass(1000, 300);
     metrics.compaction.record_failure();
     metrics.groups.record_rebalance();
+    metrics.connections.set_max(9);
     let _open = metrics.connections.opened();
     drop(metrics.connections.opened());
     assert_lines(
         &metrics,
         &[
-            "klamm_journal_rounds_total 2",
+            "klamm_journal_sync_duration_seconds_count 2",
             "klamm_journal_written_bytes_total 12288",
             "klamm_journal_sync_duration_seconds_sum 0.75",
             "klamm_compaction_passes_total 1",
@@ -76,6 +77,7 @@ fn the_parts_of_a_node_report_their_work() {
             "klamm_compaction_failures_total 1",
             "klamm_group_rebalances_total 1",
             "klamm_connections_open 1",
+            "klamm_connections_max 9",
             "klamm_connections_accepted_total 2",
         ],
     );

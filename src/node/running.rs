@@ -10,6 +10,7 @@ use tokio_util::task::TaskTracker;
 
 use super::Addresses;
 use super::data_dir::DataDir;
+use super::scrape::Scraper;
 use super::status::Status;
 use crate::api::Dispatcher;
 use crate::api::data::FetchSessions;
@@ -56,10 +57,7 @@ impl Running {
         let kafka: Vec<SocketAddr> = sockets.iter().map(|(_, address)| *address).collect();
 
         let metrics = Arc::new(Metrics::new());
-        let status = Arc::new(Status {
-            metrics: metrics.clone(),
-            serving: Default::default(),
-        });
+        let status = Arc::new(Status::new(metrics.clone()));
         let background = Background::default();
         let stop = background.stop.clone();
         (background.tasks).spawn(console::serve(http_socket, status.clone(), stop));
@@ -107,7 +105,8 @@ impl Running {
         for (listener, (socket, _)) in settings.listeners.iter().zip(sockets) {
             server.listen(&listener.name, socket);
         }
-        *status.serving.lock() = Some((broker, replicas));
+        let listener = (settings.listeners[0].name.clone(), kafka[0]);
+        *status.serving.lock() = Some(Arc::new(Scraper::new(broker, replicas, listener)));
 
         let addresses = Addresses { kafka, http };
         announce(&settings, &addresses, &data_dir);

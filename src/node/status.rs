@@ -4,16 +4,26 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::scrape;
-use crate::broker::Broker;
+use super::scrape::{self, Scraper};
 use crate::console;
 use crate::metrics::Metrics;
-use crate::replica::Replicas;
 
 pub struct Status {
-    pub metrics: Arc<Metrics>,
+    metrics: Arc<Metrics>,
     /// `Some` while clients are served.
-    pub serving: Mutex<Option<(Arc<Broker>, Arc<Replicas>)>>,
+    pub serving: Mutex<Option<Arc<Scraper>>>,
+    /// Scrapes take turns, so that they leave the other reader threads to consumers.
+    turn: Arc<tokio::sync::Mutex<()>>,
+}
+
+impl Status {
+    pub fn new(metrics: Arc<Metrics>) -> Self {
+        Self {
+            metrics,
+            serving: Mutex::default(),
+            turn: Arc::default(),
+        }
+    }
 }
 
 impl console::Status for Status {
@@ -22,12 +32,14 @@ impl console::Status for Status {
     }
 
     async fn scrape(&self) -> String {
+        let turn = self.turn.clone().lock_owned().await;
         let (metrics, serving) = (self.metrics.clone(), self.serving.lock().clone());
-        // With many partitions this takes too long for a thread that serves clients.
         let render = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
             let mut text = metrics.render();
-            if let Some((broker, replicas)) = serving {
-                scrape::write(&mut text, &broker, &replicas);
+            scrape::process::write(&mut text);
+            if let Some(scraper) = serving {
+                scraper.write(&mut text);
             }
             text.finish()
         });

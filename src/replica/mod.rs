@@ -2,6 +2,7 @@
 
 mod cleaner;
 mod fetch;
+mod oldest;
 mod partition;
 mod topic;
 mod watermark;

@@ -45,6 +45,7 @@ pub struct Server<H> {
 
 impl<H: Handler> Server<H> {
     pub fn new(handler: Arc<H>, limits: Limits, metrics: ConnectionMetrics) -> Arc<Self> {
+        metrics.set_max(limits.connections);
         Arc::new(Self {
             handler,
             limits,

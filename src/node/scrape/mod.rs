@@ -1,0 +1,58 @@
+//! The series that are read off the node at each scrape, and so vanish with their topic or group.
+//!
+//! Those named `kafka_*` are kafka_exporter's. Each comes from one node only, so that a sum over a
+//! cluster counts nothing twice.
+
+mod ages;
+mod cluster;
+mod groups;
+pub mod process;
+mod storage;
+mod topics;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::broker::Broker;
+use crate::metrics::Exposition;
+use crate::replica::Replicas;
+use ages::Ages;
+
+/// What a serving node's series are read from.
+pub struct Scraper {
+    broker: Arc<Broker>,
+    replicas: Arc<Replicas>,
+    /// The name of the first listener, and where it is bound.
+    listener: (String, SocketAddr),
+    ages: Mutex<Ages>,
+}
+
+impl Scraper {
+    pub fn new(
+        broker: Arc<Broker>,
+        replicas: Arc<Replicas>,
+        listener: (String, SocketAddr),
+    ) -> Self {
+        Self {
+            broker,
+            replicas,
+            listener,
+            ages: Mutex::default(),
+        }
+    }
+
+    /// May wait for the disk.
+    pub fn write(&self, text: &mut Exposition) {
+        let (image, node) = (self.broker.admin.image(), self.broker.admin.node());
+        let mut topics = self.replicas.topics();
+        topics.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        storage::write(text, self.replicas.storage());
+        topics::write(text, &topics);
+        cluster::write_brokers(text, &image, node, &self.listener);
+        cluster::write_partitions(text, &image, node, &topics);
+        let groups = self.broker.groups.summary();
+        groups::write(text, &groups, &self.replicas, &mut self.ages.lock());
+    }
+}
