@@ -59,6 +59,10 @@ class Broker(ABC):
     def _probe(self) -> bool:
         """Whether the broker is ready. May raise OSError while it starts."""
 
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
     def start(self) -> None:
         self._process = self._spawn()
         wait_until(self._ready)
