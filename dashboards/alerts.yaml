@@ -43,7 +43,7 @@ groups:
           summary: "{{ $labels.topic }}-{{ $labels.partition }} is damaged on {{ $labels.instance }}"
           description: >-
             The partition can be neither read nor written. The broker's log names the file and the byte. Check the
-            disk, then stop the broker and restore the data from a backup, or delete the topic and create it again.
+            disk, then stop the broker and run `klamm check`, which says what is lost and what --salvage would keep.
 
       - alert: KlammCompactionFailing
         expr: increase(klamm_compaction_failures_total[10m]) > 0
