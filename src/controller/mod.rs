@@ -12,7 +12,8 @@ mod driver;
 mod publisher;
 mod raft;
 mod request;
-mod store;
+#[doc(hidden)]
+pub mod store;
 #[cfg(test)]
 mod tests;
 
@@ -23,6 +24,8 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use client::Client;
+#[doc(hidden)]
+pub use consensus::{Applied, Proposal};
 pub use publisher::OnImage;
 pub use request::{ConfigChange, ConfigEdit, ConfigResource, CreatedTopic, DeletedTopic};
 pub use request::{NewPartitions, NewTopic, TopicRef};

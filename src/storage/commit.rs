@@ -73,7 +73,7 @@ impl Storage {
     }
 
     /// A step: runs one round, and returns the size of its records if anything was waiting.
-    pub(super) fn commit(&self) -> Result<Option<u64>, Fault> {
+    pub fn commit(&self) -> Result<Option<u64>, Fault> {
         let mut journal = self.journal.lock();
         let stuck = self.waiting.lock().stuck.take();
         let mut round = stuck.unwrap_or_else(|| self.gather());
@@ -99,7 +99,7 @@ impl Storage {
     }
 
     /// A step: gives the last round a successor, so that damage to it would be noticed.
-    pub(super) fn seal(&self) -> Result<(), Fault> {
+    pub fn seal(&self) -> Result<(), Fault> {
         let mut journal = self.journal.lock();
         if !journal.is_sealed() {
             let bytes = self.write_round(&mut journal, &mut Round::default())?;

@@ -84,7 +84,7 @@ impl Storage {
     }
 
     /// A step: writes the logs that are ripe, then others while memory is short.
-    pub(super) fn write_back(&self) -> io::Result<()> {
+    pub fn write_back(&self) -> io::Result<()> {
         let ripe = self.backlog.lock().ripe.len();
         for _ in 0..ripe {
             let log = self.backlog.lock().ripe.pop_front().expect("counted");

@@ -22,7 +22,7 @@ use uuid::Uuid;
 
 pub use contents::{Change, Contents, Entry, Identity, LogId, Members, Payload, RaftId};
 pub use contents::{Snapshot, Vote};
-use file::LogFile;
+pub use file::LogFile;
 pub use file::OpenError;
 pub use file::PATH;
 pub use inspect::stored_image;

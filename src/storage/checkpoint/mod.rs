@@ -44,7 +44,7 @@ impl Checkpoints {
 
 impl Storage {
     /// A step. With `stopping`, nothing may change afterwards, and the next start skips the journal.
-    pub(super) fn checkpoint(&self, stopping: bool) -> Result<(), Fault> {
+    pub fn checkpoint(&self, stopping: bool) -> Result<(), Fault> {
         let debts = &mut *self.checkpoints.lock();
         let (generation, first_round, replay_bytes) = {
             let journal = self.journal.lock();
