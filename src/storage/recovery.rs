@@ -4,6 +4,7 @@
 //! crash could not make it write again.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -22,7 +23,7 @@ use super::trash::Trash;
 use super::{OpenError, Options, Storage};
 use crate::env::{Disk, Mode};
 use crate::record::{self, HEADER_BYTES, Header};
-use crate::types::{PartitionId, Timestamp};
+use crate::types::{Offset, PartitionId, Timestamp};
 
 impl Storage {
     /// Opens or creates a data directory. `salt` must be random: it is what keeps a client from
@@ -303,9 +304,12 @@ impl<'a> Replay<'a> {
             return Ok(journaled.into());
         }
         let path = SegmentFile::Log.path(&log.identity().folder, append.segment);
-        let mut bytes = Vec::with_capacity(append.bytes as usize);
+        let mut bytes = Vec::new();
         if let Some(file) = if_present(self.storage.disk.open(&path, Mode::Read))? {
-            bytes.resize(append.bytes_in_segment as usize, 0);
+            let held = file.size()?.saturating_sub(append.position);
+            let size = held.min(append.bytes_in_segment) as usize;
+            bytes.reserve_exact(size + journaled.len());
+            bytes.resize(size, 0);
             let read = file.read_at(&mut bytes, append.position)?;
             bytes.truncate(read);
         }
@@ -368,10 +372,13 @@ impl<'a> Replay<'a> {
 /// Whether `bytes` are exactly the batches that `append` describes.
 fn is_intact(append: &Append, mut bytes: &[u8]) -> bool {
     let complete = bytes.len() as u64 == append.bytes;
-    let mut digest = 0;
+    let (mut digest, mut offsets) = (0, None::<Range<Offset>>);
     while let Ok(header) = record::verify(bytes) {
         digest = journal::extend_digest(digest, bytes);
+        let start = offsets.map_or(header.base_offset(), |so_far| so_far.start);
+        offsets = Some(start..header.next_offset());
         bytes = &bytes[header.size()..];
     }
-    complete && bytes.is_empty() && digest == append.digest
+    let as_described = digest == append.digest && offsets.as_ref() == Some(&append.offsets);
+    complete && bytes.is_empty() && as_described
 }

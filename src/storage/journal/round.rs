@@ -16,6 +16,7 @@ use bytes::{Buf, BufMut};
 use serde::{Deserialize, Serialize};
 
 use super::Generation;
+use crate::storage::layout::is_partition_folder;
 use crate::storage::log::LogId;
 use crate::types::Offset;
 
@@ -131,12 +132,80 @@ impl Header {
 
     pub fn decode_table(&self, table: &[u8]) -> Option<Table> {
         let intact = crc32c::crc32c(table) == self.table_checksum;
-        intact.then(|| postcard::from_bytes(table).ok())?
+        let table: Table = intact.then(|| postcard::from_bytes(table).ok())??;
+        table.is_possible().then_some(table)
     }
 }
 
 impl Table {
+    /// Whether a commit could have written it. Recovery computes with its numbers, and makes
+    /// paths of its names.
+    fn is_possible(&self) -> bool {
+        let possible = |change: &Change| match change {
+            Change::Create { folder } => is_partition_folder(folder) && !folder.contains('/'),
+            Change::Append(append) => {
+                append.bytes_in_segment <= append.bytes
+                    && append.position.saturating_add(append.bytes) <= u32::MAX.into()
+            }
+            Change::Trim { .. } | Change::Delete => true,
+        };
+        let mut logs = self.entries.iter().map(|e| &e.log).chain(&self.previous);
+        logs.all(|log| log.incarnation < 1 << 63)
+            && self.entries.iter().all(|e| possible(&e.change))
+    }
+
     pub fn payload_bytes(&self) -> u64 {
         self.entries.iter().map(|e| e.change.payload_bytes()).sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::types::{PartitionId, TopicId};
+
+    #[test]
+    fn a_table_that_no_commit_could_write_is_unreadable() {
+        let append = |position, bytes, bytes_in_segment| {
+            Change::Append(Append {
+                segment: Offset(0),
+                position,
+                bytes,
+                bytes_in_segment,
+                offsets: Offset(0)..Offset(1),
+                digest: 0,
+            })
+        };
+        let create = |folder: &str| Change::Create {
+            folder: folder.into(),
+        };
+        for (incarnation, change, readable) in [
+            (0, append(1 << 31, 100, 100), true),
+            (0, append(0, 100, 101), false),
+            (0, append(u64::MAX, 100, 0), false),
+            (0, append(0, 1 << 40, 0), false),
+            (0, create("a.b-12"), true),
+            (0, create("../a-0"), false),
+            (0, create("journal"), false),
+            (u64::MAX, Change::Delete, false),
+        ] {
+            let topic = TopicId(uuid::Uuid::from_u128(1));
+            let partition = PartitionId { topic, index: 0 };
+            let log = LogId {
+                partition,
+                incarnation,
+            };
+            let entries = [Entry { log, change }];
+            let place = Place {
+                generation: Generation(1),
+                number: 0,
+                checkpoint: 1,
+            };
+            let head = encode(place, 1, &[], &entries);
+            let table = Header::decode(&head)
+                .unwrap()
+                .decode_table(&head[HEADER_BYTES..]);
+            assert_eq!(table.is_some(), readable, "{entries:?}");
+        }
     }
 }

@@ -147,7 +147,8 @@ fn read_table(file: &dyn File, position: u64, header: &Header) -> io::Result<(Op
 }
 
 fn read(file: &dyn File, position: u64, bytes: usize) -> io::Result<Vec<u8>> {
-    let mut buffer = vec![0; bytes];
+    let held = file.size()?.saturating_sub(position);
+    let mut buffer = vec![0; held.min(bytes as u64) as usize];
     let read = file.read_at(&mut buffer, position)?;
     buffer.truncate(read);
     Ok(buffer)
