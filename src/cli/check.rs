@@ -87,7 +87,9 @@ fn inspect(dir: &Path) -> Result<(Arc<dyn Disk>, Partitions, Report)> {
     );
     let disk: Arc<dyn Disk> = Arc::new(RealDisk::open(dir)?);
     let (image, mut problem) = match controller::stored_image(&*disk) {
-        Err(error @ StoreError::Unreadable(_)) => (None, Some(error.to_string())),
+        Err(error @ (StoreError::Unreadable(_) | StoreError::Impossible(_))) => {
+            (None, Some(error.to_string()))
+        }
         image => (image?, None),
     };
     let mut partitions = Partitions::new();

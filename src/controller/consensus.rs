@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::metadata::{Image, Record};
+use crate::metadata::{Image, Impossible, Record};
 use crate::types::{ErrorCode, Refusal};
 
 /// The most bytes that one entry of the log may take.
@@ -59,16 +59,16 @@ pub struct Applied {
 impl Applied {
     /// Returns whether the proposal took effect. It does not if another came between its decision
     /// and its commit, as when a node lost the lead and won it back in that time.
-    pub fn apply(&mut self, proposal: &Proposal) -> bool {
+    pub fn apply(&mut self, proposal: &Proposal) -> Result<bool, Impossible> {
         if proposal.basis != self.version {
-            return false;
+            return Ok(false);
         }
         let image = Arc::make_mut(&mut self.image);
         for record in proposal.records.iter() {
-            image.replay(record);
+            image.replay_checked(record)?;
         }
-        self.version += 1;
-        true
+        self.version = self.version.checked_add(1).ok_or(Impossible)?;
+        Ok(true)
     }
 }
 

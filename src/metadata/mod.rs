@@ -11,6 +11,7 @@ mod topic;
 pub use broker::{Broker, BrokerEpoch, Endpoint, Registration};
 pub use image::{Image, TopicChange};
 pub use record::{Placement, Record, Resource};
+pub use replay::Impossible;
 pub use topic::{Partition, Topic, check_topic_name};
 
 /// The most partitions that one topic may have.

@@ -3,13 +3,54 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::topic::collision_key;
-use super::{Broker, Image, Partition, Placement, Record, Resource, Topic};
+use super::{Broker, CLUSTER_PARTITIONS_MAX, Image, Partition, Placement, Record, Resource, Topic};
 use crate::types::{LeaderEpoch, NodeId, TopicId};
 
+/// A record that no controller could have decided against the image that it meets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the metadata log holds an impossible record")]
+pub struct Impossible;
+
 impl Image {
+    /// Applies a record that was read back, and so is only as good as its file.
+    pub fn replay_checked(&mut self, record: &Record) -> Result<(), Impossible> {
+        let is_new = |name: &str, id| self.topic(name).is_none() && self.topic_by_id(id).is_none();
+        let can_place = |Placement {
+                             partitions,
+                             pattern,
+                         }: &Placement| {
+            (1..=CLUSTER_PARTITIONS_MAX.saturating_sub(self.partition_count)).contains(partitions)
+                && !pattern.is_empty()
+                && pattern.iter().all(|replicas| !replicas.is_empty())
+        };
+        let possible = match record {
+            Record::CreateTopic {
+                name,
+                id,
+                placement,
+                ..
+            } => is_new(name, *id) && can_place(placement),
+            Record::RestoreTopic(topic) => {
+                is_new(&topic.name, topic.id) && !topic.partitions.is_empty()
+            }
+            Record::AddPartitions { topic, placement } => {
+                self.topics.contains_key(topic) && can_place(placement)
+            }
+            Record::DeleteTopic(id)
+            | Record::SetConfigs {
+                resource: Resource::Topic(id),
+                ..
+            } => self.topics.contains_key(id),
+            Record::FoundCluster { .. } | Record::RegisterBroker(_) | Record::SetConfigs { .. } => {
+                true
+            }
+        };
+        possible.then(|| self.replay(record)).ok_or(Impossible)
+    }
+
     /// Applies a record that the controller decided against this very image. Clones made earlier
     /// stay as they were.
     pub fn replay(&mut self, record: &Record) {
@@ -77,8 +118,8 @@ impl Image {
             if topic.partitions.iter().any(leads) {
                 self.edit_topic(topic.id, |topic| {
                     for partition in topic.partitions.iter_mut().filter(|each| leads(each)) {
-                        partition.leader_epoch.0 += 1;
-                        partition.partition_epoch += 1;
+                        partition.leader_epoch.0 = partition.leader_epoch.0.saturating_add(1);
+                        partition.partition_epoch = partition.partition_epoch.saturating_add(1);
                     }
                 });
             }
@@ -131,7 +172,7 @@ impl<'de> Deserialize<'de> for Image {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut image = Self::default();
         for record in Vec::<Record>::deserialize(deserializer)? {
-            image.replay(&record);
+            image.replay_checked(&record).map_err(de::Error::custom)?;
         }
         Ok(image)
     }

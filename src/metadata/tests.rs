@@ -204,3 +204,34 @@ fn topic_names() {
         assert_eq!(code, ErrorCode::InvalidTopicException, "{name}");
     }
 }
+
+#[test]
+fn an_impossible_record_is_refused_and_changes_nothing() {
+    let one = || placement(1, &[&[1]]);
+    let mut image = Image::default();
+    assert_eq!(image.replay_checked(&create("a", 1, one())), Ok(()));
+    let before = image.clone();
+    for record in [
+        create("a", 2, one()),
+        create("b", 1, one()),
+        create("b", 2, placement(0, &[&[1]])),
+        create("b", 2, placement(usize::MAX, &[&[1]])),
+        create("b", 2, placement(1, &[])),
+        create("b", 2, placement(1, &[&[]])),
+        Record::RestoreTopic(before.topic("a").unwrap().clone()),
+        Record::AddPartitions {
+            topic: id(2),
+            placement: one(),
+        },
+        Record::SetConfigs {
+            resource: Resource::Topic(id(2)),
+            configs: configs("k", "v"),
+        },
+        Record::DeleteTopic(id(2)),
+    ] {
+        assert_eq!(image.replay_checked(&record), Err(Impossible), "{record:?}");
+        assert_eq!(image, before);
+    }
+    let snapshot = postcard::to_stdvec(&vec![Record::DeleteTopic(id(2))]).unwrap();
+    assert!(postcard::from_bytes::<Image>(&snapshot).is_err());
+}

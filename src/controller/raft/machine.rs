@@ -44,18 +44,24 @@ impl Machine {
         self.latest.clone()
     }
 
-    fn apply_entry(&mut self, entry: Entry) -> bool {
+    fn apply_entry(&mut self, entry: Entry) -> io::Result<bool> {
         self.backlog_bytes += weigh(&entry, &self.state.applied.image);
         self.state.last = Some(entry.id);
         match entry.payload {
             Payload::Blank => {}
-            Payload::Proposal(proposal) => return self.state.applied.apply(&proposal),
+            Payload::Proposal(proposal) => {
+                return self
+                    .state
+                    .applied
+                    .apply(&proposal)
+                    .map_err(io::Error::other);
+            }
             Payload::Members(members) => {
                 self.state.members_since = Some(entry.id);
                 self.state.members = members;
             }
         }
-        true
+        Ok(true)
     }
 
     fn publish(&self) {
@@ -99,7 +105,7 @@ impl RaftStateMachine<Types> for Machine {
     {
         let mut replies = Vec::new();
         while let Some((entry, responder)) = entries.try_next().await? {
-            let took_effect = self.apply_entry(entry.into());
+            let took_effect = self.apply_entry(entry.into())?;
             replies.extend(responder.map(|responder| (responder, took_effect)));
         }
         self.publish();

@@ -111,7 +111,7 @@ impl Contents {
     }
 
     pub fn purge(&mut self, upto: LogId) {
-        self.entries = self.entries.split_off(&(upto.index + 1));
+        self.entries = self.entries.split_off(&upto.index.saturating_add(1));
         self.purged = self.purged.max(Some(upto));
     }
 

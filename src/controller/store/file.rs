@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::contents::{Change, Contents, Identity};
 use super::format::{self, Unreadable};
 use crate::env::{self, BLOCK_BYTES, Disk, File, Mode};
+use crate::metadata::Impossible;
 
 const DIR: &str = "metadata";
 pub const PATH: &str = "metadata/log";
@@ -17,6 +18,8 @@ pub enum OpenError {
     Unreadable(#[from] Unreadable),
     #[error("cannot open {PATH} in the data directory: {0}")]
     Io(#[from] io::Error),
+    #[error(transparent)]
+    Impossible(#[from] Impossible),
 }
 
 /// After any error, only opening the file again can say what it holds.

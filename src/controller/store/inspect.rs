@@ -17,7 +17,7 @@ pub fn stored_image(disk: &dyn Disk) -> Result<Option<Arc<Image>>, OpenError> {
     let mut applied = contents.snapshot.unwrap_or_default().applied;
     for entry in contents.entries.values() {
         if let Payload::Proposal(proposal) = &entry.payload {
-            applied.apply(proposal);
+            applied.apply(proposal)?;
         }
     }
     Ok(Some(applied.image))

@@ -56,7 +56,7 @@ fn members() -> Members {
 
 fn snapshot(last: LogId, bytes: usize) -> Snapshot {
     let mut applied = Applied::default();
-    applied.apply(&proposal(bytes));
+    applied.apply(&proposal(bytes)).unwrap();
     Snapshot {
         last: Some(last),
         members_since: Some(id(0, 0)),
