@@ -113,7 +113,8 @@ pub fn scan(
     })
 }
 
-/// Looks at every block that no intact round covers, since damage can hide where the next starts.
+/// Looks at every block, since damage can hide where the next round starts. Even an intact header
+/// may be an old one that a lost or misplaced write left there, with later rounds in its span.
 fn scan_file(
     file: &dyn File,
     generation: Generation,
@@ -121,20 +122,20 @@ fn scan_file(
 ) -> io::Result<()> {
     let size = file.size()?;
     let (mut window_start, mut window) = (0, Vec::new());
-    let mut position = 0;
-    while position < size {
+    // The number of the last round found, and where it ends.
+    let (mut number, mut end) = (0, 0);
+    for position in (0..size).step_by(BLOCK_BYTES as usize) {
         if position >= window_start + window.len() as u64 {
             (window_start, window) = (position, read(file, position, WINDOW_BYTES)?);
         }
         let header = Header::decode(&window[(position - window_start) as usize..]);
-        let mut end = position + 1;
         if let Some(header) = header.filter(|header| header.place.generation == generation)
+            && (position >= end || header.place.number > number)
             && let (Some(table), payload) = read_table(file, position, &header)?
         {
-            end = payload + table.payload_bytes();
+            (number, end) = (header.place.number, payload + table.payload_bytes());
             found(position, &header, table);
         }
-        position = end.next_multiple_of(BLOCK_BYTES);
     }
     Ok(())
 }

@@ -82,6 +82,24 @@ fn damage_in_the_journal_takes_only_its_log_offline_and_for_good() {
 }
 
 #[test]
+fn a_misplaced_round_does_not_hide_those_in_its_span() {
+    let disk = SimDisk::default();
+    let storage = Storage::open(Arc::new(disk.clone()), Options::default(), 1, NOW).unwrap();
+    // Rounds in blocks 0 to 2, 3 and 4, and the seal in block 5.
+    for (id, name, bytes) in [(1, "a", 10_000), (1, "a", 10), (2, "b", 10)] {
+        let log = storage.log(partition(id), &name.into());
+        storage.append(&log, &batch(bytes), &TERMS, NOW).unwrap();
+        storage.commit().unwrap();
+    }
+    storage.seal().unwrap();
+    let path = Path::new("journal/0");
+    let first_block = &disk.read(path).unwrap()[..4096];
+    let file = disk.open(path, Mode::Write).unwrap();
+    file.write_at(first_block, 4 * 4096).unwrap();
+    assert_eq!(served(&disk), [None, None]);
+}
+
+#[test]
 fn damage_in_a_segment_takes_only_its_log_offline() {
     for (case, position) in [
         ("offset", 7),
