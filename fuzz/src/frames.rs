@@ -35,6 +35,8 @@ macro_rules! kinds {
 }
 
 const KINDS: &[Kind] = kinds![
+    AddOffsetsToTxnRequest,
+    AddPartitionsToTxnRequest,
     AlterConfigsRequest,
     ApiVersionsRequest,
     CreatePartitionsRequest,
@@ -45,6 +47,9 @@ const KINDS: &[Kind] = kinds![
     DescribeClusterRequest,
     DescribeConfigsRequest,
     DescribeGroupsRequest,
+    DescribeProducersRequest,
+    DescribeTransactionsRequest,
+    EndTxnRequest,
     FetchRequest,
     FindCoordinatorRequest,
     HeartbeatRequest,
@@ -54,6 +59,7 @@ const KINDS: &[Kind] = kinds![
     LeaveGroupRequest,
     ListGroupsRequest,
     ListOffsetsRequest,
+    ListTransactionsRequest,
     MetadataRequest,
     OffsetCommitRequest,
     OffsetDeleteRequest,
@@ -61,6 +67,8 @@ const KINDS: &[Kind] = kinds![
     OffsetForLeaderEpochRequest,
     ProduceRequest,
     SyncGroupRequest,
+    TxnOffsetCommitRequest,
+    WriteTxnMarkersRequest,
 ];
 
 fn kind(api: Api) -> &'static Kind {
