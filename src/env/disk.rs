@@ -69,6 +69,9 @@ pub trait File: Send + Sync {
 
     fn set_size(&self, bytes: u64) -> io::Result<()>;
 
+    /// Claims the blocks of the first `bytes` without writing them, and grows the file to match.
+    fn allocate(&self, bytes: u64) -> io::Result<()>;
+
     /// Fills `buffer`, or as much of it as the file reaches, and returns that length.
     fn read_at(&self, buffer: &mut [u8], position: u64) -> io::Result<usize>;
 
@@ -84,6 +87,12 @@ pub trait File: Send + Sync {
     fn write_at(&self, bytes: &[u8], position: u64) -> io::Result<()> {
         self.write_pieces_at(&mut [IoSlice::new(bytes)], position)
     }
+}
+
+/// Whether an operation failed because the disk, or our quota of it, is used up.
+pub fn is_out_of_space(error: &io::Error) -> bool {
+    use io::ErrorKind::{QuotaExceeded, StorageFull};
+    matches!(error.kind(), StorageFull | QuotaExceeded)
 }
 
 /// Gives `path` this content durably. A crash leaves the old content or the new, and perhaps a

@@ -8,7 +8,7 @@ mod sim_disk;
 
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
-pub use disk::{BLOCK_BYTES, Disk, File, Mode, Space, replace_file};
+pub use disk::{BLOCK_BYTES, Disk, File, Mode, Space, is_out_of_space, replace_file};
 pub use pages::{Page, PagePool, SharedPage};
 pub use real_disk::RealDisk;
 pub use sim_disk::{Cut, SimDisk, SyncSite};

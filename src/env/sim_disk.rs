@@ -371,6 +371,14 @@ impl File for SimFile {
         Ok(())
     }
 
+    fn allocate(&self, bytes: u64) -> io::Result<()> {
+        let size = self.size()?;
+        if bytes > size + self.disk.0.lock().free_bytes() {
+            return Err(ErrorKind::StorageFull.into());
+        }
+        self.set_size(bytes.max(size))
+    }
+
     fn read_at(&self, buffer: &mut [u8], position: u64) -> io::Result<usize> {
         self.assert_aligned(buffer, position);
         let content = self.content();

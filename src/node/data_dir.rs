@@ -49,6 +49,7 @@ fn recover(path: &Path, settings: &Settings) -> Result<(Arc<dyn Disk>, Storage)>
         memory_bytes: settings
             .memory_bytes
             .unwrap_or(share.min(defaults.memory_bytes)),
+        keeps_reserve: !settings.ephemeral,
         ..defaults
     };
     let salt = uuid::Uuid::new_v4().as_u64_pair().1;

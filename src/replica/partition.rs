@@ -137,6 +137,7 @@ impl Partition {
 
     /// Appends the broker's own records and starts a round. Returns the offset after them.
     pub fn append_internal(&self, batch: &Batch) -> Result<Offset, Refusal> {
+        self.storage.admit_own()?;
         let appended = self.append(batch, wall_clock())?;
         self.storage.start_round();
         Ok(appended.end)

@@ -76,13 +76,20 @@ impl Storage {
     pub fn commit(&self) -> Result<Option<u64>, Fault> {
         let mut journal = self.journal.lock();
         let stuck = self.waiting.lock().stuck.take();
+        let was_stuck = stuck.is_some();
         let mut round = stuck.unwrap_or_else(|| self.gather());
         if round.entries.is_empty() {
             self.finish(round, 0);
             return Ok(None);
         }
         match self.write_round(&mut journal, &mut round) {
-            Ok(journaled_bytes) => Ok(Some(self.finish(round, journaled_bytes))),
+            Ok(journaled_bytes) => {
+                // It has used up the signal of those that waited behind it.
+                if was_stuck {
+                    self.start_round();
+                }
+                Ok(Some(self.finish(round, journaled_bytes)))
+            }
             Err(fault) => {
                 round.give_up_runs();
                 self.waiting.lock().stuck = Some(round);
@@ -165,6 +172,9 @@ impl Storage {
 
     /// Returns how much more recovery now has to read.
     fn write_round(&self, journal: &mut Journal, round: &mut Round) -> Result<u64, Fault> {
+        if self.is_recovering() {
+            return Err(Fault::Write(std::io::ErrorKind::StorageFull.into()));
+        }
         let (disk, files) = (&*self.disk, &self.journal_files);
         let runs = self.runs.start(std::mem::take(&mut round.runs));
         let written = journal.write(
@@ -219,7 +229,12 @@ impl Storage {
     }
 
     fn needs_upkeep(&self) -> bool {
-        self.is_short_of_memory() || self.is_journal_half_full() || self.journal_files.wants_spare()
+        self.is_short_of_memory() || self.is_journal_half_full() || self.wants_spare()
+    }
+
+    /// A full disk gets frequent checkpoints instead, which free the files that there are.
+    pub(super) fn wants_spare(&self) -> bool {
+        !self.is_disk_full() && self.journal_files.wants_spare()
     }
 
     pub(super) fn is_journal_half_full(&self) -> bool {

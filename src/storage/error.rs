@@ -54,6 +54,12 @@ pub enum Fault {
     Sync(io::Error),
 }
 
+impl Fault {
+    pub fn is_out_of_space(&self) -> bool {
+        matches!(self, Self::Write(error) if crate::env::is_out_of_space(error))
+    }
+}
+
 /// Why a data directory cannot be opened.
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {

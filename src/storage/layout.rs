@@ -3,6 +3,7 @@
 //! ```text
 //! format                              the version of everything here
 //! journal/N                           recycled files of commit rounds
+//! journal/reserve                     space held back for a full disk; it has no content
 //! checkpoints/N                       the logs' bounds, segments, epochs and producers
 //! trash/N                             files and folders on their way out
 //! damaged/N/                          what a salvage found, kept for the operator
@@ -20,6 +21,7 @@ use crate::types::Offset;
 
 pub const ROOT: &str = "";
 pub const JOURNAL: &str = "journal";
+pub const RESERVE: &str = "journal/reserve";
 pub const CHECKPOINTS: &str = "checkpoints";
 pub const TRASH: &str = "trash";
 pub const DAMAGED: &str = "damaged";

@@ -28,6 +28,7 @@ mod producers;
 mod read;
 mod recovery;
 mod registry;
+mod reserve;
 mod retention;
 mod runs;
 mod segment;
@@ -42,6 +43,7 @@ mod trash;
 mod write_back;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use parking_lot::Mutex;
 
@@ -68,6 +70,8 @@ pub struct Options {
     pub run_bytes: u64,
     /// How much a log gathers before it is written to its segment.
     pub write_back_bytes: u64,
+    /// Whether a file holds space back for when another program fills the disk.
+    pub keeps_reserve: bool,
 }
 
 impl Default for Options {
@@ -77,6 +81,7 @@ impl Default for Options {
             memory_bytes: 128 << 20,
             run_bytes: 256 << 10,
             write_back_bytes: 1 << 20,
+            keeps_reserve: false,
         }
     }
 }
@@ -87,6 +92,9 @@ pub struct Storage {
     options: Options,
     memory: Arc<tail::TailMemory>,
     admission: admission::Admission,
+    reserve: reserve::Reserve,
+    /// Recovery has yet to write its checkpoint, and no round may come before that.
+    recovering: AtomicBool,
     registry: Mutex<registry::Registry>,
     waiting: Mutex<commit::Waiting>,
     journal: Mutex<journal::Journal>,

@@ -1,22 +1,26 @@
 //! Opening a data directory: the last checkpoint, then the journal since, then a new checkpoint.
 //!
 //! It takes time in proportion to the journal, needs no metadata, and writes nothing that a second
-//! crash could not make it write again.
+//! crash could not make it write again. If even the reserve leaves no room for that, the logs are
+//! served from memory, to readers only, until there is.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
 use super::checkpoint::{Chain, Checkpoint, Checkpoints};
-use super::error::if_present;
+use super::error::{Fault, if_present};
 use super::journal::{self, Append, Change, Files, Generation, Journal, StoredRound};
 use super::layout::{self, SegmentFile};
 use super::log::{Identity, Log, LogId, LogState, Snapshot, Stage};
 use super::loss;
 use super::registry::folder_by_id;
+use super::reserve::Reserve;
 use super::segment::Segment;
 use super::sieve;
 use super::trash::Trash;
@@ -66,6 +70,8 @@ impl Storage {
             options,
             memory: Arc::default(),
             admission: Default::default(),
+            reserve: Reserve::open(&*disk, &options)?,
+            recovering: true.into(),
             registry: Mutex::default(),
             waiting: Mutex::default(),
             journal: Mutex::new(Journal::new(Generation(salt), chain.newest)),
@@ -83,15 +89,11 @@ impl Storage {
             let mut replay = Replay::from(&storage, checkpoint, deleted, now);
             for (at, round) in scan.rounds.iter().enumerate() {
                 replay.round(round, at + 1 == scan.rounds.len())?;
-                storage.write_back()?;
+                storage.if_room(|| Ok(storage.write_back()?))?;
             }
             replay.finish(scan.open_ended, salvaging.unwrap_or_default());
         }
-        // Before the checkpoint, which then vouches for it.
-        if storage.journal_files.wants_spare() {
-            (storage.journal_files).add_spare(&*storage.disk, &storage.memory.pool)?;
-        }
-        storage.checkpoint(false)?;
+        storage.finish_recovery()?;
         storage.release_idle();
         storage.check_space()?;
         for log in storage.logs() {
@@ -100,6 +102,50 @@ impl Storage {
             }
         }
         Ok(storage)
+    }
+
+    pub(super) fn is_recovering(&self) -> bool {
+        self.recovering.load(Ordering::SeqCst)
+    }
+
+    fn finish_recovery(&self) -> Result<(), Fault> {
+        // Before the checkpoint, which then vouches for it.
+        if self.journal_files.wants_spare() {
+            match (self.journal_files).add_spare(&*self.disk, &self.memory.pool) {
+                Err(fault) if fault.is_out_of_space() => {}
+                outcome => outcome?,
+            }
+        }
+        self.if_room(|| self.checkpoint(false))?;
+        if self.is_recovering() {
+            // Readers will see the last round's runs, which a kill may have left in the cache.
+            let mut paths = Vec::new();
+            for log in self.logs() {
+                let folder = &log.identity().folder;
+                let state = log.state.lock();
+                for segment in state.segments.iter().filter(|segment| !segment.settled) {
+                    paths.extend([segment.summary.log_path(folder), folder.into()]);
+                }
+            }
+            self.disk.sync_paths(&paths).map_err(Fault::Sync)?;
+            self.signals.checkpoint_within(Duration::ZERO);
+        }
+        Ok(())
+    }
+
+    /// Runs a step with the room that the trash and the reserve can give, or leaves it for later.
+    fn if_room(&self, step: impl Fn() -> Result<(), Fault>) -> Result<(), Fault> {
+        let outcome = self.with_reserve(|| match step() {
+            Err(fault) if fault.is_out_of_space() => {
+                self.empty_trash(&mut || true)?;
+                step()
+            }
+            outcome => outcome,
+        });
+        match outcome {
+            Err(fault) if fault.is_out_of_space() => Ok(()),
+            outcome => outcome,
+        }
     }
 }
 

@@ -25,6 +25,12 @@ const RELEASE_INTERVAL: Duration = Duration::from_secs(5);
 /// The wait before a step that failed, or a disk that was full, is tried again.
 const RETRY_DELAY: Duration = Duration::from_millis(500);
 
+/// Under traffic, the disk's free space is looked at this often.
+const SPACE_INTERVAL: Duration = Duration::from_millis(250);
+
+/// On a full disk no checkpoint waits longer, since it frees the journal and deleted files.
+const FULL_DISK_CHECKPOINT_GAP: Duration = Duration::from_secs(1);
+
 /// The rest between two large pieces of a deletion.
 const DELETE_PAUSE: Duration = Duration::from_millis(5);
 
@@ -79,8 +85,8 @@ impl Threads {
         self.steppers.into_iter().for_each(join);
         (0..RUN_THREADS).for_each(|_| storage.runs.stop_one());
         self.run_writers.into_iter().for_each(join);
-        let stopped = storage.commit_all().and_then(|()| storage.checkpoint(true));
-        stopped.map_err(std::io::Error::other)
+        let finish = || storage.commit_all().and_then(|()| storage.checkpoint(true));
+        storage.with_reserve(finish).map_err(std::io::Error::other)
     }
 }
 
@@ -100,16 +106,29 @@ impl Driver {
     fn commit(&self) {
         let storage = &*self.storage;
         let mut failures = Failures::of("write the journal");
+        let (mut looked, mut bytes_since) = (monotonic(), 0);
         while !self.is_stopping() {
             let seal_at = (!storage.journal.lock().is_sealed()).then(|| monotonic() + SEAL_DELAY);
             let asked = storage.signals.commit.wait(seal_at);
             let started = monotonic();
-            let outcome = match asked {
-                true => storage.commit(),
-                false => storage.seal().map(|()| None),
-            };
+            let outcome = storage.with_reserve(|| {
+                // Upkeep looks too, but may be asleep or in a long checkpoint.
+                if started - looked >= SPACE_INTERVAL
+                    || bytes_since >= storage.options.memory_bytes / 8
+                {
+                    (looked, bytes_since) = (started, 0);
+                    storage.check_space()?;
+                }
+                match asked {
+                    true => storage.commit(),
+                    false => storage.seal().map(|()| None),
+                }
+            });
             match failures.check(outcome) {
-                Some(Some(bytes)) => self.metrics.record_round(bytes, monotonic() - started),
+                Some(Some(bytes)) => {
+                    bytes_since += bytes;
+                    self.metrics.record_round(bytes, monotonic() - started);
+                }
                 Some(None) => {}
                 None => {
                     storage.signals.upkeep.raise();
@@ -128,7 +147,8 @@ impl Driver {
             release: None,
         };
         while !self.is_stopping() {
-            if failures.check(self.upkeep(&mut schedule)).is_none() {
+            let outcome = self.storage.with_reserve(|| self.upkeep(&mut schedule));
+            if failures.check(outcome).is_none() {
                 thread::sleep(RETRY_DELAY);
                 continue;
             }
@@ -141,12 +161,16 @@ impl Driver {
 
     fn upkeep(&self, schedule: &mut Schedule) -> Result<(), Fault> {
         let storage = &*self.storage;
-        storage.check_space()?;
+        storage.keep_reserve()?;
         let now = monotonic();
         if let Some(delay) = storage.signals.take_checkpoint_delay() {
             let due = now.checked_add(delay);
             let due = due.map(|due| due.max(schedule.last_checkpoint + CHECKPOINT_GAP));
             schedule.checkpoint = schedule.checkpoint.into_iter().chain(due).min();
+        }
+        if storage.is_disk_full() {
+            let soon = schedule.last_checkpoint + FULL_DISK_CHECKPOINT_GAP;
+            schedule.checkpoint = schedule.checkpoint.map(|due| due.min(soon));
         }
         let is_due = |deadline: Option<Instant>| deadline.is_some_and(|deadline| deadline <= now);
         if is_due(schedule.checkpoint) || storage.is_journal_half_full() {
@@ -154,7 +178,7 @@ impl Driver {
             (schedule.checkpoint, schedule.last_checkpoint) = (None, monotonic());
         }
         storage.write_back()?;
-        if storage.journal_files.wants_spare() {
+        if storage.wants_spare() {
             (storage.journal_files).add_spare(&*storage.disk, &storage.memory.pool)?;
         }
         if is_due(schedule.release) {

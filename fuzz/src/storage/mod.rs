@@ -22,6 +22,7 @@ const OPTIONS: Options = Options {
     memory_bytes: 256 << 10,
     run_bytes: 12 << 10,
     write_back_bytes: 40 << 10,
+    keeps_reserve: false,
 };
 
 const NAMES: [&str; 3] = ["a", "b", "c"];

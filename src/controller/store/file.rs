@@ -96,7 +96,7 @@ impl LogFile {
         match replace(&*self.disk, base, self.reserve_bytes) {
             Ok(file) => (self.file, self.salt, self.end) = (file, salt, end),
             // Something else took the room. While the draft is there, it has replaced nothing.
-            Err(error) if is_full(&error) && self.disk.remove_file(&draft).is_ok() => {
+            Err(error) if env::is_out_of_space(&error) && self.disk.remove_file(&draft).is_ok() => {
                 return Ok(false);
             }
             Err(error) => return Err(error),
@@ -111,7 +111,7 @@ impl LogFile {
             let from = self.file.size()?.max(self.end);
             let zeros = vec![0; (self.end + refilled(self.reserve_bytes) - from) as usize];
             match self.file.write_at(&zeros, from) {
-                Err(error) if is_full(&error) => {}
+                Err(error) if env::is_out_of_space(&error) => {}
                 outcome => outcome?,
             }
         }
@@ -135,11 +135,4 @@ fn replace(disk: &dyn Disk, base: Vec<u8>, reserve_bytes: u64) -> io::Result<Box
     let content = [base, vec![0; refilled(reserve_bytes) as usize]].concat();
     env::replace_file(disk, Path::new(PATH), &content)?;
     disk.open(Path::new(PATH), Mode::Write)
-}
-
-fn is_full(error: &io::Error) -> bool {
-    matches!(
-        error.kind(),
-        ErrorKind::StorageFull | ErrorKind::QuotaExceeded
-    )
 }

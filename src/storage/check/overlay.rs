@@ -182,6 +182,10 @@ impl File for PatchedFile {
         })
     }
 
+    fn allocate(&self, bytes: u64) -> io::Result<()> {
+        self.with_patch(|patch| patch.size = patch.size.max(bytes))
+    }
+
     fn read_at(&self, buffer: &mut [u8], position: u64) -> io::Result<usize> {
         self.with_patch(|patch| {
             let room = buffer.len() as u64;

@@ -10,6 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 pub use file::{Chain, Checkpoint, Head};
 
@@ -106,6 +107,7 @@ impl Storage {
         debts.chain.write(&*self.disk, &checkpoint)?;
 
         self.journal.lock().checkpoint = debts.chain.newest;
+        self.recovering.store(false, Ordering::SeqCst);
         self.journal_files.free_before(first_round);
         self.admission.checkpointed(replay_bytes);
         self.admission.made_room();

@@ -3,6 +3,7 @@
 mod check;
 mod cuts;
 mod damage;
+mod full_disk;
 mod logs;
 mod model;
 
@@ -24,6 +25,7 @@ const OPTIONS: Options = Options {
     memory_bytes: 256 << 10,
     run_bytes: 12 << 10,
     write_back_bytes: 40 << 10,
+    keeps_reserve: false,
 };
 
 const TERMS: AppendTerms = AppendTerms {
