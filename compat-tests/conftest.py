@@ -9,6 +9,7 @@ import pytest
 from harness.brokers import Broker, Kafka, Klamm, Settings
 from harness.cluster import DEFAULTS, Cluster, OwnCluster
 from harness.drivers import Client, Drivers
+from harness.volume import Volume, can_mount
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -16,6 +17,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--kafka", action="store_true", help="test Apache Kafka instead of Klamm")
     group.addoption("--brokers", metavar="ADDRESS", help="test the broker that already runs at HOST:PORT")
     group.addoption("--kills", type=int, default=20, metavar="N", help="rounds of kill -9 (default: 20)")
+    group.addoption("--cuts", type=int, metavar="N", help="power cuts (default: 3, and none of Kafka)")
 
 
 def pytest_make_parametrize_id(val: object) -> str | None:
@@ -66,3 +68,21 @@ def own_cluster(
         pytest.skip("needs to start the broker itself")
     with _running(pytestconfig, tmp_path, broker_settings) as broker, closing(OwnCluster(broker, drivers)) as cluster:
         yield cluster
+
+
+@pytest.fixture
+def volume(pytestconfig: pytest.Config, tmp_path: Path, volume_bytes: int) -> Iterator[Volume]:
+    """A file system for one test. The test's module gives its size in a fixture, `volume_bytes`."""
+    if pytestconfig.option.brokers or not can_mount():
+        pytest.skip("needs root and a loop device, and to start the broker itself")
+    with closing(Volume(tmp_path, volume_bytes)) as volume:
+        yield volume
+
+
+@pytest.fixture
+def volume_cluster(
+    pytestconfig: pytest.Config, volume: Volume, drivers: Drivers, broker_settings: Settings
+) -> Iterator[OwnCluster]:
+    """As `own_cluster`, with its data on `volume`."""
+    with _running(pytestconfig, volume.path, broker_settings) as broker, closing(OwnCluster(broker, drivers)) as own:
+        yield own

@@ -74,6 +74,10 @@ class Broker(ABC):
 
     def kill(self) -> None:
         self._assert_running()
+        self.lose_power()
+
+    def lose_power(self) -> None:
+        """Kills a broker whose disk has just failed, which may have stopped it already."""
         self._process.kill()
         self._process.wait()
 
