@@ -117,6 +117,7 @@ KAFKA_SETTINGS = {
     "group.initial.rebalance.delay.ms": 0,
     "log.initial.task.delay.ms": 0,
     "offsets.topic.num.partitions": 4,
+    "transaction.state.log.num.partitions": 4,
     "broker.heartbeat.interval.ms": 500,
     "broker.session.timeout.ms": 3000,
 }

@@ -65,6 +65,12 @@ class Producer(Handle):
         offsets = self.driver.call("send", name=self.name, topic=topic, records=outgoing)
         return [replace(record, offset=offset) for record, offset in zip(records, offsets, strict=True)]
 
+    def begin(self) -> None:
+        self.driver.call("begin", name=self.name)
+
+    def end(self, *, commit: bool) -> None:
+        self.driver.call("end", name=self.name, commit=commit)
+
 
 @dataclass(frozen=True)
 class Change:

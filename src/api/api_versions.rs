@@ -1,12 +1,17 @@
 //! ApiVersions, v0-5. v1 adds throttle time; v3 names the client's software (KIP-511); v5 lets the
 //! client say which node of which cluster it means to reach (KIP-1242).
 
-use kafka_protocol::messages::api_versions_response::ApiVersion;
+use kafka_protocol::messages::api_versions_response::{
+    ApiVersion, FinalizedFeatureKey, SupportedFeatureKey,
+};
 use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse};
 
 use super::Context;
 use crate::protocol::{self, Api, Frame};
 use crate::types::{ErrorCode, NodeId};
+
+/// Each feature with its level, which is fixed. Clients choose a protocol by these (KIP-584).
+const FEATURES: [(&str, i16); 1] = [("transaction.version", 2)];
 
 /// Answers for node `node` of the cluster `cluster_id`.
 pub fn handle(
@@ -17,7 +22,7 @@ pub fn handle(
 ) -> ApiVersionsResponse {
     let response = ApiVersionsResponse::default();
     match check(cluster_id, node, cx.version, &request) {
-        Ok(()) => response.with_api_keys(Api::ALL.map(advertise).into()),
+        Ok(()) => with_features(response).with_api_keys(Api::ALL.map(advertise).into()),
         Err(error) => response.with_error_code(error.code()),
     }
 }
@@ -60,6 +65,25 @@ fn is_software_label(label: &str) -> bool {
         && label
             .chars()
             .all(|c| alphanumeric(c) || c == '-' || c == '.')
+}
+
+fn with_features(response: ApiVersionsResponse) -> ApiVersionsResponse {
+    let supported = FEATURES.map(|(name, level)| {
+        SupportedFeatureKey::default()
+            .with_name(name.into())
+            .with_min_version(level)
+            .with_max_version(level)
+    });
+    let finalized = FEATURES.map(|(name, level)| {
+        FinalizedFeatureKey::default()
+            .with_name(name.into())
+            .with_min_version_level(level)
+            .with_max_version_level(level)
+    });
+    response
+        .with_supported_features(supported.into())
+        .with_finalized_features(finalized.into())
+        .with_finalized_features_epoch(1)
 }
 
 fn advertise(api: Api) -> ApiVersion {

@@ -8,7 +8,7 @@ use kafka_protocol::messages::{ApiKey, ProduceRequest};
 use kafka_protocol::protocol::{Encodable, HeaderVersion, StrBytes};
 
 use super::data::FetchSessions;
-use super::{Context, admin, api_versions, data, group};
+use super::{Context, admin, api_versions, data, group, transaction};
 use crate::broker::Broker;
 use crate::config::Forwarders;
 use crate::env::monotonic;
@@ -140,7 +140,6 @@ impl Dispatcher {
             Api::DescribeCluster => answer!(admin, admin::describe_cluster),
             Api::DescribeConfigs => answer!(admin, admin::describe_configs),
             Api::IncrementalAlterConfigs => answer!(admin, admin::incremental_alter_configs),
-            Api::InitProducerId => answer!(admin, admin::init_producer_id),
             Api::Metadata => answer!(admin, admin::metadata),
 
             Api::DeleteGroups => answer!(groups, group::delete_groups),
@@ -153,12 +152,29 @@ impl Dispatcher {
             Api::OffsetDelete => answer!(groups, group::offset_delete),
             Api::OffsetFetch => answer!(groups, group::offset_fetch),
             Api::SyncGroup => answer!(groups, group::sync_group),
+
+            Api::AddOffsetsToTxn => answer!(transactions, transaction::add_offsets_to_txn),
+            Api::AddPartitionsToTxn => answer!(transactions, transaction::add_partitions_to_txn),
+            Api::DescribeProducers => answer!(transactions, transaction::describe_producers),
+            Api::DescribeTransactions => answer!(transactions, transaction::describe_transactions),
+            Api::EndTxn => answer!(transactions, transaction::end_txn),
+            Api::InitProducerId => answer!(transactions, transaction::init_producer_id),
+            Api::ListTransactions => answer!(transactions, transaction::list_transactions),
+            Api::TxnOffsetCommit => answer!(transactions, transaction::txn_offset_commit),
+            Api::WriteTxnMarkers => answer!(transactions, transaction::write_txn_markers),
         })
     }
 
     async fn produce(&self, cx: &Context, request: ProduceRequest, call: Call) -> Reply {
         let wants_reply = request.acks != 0;
-        let placed = data::produce::handle(&self.broker.records, cx, request).await;
+        let enlisted = match &request.transactional_id {
+            Some(id) => {
+                Some(Box::pin(transaction::produce::enlist(&self.broker, cx, id, &request)).await)
+            }
+            None => None,
+        };
+        let placed =
+            data::produce::handle(&self.broker.records, cx, request, enlisted.as_ref()).await;
         if wants_reply {
             return call.reply_later(placed.committed());
         }

@@ -5,6 +5,7 @@ pub mod api_versions;
 pub mod data;
 mod dispatch;
 pub mod group;
+pub mod transaction;
 
 use std::net::SocketAddr;
 use std::sync::Arc;

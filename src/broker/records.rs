@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 
+use super::transactions::Enlisted;
 use crate::config::TimestampType;
 use crate::record::{self, Invalid, Rules};
 use crate::replica::{Fetch, FetchLimits, Fetched, Partition, Replicas, Topic};
@@ -112,6 +113,11 @@ fn outside_only(topic: Arc<Topic>) -> Result<Arc<Topic>, Refusal> {
 }
 
 impl Writable {
+    /// One of its partitions as a transaction holds it, if there is such.
+    pub fn partition(&self, index: i32) -> Option<(Arc<str>, i32)> {
+        (self.0.partition(index).is_ok()).then(|| (self.0.name.clone(), index))
+    }
+
     /// Checks one batch and appends it. [`Records::admit`] comes before a request's first, and
     /// [`Records::start_round`] after its last.
     pub fn append(
@@ -120,6 +126,7 @@ impl Writable {
         records: Option<Bytes>,
         zstd_allowed: bool,
         now: Timestamp,
+        transaction: Option<&Result<Enlisted, Refusal>>,
     ) -> Result<Written, Invalid> {
         let Topic {
             config, traffic, ..
@@ -136,15 +143,21 @@ impl Writable {
         };
         let batch = record::validate(records, &rules, now)?;
         let header = batch.header();
-        if header.is_transactional() {
-            let reason = "no transaction is open: this broker does not serve them";
-            return Err(Refusal::new(ErrorCode::InvalidTxnState, reason).into());
-        }
         if header.size() as u64 > config.segment_bytes {
             let reason = "the batch is larger than the topic's segment.bytes";
             return Err(Refusal::new(ErrorCode::RecordListTooLarge, reason).into());
         }
-        let appended = partition.append(&batch, now)?;
+        let appended = match transaction {
+            _ if !header.is_transactional() => partition.append(&batch, now)?,
+            Some(Ok(enlisted)) => enlisted.append(&self.0, index, &batch, now)?,
+            Some(Err(refusal)) => return Err(refusal.clone().into()),
+            None => {
+                let reason = "a transactional batch needs its request to name the transactional id";
+                return Err(
+                    Refusal::new(ErrorCode::TransactionalIdAuthorizationFailed, reason).into(),
+                );
+            }
+        };
         if !appended.duplicate {
             traffic.records_in.fetch_add(header.offset_count(), Relaxed);
             traffic.bytes_in.fetch_add(header.size() as u64, Relaxed);

@@ -73,6 +73,11 @@ pub struct Settings {
     pub group_initial_rebalance_delay: Option<Duration>,
     pub group_problem_delay: Duration,
 
+    pub transaction_topic_partitions: i32,
+    pub transaction_topic_segment_bytes: u64,
+    pub transaction_max_timeout: Duration,
+    pub transactional_id_expiration: Duration,
+
     /// The keys that have no meaning here, for the node to log once. Their values are not kept.
     pub ignored: Vec<Notice>,
     /// The values that were given, as DescribeConfigs spells them.
@@ -171,6 +176,11 @@ impl Settings {
                 .optional("group.initial.rebalance.delay.ms")
                 .map(Duration::from_millis),
             group_problem_delay: given.millis("klamm.group.problem.delay.ms"),
+
+            transaction_topic_partitions: given.get("transaction.state.log.num.partitions"),
+            transaction_topic_segment_bytes: given.get("transaction.state.log.segment.bytes"),
+            transaction_max_timeout: given.millis("transaction.max.timeout.ms"),
+            transactional_id_expiration: given.millis("transactional.id.expiration.ms"),
 
             ignored,
             given: given.values(),

@@ -67,6 +67,18 @@ impl<'a> Reader<'a> {
         self.text(length)
     }
 
+    /// Calls `each` with the tag and the bytes of every tagged field.
+    pub fn tagged_fields(
+        &mut self,
+        mut each: impl FnMut(usize, Self) -> Result<(), Malformed>,
+    ) -> Result<(), Malformed> {
+        for _ in 0..self.unsigned_varint()? {
+            let (tag, length) = (self.unsigned_varint()?, self.unsigned_varint()?);
+            each(tag, Self(self.take(length)?))?;
+        }
+        Ok(())
+    }
+
     fn text(&mut self, length: usize) -> Result<&'a str, Malformed> {
         str::from_utf8(self.take(length)?).or(Err(Malformed))
     }

@@ -14,7 +14,7 @@ use super::scrape::Scraper;
 use super::status::Status;
 use crate::api::Dispatcher;
 use crate::api::data::FetchSessions;
-use crate::broker::{Admin, Broker, Groups, Records};
+use crate::broker::{Admin, Broker, Groups, Records, Transactions};
 use crate::config::{Address, Settings};
 use crate::controller::Controller;
 use crate::env::machine;
@@ -80,19 +80,29 @@ impl Running {
         let storage = data_dir.storage.clone();
         let storage_threads = storage::Threads::start(storage, metrics.journal.clone())?;
         let cleaner = Cleaner::start(replicas.clone(), metrics.compaction.clone())?;
+        let groups = Groups::new(
+            &controller,
+            admin.clone(),
+            replicas.clone(),
+            settings.clone(),
+            metrics.groups.clone(),
+        );
         let broker = Arc::new(Broker {
-            groups: Groups::new(
+            transactions: Transactions::new(
                 &controller,
                 admin.clone(),
+                groups.clone(),
                 replicas.clone(),
                 settings.clone(),
-                metrics.groups.clone(),
             ),
+            groups,
             records: Records::new(replicas.clone(), settings.fetch_max_bytes as u64),
             admin,
         });
         let coordinating = broker.clone();
         background.spawn(async move { coordinating.groups.run().await });
+        let transactions = broker.transactions.clone();
+        background.spawn(async move { transactions.run().await });
 
         let dispatcher = Arc::new(Dispatcher {
             broker: broker.clone(),

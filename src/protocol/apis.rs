@@ -71,6 +71,11 @@ apis! {
     DeleteRecords 0..=2,
     InitProducerId 0..=5,
     OffsetForLeaderEpoch 2..=4,
+    AddPartitionsToTxn 0..=3,
+    AddOffsetsToTxn 0..=4,
+    EndTxn 0..=5,
+    WriteTxnMarkers 1..=2,
+    TxnOffsetCommit 0..=6,
     DescribeConfigs 1..=4,
     AlterConfigs 0..=2,
     CreatePartitions 0..=3,
@@ -78,6 +83,9 @@ apis! {
     IncrementalAlterConfigs 0..=1,
     OffsetDelete 0..=0,
     DescribeCluster 0..=2,
+    DescribeProducers 0..=0,
+    DescribeTransactions 0..=0,
+    ListTransactions 0..=2,
 }
 
 impl Api {

@@ -36,6 +36,10 @@ macro_rules! error_codes {
 }
 
 error_codes! {
+    AddOffsetsToTxnResponse { error_code }
+    AddPartitionsToTxnResponse {
+        results_by_topic_v3_and_below { results_by_partition { partition_error_code } }
+    }
     AlterConfigsResponse { responses { error_code } }
     ApiVersionsResponse { error_code }
     CreatePartitionsResponse { results { error_code } }
@@ -46,6 +50,9 @@ error_codes! {
     DescribeClusterResponse { error_code }
     DescribeConfigsResponse { results { error_code } }
     DescribeGroupsResponse { groups { error_code } }
+    DescribeProducersResponse { topics { partitions { error_code } } }
+    DescribeTransactionsResponse { transaction_states { error_code } }
+    EndTxnResponse { error_code }
     FetchResponse { error_code, responses { partitions { error_code } } }
     FindCoordinatorResponse { error_code, coordinators { error_code } }
     HeartbeatResponse { error_code }
@@ -55,6 +62,7 @@ error_codes! {
     LeaveGroupResponse { error_code, members { error_code } }
     ListGroupsResponse { error_code }
     ListOffsetsResponse { topics { partitions { error_code } } }
+    ListTransactionsResponse { error_code }
     MetadataResponse { error_code, topics { error_code, partitions { error_code } } }
     OffsetCommitResponse { topics { partitions { error_code } } }
     OffsetDeleteResponse { error_code, topics { partitions { error_code } } }
@@ -66,4 +74,6 @@ error_codes! {
     OffsetForLeaderEpochResponse { topics { partitions { error_code } } }
     ProduceResponse { responses { partition_responses { error_code } } }
     SyncGroupResponse { error_code }
+    TxnOffsetCommitResponse { topics { partitions { error_code } } }
+    WriteTxnMarkersResponse { markers { topics { partitions { error_code } } } }
 }

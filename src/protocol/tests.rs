@@ -100,6 +100,11 @@ fn every_served_version_round_trips_and_survives_damage() {
             Api::DeleteRecords => exercise::<DeleteRecordsRequest>,
             Api::InitProducerId => exercise::<InitProducerIdRequest>,
             Api::OffsetForLeaderEpoch => exercise::<OffsetForLeaderEpochRequest>,
+            Api::AddPartitionsToTxn => exercise::<AddPartitionsToTxnRequest>,
+            Api::AddOffsetsToTxn => exercise::<AddOffsetsToTxnRequest>,
+            Api::EndTxn => exercise::<EndTxnRequest>,
+            Api::WriteTxnMarkers => exercise::<WriteTxnMarkersRequest>,
+            Api::TxnOffsetCommit => exercise::<TxnOffsetCommitRequest>,
             Api::DescribeConfigs => exercise::<DescribeConfigsRequest>,
             Api::AlterConfigs => exercise::<AlterConfigsRequest>,
             Api::CreatePartitions => exercise::<CreatePartitionsRequest>,
@@ -107,6 +112,9 @@ fn every_served_version_round_trips_and_survives_damage() {
             Api::IncrementalAlterConfigs => exercise::<IncrementalAlterConfigsRequest>,
             Api::OffsetDelete => exercise::<OffsetDeleteRequest>,
             Api::DescribeCluster => exercise::<DescribeClusterRequest>,
+            Api::DescribeProducers => exercise::<DescribeProducersRequest>,
+            Api::DescribeTransactions => exercise::<DescribeTransactionsRequest>,
+            Api::ListTransactions => exercise::<ListTransactionsRequest>,
         };
         exercise(api);
     }

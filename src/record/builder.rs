@@ -2,7 +2,7 @@
 
 use super::header::Draft;
 use super::{Batch, Corrupt, HEADER_BYTES, Header, RecordHeader, records, varint};
-use crate::types::{Codec, ProducerId, Timestamp};
+use crate::types::{Codec, ProducerId, ProducerIdAndEpoch, Timestamp};
 
 /// Collects records into a batch with base offset zero, as a producer sends it.
 #[derive(Debug)]
@@ -25,6 +25,22 @@ impl BatchBuilder {
     /// Makes it a batch of an idempotent producer.
     pub fn producer(mut self, id: ProducerId, epoch: i16, first_sequence: i32) -> Self {
         self.draft.set_producer(Some((id, epoch, first_sequence)));
+        self
+    }
+
+    /// Makes it part of its producer's transaction.
+    pub fn transactional(mut self) -> Self {
+        self.draft.mark_transactional();
+        self
+    }
+
+    /// Makes it a batch that the broker writes in a producer's transaction. It has no sequence.
+    pub fn on_behalf_of(self, producer: ProducerIdAndEpoch) -> Self {
+        (self.producer(producer.id, producer.epoch, -1)).transactional()
+    }
+
+    pub(super) fn control(mut self) -> Self {
+        self.draft.mark_control();
         self
     }
 

@@ -11,7 +11,7 @@
 //! ```
 
 use super::Corrupt;
-use crate::types::{Codec, LeaderEpoch, Offset, ProducerId, Timestamp};
+use crate::types::{Codec, LeaderEpoch, Offset, ProducerId, ProducerIdAndEpoch, Timestamp};
 
 pub const HEADER_BYTES: usize = 61;
 
@@ -61,6 +61,11 @@ pub struct Producer {
 }
 
 impl Producer {
+    pub fn id_and_epoch(self) -> ProducerIdAndEpoch {
+        let Self { id, epoch, .. } = self;
+        ProducerIdAndEpoch { id, epoch }
+    }
+
     /// The first sequence of the batch that follows this one.
     pub fn next_sequence(self) -> i32 {
         advance(self.last_sequence, 1)
@@ -266,6 +271,14 @@ impl Draft {
     /// Says whether the base timestamp is also the delete horizon.
     pub fn mark_delete_horizon(&mut self, on: bool) {
         self.set_attribute(DELETE_HORIZON, on);
+    }
+
+    pub fn mark_transactional(&mut self) {
+        self.set_attribute(TRANSACTIONAL, true);
+    }
+
+    pub fn mark_control(&mut self) {
+        self.set_attribute(CONTROL, true);
     }
 
     /// Takes the producer's id, epoch and first sequence.

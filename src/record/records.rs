@@ -100,7 +100,7 @@ pub(super) struct Encoded<'a> {
     pub timestamp_delta: i64,
     pub offset_delta: i32,
     pub key: Option<&'a [u8]>,
-    value: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
     headers: &'a [u8],
     /// Everything from the key's length on, which is the same in any batch.
     pub content: &'a [u8],

@@ -8,9 +8,9 @@ impl Batch {
     /// The batch with only the records that `keep` accepts; it sees each once, in order.
     ///
     /// The offsets that the batch spans and its producer fields stay, even if no record does, since
-    /// producer state and consumers' positions are rebuilt from them. If a tombstone stays and the
-    /// batch has no delete horizon yet, it gets `delete_horizon`. When nothing changes, the result
-    /// shares this batch's bytes.
+    /// producer state and consumers' positions are rebuilt from them. If a tombstone or a marker
+    /// stays and the batch has no delete horizon yet, it gets `delete_horizon`. When nothing
+    /// changes, the result shares this batch's bytes.
     pub fn retain(
         &self,
         mut keep: impl FnMut(&Record<'_>) -> bool,
@@ -26,7 +26,7 @@ impl Batch {
             let kept = keep(&record);
             verdicts.push(kept);
             kept_count += u32::from(kept);
-            keeps_tombstone |= kept && record.value.is_none();
+            keeps_tombstone |= kept && (record.value.is_none() || header.is_control());
         }
         let new_horizon =
             delete_horizon.filter(|_| keeps_tombstone && header.delete_horizon().is_none());

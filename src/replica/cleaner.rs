@@ -76,7 +76,7 @@ impl Shared {
         };
         let now = wall_clock();
         for partition in &topic.partitions {
-            let until = partition.high_watermark.get();
+            let until = partition.offsets().last_stable;
             (self.replicas.storage).expire(&partition.log, &retention, until, now);
         }
     }
@@ -103,7 +103,7 @@ impl Shared {
         };
         let stopping = || self.stopping.load(Ordering::SeqCst);
         for (index, partition) in topic.partitions.iter().enumerate() {
-            let (log, until) = (&partition.log, partition.high_watermark.get());
+            let (log, until) = (&partition.log, partition.offsets().last_stable);
             match (self.replicas.storage).compact(log, &policy, until, wall_clock(), &stopping) {
                 Ok(Some(pass)) => (self.metrics).record_pass(pass.read_bytes, pass.written_bytes),
                 Ok(None) | Err(storage::Error::Deleted) => {}

@@ -6,9 +6,9 @@ use std::time::Duration;
 use futures_util::future::select_all;
 
 use super::partition::on_reader_thread;
-use super::{Offsets, Partition, Replicas};
+use super::{Isolation, Offsets, Partition, Replicas};
 use crate::env::monotonic;
-use crate::storage::{Records, Wanted};
+use crate::storage::{self, Aborted, Records, Wanted};
 use crate::types::{Offset, Refusal};
 
 /// One partition of a fetch.
@@ -17,6 +17,7 @@ pub struct Fetch {
     pub partition: Arc<Partition>,
     pub from: Offset,
     pub bytes_max: u64,
+    pub isolation: Isolation,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -29,6 +30,18 @@ pub struct FetchLimits {
 pub struct Fetched {
     pub records: Records,
     pub offsets: Offsets,
+    /// The aborted transactions among the records, for a reader of what is committed.
+    pub aborted: Vec<Aborted>,
+    /// Where this reader has to stop for now.
+    limit: Offset,
+}
+
+type Read = (Records, Vec<Aborted>);
+
+impl Fetch {
+    fn meets_aborts(&self, offsets: &Offsets) -> bool {
+        self.from < offsets.aborted_end && self.isolation == Isolation::ReadCommitted
+    }
 }
 
 /// The partitions read so far, in order.
@@ -72,8 +85,12 @@ async fn read_all(fetches: &[Fetch], bytes_max: u64) -> Pass {
     for fetch in fetches {
         let Partition { storage, log, .. } = &*fetch.partition;
         let (wanted, offsets) = pass.wanted(fetch);
-        match storage.read_from_memory(log, &wanted).transpose() {
-            Some(read) => pass.push(read.map_err(Refusal::from), offsets),
+        let read = match fetch.meets_aborts(&offsets) {
+            true => storage.read_committed_from_memory(log, &wanted),
+            false => (storage.read_from_memory(log, &wanted)).map(|read| read.map(none_aborted)),
+        };
+        match read.transpose() {
+            Some(read) => pass.push(read, offsets, wanted.until),
             None => break,
         }
     }
@@ -85,7 +102,11 @@ async fn read_all(fetches: &[Fetch], bytes_max: u64) -> Pass {
         for fetch in rest {
             let Partition { storage, log, .. } = &*fetch.partition;
             let (wanted, offsets) = pass.wanted(&fetch);
-            pass.push(storage.read(log, &wanted).map_err(Refusal::from), offsets);
+            let read = match fetch.meets_aborts(&offsets) {
+                true => storage.read_committed(log, &wanted),
+                false => storage.read(log, &wanted).map(none_aborted),
+            };
+            pass.push(read, offsets, wanted.until);
         }
         pass
     });
@@ -96,27 +117,36 @@ async fn read_all(fetches: &[Fetch], bytes_max: u64) -> Pass {
     })
 }
 
+fn none_aborted(records: Records) -> Read {
+    (records, Vec::new())
+}
+
 impl Pass {
     fn wanted(&self, fetch: &Fetch) -> (Wanted, Offsets) {
         let offsets = fetch.partition.offsets();
         let wanted = Wanted {
             from: fetch.from,
-            until: offsets.high_watermark,
+            until: fetch.isolation.limit(&offsets),
             bytes_max: (fetch.bytes_max).min(self.bytes_max.saturating_sub(self.bytes)),
             at_least_one: self.bytes == 0,
         };
         (wanted, offsets)
     }
 
-    fn push(&mut self, read: Result<Records, Refusal>, offsets: Offsets) {
-        self.bytes += read.as_ref().map_or(0, |records| records.bytes);
-        let fetched = read.map(|records| Fetched { records, offsets });
-        self.results.push(fetched);
+    fn push(&mut self, read: Result<Read, storage::Error>, offsets: Offsets, limit: Offset) {
+        self.bytes += read.as_ref().map_or(0, |(records, _)| records.bytes);
+        let fetched = read.map(|(records, aborted)| Fetched {
+            records,
+            offsets,
+            aborted,
+            limit,
+        });
+        self.results.push(fetched.map_err(Refusal::from));
     }
 
     /// Waiting gains nothing for a partition that has failed, or has more than it could send.
     fn is_enough(&self, bytes_min: u64) -> bool {
-        let has_more = |read: &Fetched| read.records.next < read.offsets.high_watermark;
+        let has_more = |read: &Fetched| read.records.next < read.limit;
         self.bytes >= bytes_min
             || (self.results.iter()).any(|read| read.as_ref().map_or(true, has_more))
     }

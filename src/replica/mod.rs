@@ -5,6 +5,7 @@ mod fetch;
 mod oldest;
 mod partition;
 mod topic;
+mod transactions;
 mod watermark;
 
 use std::sync::Arc;
@@ -14,7 +15,7 @@ use parking_lot::{Mutex, RwLock};
 
 pub use cleaner::Cleaner;
 pub use fetch::{Fetch, FetchLimits, Fetched};
-pub use partition::{Located, Lookup, Offsets, Partition};
+pub use partition::{Isolation, Located, Lookup, Offsets, Partition};
 pub use topic::{Topic, Traffic};
 
 use crate::config::{Defaults, Settings};

@@ -19,13 +19,15 @@ pub struct Partition {
     /// With one replica, what is synced here; for an async topic, what is appended.
     pub(super) high_watermark: Watermark,
     /// Held across an append, so that no batch gets an epoch that has ended.
-    role: Mutex<Role>,
+    pub(super) role: Mutex<Role>,
 }
 
-struct Role {
+pub(super) struct Role {
     /// `None` unless this node leads.
     epoch: Option<LeaderEpoch>,
     config: Arc<TopicConfig>,
+    /// The end of the last transactional batch. Only a sync takes the high watermark there.
+    sync_until: Offset,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -33,7 +35,35 @@ pub struct Offsets {
     pub start: Offset,
     /// Consumers read up to here.
     pub high_watermark: Offset,
+    /// Those who read only what is committed stop here.
+    pub last_stable: Offset,
+    /// From here to `last_stable`, nothing is aborted.
+    pub aborted_end: Offset,
     pub end: Offset,
+}
+
+/// Whether a reader sees the records of transactions that are still open.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Isolation {
+    ReadUncommitted,
+    ReadCommitted,
+}
+
+impl Isolation {
+    pub fn from_wire(level: i8) -> Self {
+        match level {
+            1 => Self::ReadCommitted,
+            _ => Self::ReadUncommitted,
+        }
+    }
+
+    /// Where such a reader stops.
+    pub fn limit(self, offsets: &Offsets) -> Offset {
+        match self {
+            Self::ReadUncommitted => offsets.high_watermark,
+            Self::ReadCommitted => offsets.last_stable,
+        }
+    }
 }
 
 /// Which offset a client wants to know.
@@ -65,15 +95,19 @@ impl Partition {
             storage,
             high_watermark: Watermark::at(log.offsets().synced),
             log,
-            role: Mutex::new(Role { epoch, config }),
+            role: Mutex::new(Role {
+                epoch,
+                config,
+                sync_until: Offset::ZERO,
+            }),
         });
         partition.log.listen(Arc::<Self>::downgrade(&partition));
         partition
     }
 
     pub(super) fn configure(&self, epoch: Option<LeaderEpoch>, config: &Arc<TopicConfig>) {
-        let config = config.clone();
-        *self.role.lock() = Role { epoch, config };
+        let mut role = self.role.lock();
+        (role.epoch, role.config) = (epoch, config.clone());
     }
 
     pub(super) fn delete(&self) {
@@ -97,10 +131,12 @@ impl Partition {
     pub fn offsets(&self) -> Offsets {
         // In this order, the watermark is never past the end.
         let high_watermark = self.high_watermark.get();
-        let log = self.log.offsets();
+        let (log, stability) = self.log.offsets_at(high_watermark);
         Offsets {
             start: log.start,
             high_watermark,
+            last_stable: stability.last_stable,
+            aborted_end: stability.aborted_end,
             end: log.end,
         }
     }
@@ -117,7 +153,15 @@ impl Partition {
 
     /// Gives a batch its place in the log, in memory. The caller starts a round after its last.
     pub fn append(&self, batch: &Batch, now: Timestamp) -> Result<Appended, Refusal> {
-        let role = self.role.lock();
+        self.append_as(&mut self.role.lock(), batch, now)
+    }
+
+    pub(super) fn append_as(
+        &self,
+        role: &mut Role,
+        batch: &Batch,
+        now: Timestamp,
+    ) -> Result<Appended, Refusal> {
         let config = &*role.config;
         let terms = AppendTerms {
             epoch: role.epoch.ok_or(ErrorCode::NotLeaderOrFollower)?,
@@ -129,7 +173,11 @@ impl Partition {
             },
         };
         let appended = self.storage.append(&self.log, batch, &terms, now)?;
-        if config.durability == Durability::Async {
+        if batch.header().is_transactional() {
+            role.sync_until = role.sync_until.max(appended.end);
+        } else if config.durability == Durability::Async
+            && self.high_watermark.get() >= role.sync_until
+        {
             self.high_watermark.raise(appended.end, Waker::wake);
         }
         Ok(appended)
@@ -160,11 +208,15 @@ impl Partition {
     }
 
     /// `None` if no record is as late as the time asked for.
-    pub async fn look_up(&self, lookup: Lookup) -> Result<Option<Located>, Refusal> {
+    pub async fn look_up(
+        &self,
+        lookup: Lookup,
+        isolation: Isolation,
+    ) -> Result<Option<Located>, Refusal> {
         let current = self.check_epoch(None)?;
         self.log.usable()?;
         let offsets = self.offsets();
-        let until = offsets.high_watermark;
+        let until = isolation.limit(&offsets);
         let untimed = |offset| (offset, Timestamp::NONE);
         let timed = |found: storage::Found| (found.offset, found.timestamp);
         let found = match lookup {
@@ -180,7 +232,10 @@ impl Partition {
             }
         };
         Ok(found.map(|(offset, timestamp)| {
-            let written_in = self.log.epoch_at(offset).filter(|_| offset < until);
+            let written_in = self
+                .log
+                .epoch_at(offset)
+                .filter(|_| offset < offsets.high_watermark);
             Located {
                 offset,
                 timestamp,

@@ -19,6 +19,8 @@ pub enum Error {
     OldProducerEpoch { got: i16, current: i16 },
     #[error("the batch starts at sequence {got}, but {expected} is next")]
     OutOfSequence { got: i32, expected: i32 },
+    #[error("the producer has a transaction open here, and the batch is not part of it")]
+    OutsideTransaction,
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -37,6 +39,7 @@ impl From<Error> for Refusal {
             Error::Damaged(_) | Error::DiskFull | Error::Io(_) => ErrorCode::KafkaStorageError,
             Error::OutOfRange => ErrorCode::OffsetOutOfRange,
             Error::OldProducerEpoch { .. } => ErrorCode::InvalidProducerEpoch,
+            Error::OutsideTransaction => ErrorCode::InvalidTxnState,
             Error::OutOfSequence { .. } => ErrorCode::OutOfOrderSequenceNumber,
         };
         Self::new(code, error.to_string())

@@ -11,6 +11,7 @@
 //! TOPIC-PARTITION/BASE.log            a segment: Kafka's batches, end to end
 //! TOPIC-PARTITION/BASE.VERSION.marks  its index; each compaction raises VERSION
 //! TOPIC-PARTITION/BASE.VERSION.next   a compacted segment, until a checkpoint adopts it
+//! TOPIC-PARTITION/LAST.aborts         aborted transactions, up to the marker at offset LAST
 //! ```
 
 use std::path::{Path, PathBuf};
@@ -30,12 +31,13 @@ const OWN_FOLDERS: [&str; 3] = [JOURNAL, CHECKPOINTS, TRASH];
 const FORMAT_FILE: &str = "format";
 const FORMAT: &str = "klamm 1\n";
 
-/// One of the files that a segment can have.
+/// One of the files in a log's folder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SegmentFile {
     Log,
     Index { version: u32 },
     Compacted { version: u32 },
+    Aborts,
 }
 
 impl SegmentFile {
@@ -43,6 +45,7 @@ impl SegmentFile {
         let base = base.0;
         PathBuf::from(match self {
             Self::Log => format!("{folder}/{base:020}.log"),
+            Self::Aborts => format!("{folder}/{base:020}.aborts"),
             Self::Index { version } => format!("{folder}/{base:020}.{version}.marks"),
             Self::Compacted { version } => format!("{folder}/{base:020}.{version}.next"),
         })
@@ -53,6 +56,7 @@ impl SegmentFile {
         let (base, kind) = name.split_once('.')?;
         let kind = match kind.split_once('.') {
             None if kind == "log" => Self::Log,
+            None if kind == "aborts" => Self::Aborts,
             Some((version, "marks")) => Self::Index {
                 version: version.parse().ok()?,
             },

@@ -13,7 +13,8 @@ use super::loss::Loss;
 use super::producers::Producers;
 use super::segment::{self, Segment};
 use super::tail::TailMemory;
-use crate::record::Header;
+use super::transactions::Transactions;
+use crate::record::{Header, Marker};
 use crate::types::{LeaderEpoch, Offset, PartitionId, Timestamp};
 
 /// Tells a log from an earlier one that this node kept for the same partition.
@@ -58,6 +59,8 @@ pub struct Ledger {
     pub end: Offset,
     pub epochs: Epochs,
     pub producers: Producers,
+    /// `None` until the log's first transaction.
+    pub transactions: Option<Box<Transactions>>,
     /// Before this offset, no key stands twice.
     pub compacted_to: Offset,
     /// When the first tombstone that compaction has seen may go.
@@ -156,6 +159,12 @@ impl LogState {
             self.ledger.epochs.observe(epoch, header.base_offset());
         }
         self.ledger.producers.record(header, now);
+        if header.is_transactional() {
+            let marker = Marker::read(header, parts[1]);
+            marker.inspect(|marker| self.ledger.producers.end_transaction(marker, header, now));
+            let transactions = self.ledger.transactions.get_or_insert_default();
+            transactions.record(header, marker, self.synced);
+        }
         self.ledger.end = header.next_offset();
         let segment = self.segments.last_mut().expect("an empty log rolls");
         segment.push(memory, header, parts, now);
@@ -166,6 +175,7 @@ impl LogState {
     pub fn trim(&mut self, start: Offset) {
         self.ledger.start = self.ledger.start.max(start);
         self.ledger.epochs.trim(self.ledger.start);
+        self.forget_aborts_before(start);
     }
 
     /// The segments that hold `offset` or anything after it.

@@ -19,6 +19,7 @@ mod compaction;
 mod epochs;
 mod error;
 mod index;
+mod isolation;
 mod journal;
 mod layout;
 mod log;
@@ -39,6 +40,7 @@ mod tail;
 #[cfg(test)]
 mod tests;
 mod threads;
+mod transactions;
 mod trash;
 mod write_back;
 
@@ -50,12 +52,15 @@ use parking_lot::Mutex;
 pub use append::{AppendTerms, Appended};
 pub use compaction::{Compacted, Compaction};
 pub use error::{Error, OpenError};
+pub use isolation::Stability;
 pub use log::{Log, LogOffsets, SyncListener};
 pub use lookup::Found;
+pub use producers::ProducerState;
 pub use read::{Records, Wanted};
 pub use retention::Retention;
 pub use signal::Signal;
 pub use threads::Threads;
+pub use transactions::{Aborted, Open};
 
 use crate::env::Disk;
 

@@ -1,11 +1,13 @@
 //! The last batches of each idempotent producer in one log, so that a retry is not written twice.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::Error;
-use crate::record::{Header, Producer};
+use super::transactions::Open;
+use crate::record::{Header, Marker, Producer};
 use crate::types::{Offset, ProducerId, Timestamp};
 
 /// Clients keep at most this many requests in flight.
@@ -25,9 +27,25 @@ struct Written {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct State {
     epoch: i16,
+    /// It has a transaction open here, and is not forgotten before that ends.
+    in_transaction: bool,
+    /// That of its last marker, or -1.
+    coordinator_epoch: i32,
     seen: Timestamp,
     /// Newest first. Until there are enough, the oldest is repeated.
     batches: [Written; BATCHES_KEPT],
+}
+
+/// A producer as an operator sees it. What is not known is -1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ProducerState {
+    pub id: ProducerId,
+    pub epoch: i16,
+    pub last_sequence: i32,
+    pub last_timestamp: Timestamp,
+    pub coordinator_epoch: i32,
+    /// Where its open transaction begins.
+    pub transaction_start: Option<Offset>,
 }
 
 /// Two arrays sorted by id, so that a search stays within a few cache lines.
@@ -45,7 +63,7 @@ impl Producers {
         header: Header<'_>,
         log_end: Offset,
     ) -> Result<Option<(Offset, Timestamp)>, Error> {
-        let Some(batch) = header.producer() else {
+        let Some(batch) = sequenced(header) else {
             return Ok(None);
         };
         let expected = match self.get(batch.id) {
@@ -56,6 +74,9 @@ impl Producers {
             Some(state) if batch.epoch < state.epoch => {
                 let (got, current) = (batch.epoch, state.epoch);
                 return Err(Error::OldProducerEpoch { got, current });
+            }
+            Some(state) if state.in_transaction && !header.is_transactional() => {
+                return Err(Error::OutsideTransaction);
             }
             Some(state) if batch.epoch > state.epoch => 0,
             Some(state) => {
@@ -76,7 +97,7 @@ impl Producers {
 
     /// Notes a batch that has its place in the log.
     pub fn record(&mut self, header: Header<'_>, now: Timestamp) {
-        let Some(batch) = header.producer() else {
+        let Some(batch) = sequenced(header) else {
             return;
         };
         let written = Written {
@@ -87,6 +108,8 @@ impl Producers {
         };
         let fresh = || State {
             epoch: batch.epoch,
+            in_transaction: header.is_transactional(),
+            coordinator_epoch: -1,
             seen: now,
             batches: [written; BATCHES_KEPT],
         };
@@ -95,6 +118,7 @@ impl Producers {
                 let state = &mut self.states[at];
                 state.batches.copy_within(..BATCHES_KEPT - 1, 1);
                 state.batches[0] = written;
+                state.in_transaction = header.is_transactional();
                 state.seen = now;
             }
             Ok(at) => self.states[at] = fresh(),
@@ -109,6 +133,53 @@ impl Producers {
                 }
             }
         }
+    }
+
+    /// Notes a marker. One with a later epoch fences the producer, whose sequence starts again.
+    pub fn end_transaction(&mut self, marker: &Marker, header: Header<'_>, now: Timestamp) {
+        let Ok(at) = self.ids.binary_search(&marker.producer.id) else {
+            return;
+        };
+        let state = &mut self.states[at];
+        state.in_transaction = false;
+        state.coordinator_epoch = marker.coordinator_epoch;
+        state.seen = now;
+        if marker.producer.epoch > state.epoch {
+            state.epoch = marker.producer.epoch;
+            state.batches = [Written {
+                first_sequence: -1,
+                last_sequence: -1,
+                base: header.base_offset(),
+                max_timestamp: header.max_timestamp(),
+            }; BATCHES_KEPT];
+        }
+    }
+
+    pub fn contains(&self, id: ProducerId) -> bool {
+        self.get(id).is_some()
+    }
+
+    /// These producers, and those for which the broker has written in an `open` transaction.
+    pub fn describe<'a>(
+        &self,
+        open: impl Iterator<Item = (&'a ProducerId, &'a Open)>,
+    ) -> Vec<ProducerState> {
+        let describe = |id, epoch, state: Option<&State>| ProducerState {
+            id,
+            epoch,
+            last_sequence: state.map_or(-1, |state| state.batches[0].last_sequence),
+            last_timestamp: state.map_or(Timestamp::NONE, |state| state.batches[0].max_timestamp),
+            coordinator_epoch: state.map_or(-1, |state| state.coordinator_epoch),
+            transaction_start: None,
+        };
+        let mut all: BTreeMap<_, _> = (self.ids.iter().zip(&self.states))
+            .map(|(&id, state)| (id, describe(id, state.epoch, Some(state))))
+            .collect();
+        for (&id, open) in open {
+            let producer = all.entry(id).or_insert(describe(id, open.epoch, None));
+            producer.transaction_start = Some(open.first);
+        }
+        all.into_values().collect()
     }
 
     /// Whether this batch is its producer's last.
@@ -132,8 +203,9 @@ impl Producers {
     }
 
     fn retain(&mut self, keep: impl Fn(&State) -> bool) {
+        let keep = |state: &State| state.in_transaction || keep(state);
         let mut states = self.states.iter();
-        self.ids.retain(|_| states.next().is_some_and(&keep));
+        self.ids.retain(|_| states.next().is_some_and(keep));
         self.states.retain(keep);
         self.ids.shrink_to(self.ids.len() * 2);
         self.states.shrink_to(self.states.len() * 2);
@@ -142,6 +214,11 @@ impl Producers {
     fn get(&self, id: ProducerId) -> Option<&State> {
         Some(&self.states[self.ids.binary_search(&id).ok()?])
     }
+}
+
+/// A batch's producer, unless the broker wrote the batch on its behalf.
+fn sequenced(header: Header<'_>) -> Option<Producer> {
+    header.producer().filter(|batch| batch.first_sequence >= 0)
 }
 
 impl Written {

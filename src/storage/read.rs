@@ -14,7 +14,7 @@ use crate::types::Offset;
 const READER_TURNS: u8 = 2;
 
 /// How much the broker's own scans read at once.
-const SCAN_BYTES: u64 = 1 << 20;
+pub const SCAN_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Wanted {

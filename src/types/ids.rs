@@ -50,6 +50,13 @@ wire_id! {
     ProducerId(i64)
 }
 
+/// One life of a producer. A later epoch fences all before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ProducerIdAndEpoch {
+    pub id: ProducerId,
+    pub epoch: i16,
+}
+
 /// Tells a topic from an earlier one of the same name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TopicId(pub Uuid);

@@ -4,16 +4,21 @@ mod ids;
 mod offset;
 mod refusal;
 
-pub use ids::{LeaderEpoch, NodeId, PartitionId, Principal, ProducerId, TopicId};
+pub use ids::{
+    LeaderEpoch, NodeId, PartitionId, Principal, ProducerId, ProducerIdAndEpoch, TopicId,
+};
 pub use offset::{Offset, Timestamp};
 pub use refusal::{ErrorCode, Refusal};
 
 /// The topic that holds groups and their committed offsets.
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
 
+/// The topic that holds transactional ids and their transactions.
+pub const TRANSACTIONS_TOPIC: &str = "__transaction_state";
+
 /// Whether only the broker may write to the topic.
 pub fn is_internal_topic(name: &str) -> bool {
-    name == OFFSETS_TOPIC
+    name == OFFSETS_TOPIC || name == TRANSACTIONS_TOPIC
 }
 
 /// How a batch's records are compressed. The values are those in its attributes.

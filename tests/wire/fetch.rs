@@ -6,7 +6,7 @@ use klamm::record::batches;
 use super::*;
 
 /// For these partitions from these offsets, without waiting.
-fn fetch(topic: &Topic, positions: &[(i32, i64)]) -> FetchRequest {
+pub fn fetch(topic: &Topic, positions: &[(i32, i64)]) -> FetchRequest {
     let partitions = positions.iter().map(|(index, offset)| {
         FetchPartition::default()
             .with_partition(*index)

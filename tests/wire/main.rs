@@ -4,6 +4,7 @@ mod bad_input;
 mod fetch;
 mod offsets;
 mod produce;
+mod transactions;
 
 use std::io::{Read, Write};
 use std::net::TcpStream;

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"io"
 	"log"
 	"os"
@@ -31,6 +32,10 @@ var (
 )
 
 func franzClient(req request, options ...kgo.Opt) (*kgo.Client, error) {
+	return kgo.NewClient(franzOptions(req, options...)...)
+}
+
+func franzOptions(req request, options ...kgo.Opt) []kgo.Opt {
 	add := func(more ...kgo.Opt) { options = append(options, more...) }
 	add(kgo.SeedBrokers(req.Brokers), kgo.WithLogger(kgo.BasicLogger(os.Stderr, kgo.LogLevelWarn, nil)))
 	s := req.Settings
@@ -42,6 +47,12 @@ func franzClient(req request, options ...kgo.Opt) (*kgo.Client, error) {
 	}
 	if s.InstanceID != "" {
 		add(kgo.InstanceID(s.InstanceID))
+	}
+	if s.TransactionID != "" {
+		add(kgo.TransactionalID(s.TransactionID))
+	}
+	if s.Isolation == "read_committed" {
+		add(kgo.FetchIsolationLevel(kgo.ReadCommitted()))
 	}
 	if s.Heartbeat != 0 {
 		add(kgo.HeartbeatInterval(s.Heartbeat.duration()))
@@ -55,7 +66,7 @@ func franzClient(req request, options ...kgo.Opt) (*kgo.Client, error) {
 	if s.ReconnectWait != 0 {
 		add(kgo.RetryBackoffFn(func(int) time.Duration { return s.ReconnectWait.duration() }))
 	}
-	return kgo.NewClient(options...)
+	return options
 }
 
 func (franzGo) createTopic(req request) error {
@@ -85,7 +96,46 @@ type franzProducer struct{ client *kgo.Client }
 
 func (franzGo) openProducer(req request) (producer, error) {
 	client, err := franzClient(req, kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	if err == nil && req.Settings.TransactionID != "" {
+		// The library would put this off until the first record.
+		_, _, err = client.ProducerID(context.Background())
+	}
 	return franzProducer{client}, err
+}
+
+func (p franzProducer) end(commit bool) error {
+	return p.client.EndTransaction(context.Background(), kgo.TransactionEndTry(commit))
+}
+
+func (franzGo) copyRecords(req request) error {
+	ctx := context.Background()
+	options := franzOptions(req, kgo.ConsumerGroup(req.Group), kgo.ConsumeTopics(req.Topic))
+	session, err := kgo.NewGroupTransactSession(options...)
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	var copies []*kgo.Record
+	for len(copies) < req.Count {
+		fetches := session.PollRecords(ctx, req.Count-len(copies))
+		if err := fetches.Err(); err != nil {
+			return err
+		}
+		fetches.EachRecord(func(r *kgo.Record) {
+			copies = append(copies, &kgo.Record{Topic: req.Target, Value: r.Value})
+		})
+	}
+	if err := session.Begin(); err != nil {
+		return err
+	}
+	if err := session.ProduceSync(ctx, copies...).FirstErr(); err != nil {
+		return err
+	}
+	committed, err := session.End(ctx, kgo.TransactionEndTry(req.Commit))
+	if err == nil && committed != req.Commit {
+		return errors.New("a rebalance aborted the transaction")
+	}
+	return err
 }
 
 func (p franzProducer) send(topic string, records []record) ([]int64, error) {

@@ -17,7 +17,10 @@ type request struct {
 	Brokers    string
 	Name       string
 	Topic      string
+	Target     string
 	Group      string
+	Count      int
+	Commit     bool
 	Partitions int32
 	Partition  int32
 	Timestamp  int64
@@ -30,6 +33,8 @@ type settings struct {
 	Codec         string `json:"compression.type"`
 	Assignor      string `json:"partition.assignment.strategy"`
 	InstanceID    string `json:"group.instance.id"`
+	TransactionID string `json:"transactional.id"`
+	Isolation     string `json:"isolation.level"`
 	Heartbeat     millis `json:"heartbeat.interval.ms"`
 	MetadataAge   millis `json:"metadata.max.age.ms"`
 	FetchWait     millis `json:"fetch.max.wait.ms"`
@@ -108,6 +113,14 @@ func perform(lib library, req request) (any, error) {
 	case "send":
 		handle, _ := handles.Load(req.Name)
 		return handle.(producer).send(req.Topic, req.Records)
+	case "begin":
+		handle, _ := handles.Load(req.Name)
+		return nil, handle.(franzProducer).client.BeginTransaction()
+	case "end":
+		handle, _ := handles.Load(req.Name)
+		return nil, handle.(franzProducer).end(req.Commit)
+	case "copy":
+		return nil, lib.(franzGo).copyRecords(req)
 	case "open_consumer":
 		return keep(lib.openConsumer(req))
 	case "close":

@@ -25,6 +25,7 @@ import org.apache.kafka.clients.consumer.ConsumerRebalanceListener;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.clients.consumer.CooperativeStickyAssignor;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
+import org.apache.kafka.clients.consumer.OffsetAndMetadata;
 import org.apache.kafka.clients.consumer.RangeAssignor;
 import org.apache.kafka.clients.consumer.RoundRobinAssignor;
 import org.apache.kafka.clients.consumer.StickyAssignor;
@@ -46,7 +47,10 @@ public final class Driver {
             String brokers,
             String name,
             String topic,
+            String target,
             String group,
+            int count,
+            boolean commit,
             int partitions,
             int partition,
             long timestamp,
@@ -95,6 +99,9 @@ public final class Driver {
             case "send" -> {
                 return ((Producer) HANDLES.get(request.name)).send(request.topic, request.records);
             }
+            case "begin" -> ((Producer) HANDLES.get(request.name)).producer.beginTransaction();
+            case "end" -> ((Producer) HANDLES.get(request.name)).end(request.commit);
+            case "copy" -> copy(request);
             case "open_consumer" -> HANDLES.put(request.name, new Member(request));
             case "close" -> HANDLES.remove(request.name).close();
             default -> throw new IllegalArgumentException("unknown op " + request.op);
@@ -115,6 +122,34 @@ public final class Driver {
             var query = Map.of(partition, OffsetSpec.forTimestamp(request.timestamp));
             return admin.listOffsets(query).partitionResult(partition).get().offset();
         }
+    }
+
+    private static void copy(Request request) {
+        try (var writer = new Producer(request);
+                var reader = subscriber(request)) {
+            reader.subscribe(List.of(request.topic));
+            var records = new ArrayList<ConsumerRecord<String, String>>();
+            while (records.size() < request.count) {
+                reader.poll(Duration.ofSeconds(1)).forEach(records::add);
+            }
+            writer.producer.beginTransaction();
+            var offsets = new HashMap<TopicPartition, OffsetAndMetadata>();
+            for (var record : records.subList(0, request.count)) {
+                writer.producer.send(new ProducerRecord<>(request.target, record.value()));
+                var source = new TopicPartition(record.topic(), record.partition());
+                offsets.put(source, new OffsetAndMetadata(record.offset() + 1));
+            }
+            writer.producer.flush();
+            writer.producer.sendOffsetsToTransaction(offsets, reader.groupMetadata());
+            writer.end(request.commit);
+        }
+    }
+
+    private static KafkaConsumer<String, String> subscriber(Request request) {
+        var config = config(request);
+        config.put("group.id", request.group);
+        config.put("auto.offset.reset", "earliest");
+        return new KafkaConsumer<>(config, new StringDeserializer(), new StringDeserializer());
     }
 
     private static Map<String, Object> config(Request request) {
@@ -138,6 +173,17 @@ public final class Driver {
 
         Producer(Request request) {
             producer = new KafkaProducer<>(config(request), new StringSerializer(), new StringSerializer());
+            if (config(request).containsKey("transactional.id")) {
+                producer.initTransactions();
+            }
+        }
+
+        void end(boolean commit) {
+            if (commit) {
+                producer.commitTransaction();
+            } else {
+                producer.abortTransaction();
+            }
         }
 
         List<Long> send(String topic, List<Message> messages) throws Exception {
@@ -170,11 +216,8 @@ public final class Driver {
         private final Thread poller = new Thread(this::poll);
 
         Member(Request request) {
-            var config = config(request);
-            config.put("group.id", request.group);
-            config.put("auto.offset.reset", "earliest");
             name = request.name;
-            consumer = new KafkaConsumer<>(config, new StringDeserializer(), new StringDeserializer());
+            consumer = subscriber(request);
             consumer.subscribe(List.of(request.topic), this);
             poller.start();
         }

@@ -1,5 +1,6 @@
 """Drives confluent-kafka, which wraps librdkafka."""
 
+from contextlib import closing
 from typing import Any
 
 import confluent_kafka as ck
@@ -21,6 +22,28 @@ def config(request: Json) -> Json:
 class Producer(protocol.Producer):
     def __init__(self, request: Json) -> None:
         self._producer = ck.Producer(config(request))
+        if "transactional.id" in config(request):
+            self._producer.init_transactions()
+
+    def begin(self) -> None:
+        self._producer.begin_transaction()
+
+    def end(self, commit: bool) -> None:
+        if commit:
+            self._producer.commit_transaction()
+        else:
+            self._producer.abort_transaction()
+
+    def copy(self, reader: ck.Consumer, request: Json) -> None:
+        reader.subscribe([request["topic"]])
+        messages = reader.consume(request["count"])
+        self.begin()
+        for message in messages:
+            self._producer.produce(request["target"], message.value())
+        self._producer.flush()
+        offsets = reader.position(reader.assignment())
+        self._producer.send_offsets_to_transaction(offsets, reader.consumer_group_metadata())
+        self.end(request["commit"])
 
     def send(self, topic: str, records: list[Json]) -> list[int]:
         reports: dict[int, Any] = {}
@@ -82,6 +105,19 @@ class Confluent(protocol.Library):
         partition = ck.TopicPartition(request["topic"], request["partition"])
         found = admin.list_offsets({partition: OffsetSpec.for_timestamp(request["timestamp"])})
         return int(found[partition].result().offset)
+
+    def begin(self, request: Json) -> None:
+        self._handles[request["name"]].begin()
+
+    def end(self, request: Json) -> None:
+        self._handles[request["name"]].end(request["commit"])
+
+    def copy(self, request: Json) -> None:
+        # Each client would warn of the other's settings.
+        quiet = request | {"settings": request["settings"] | {"log_level": 3}}
+        group = {"group.id": request["group"], "auto.offset.reset": "earliest"}
+        with closing(Producer(quiet)) as writer, ck.Consumer(config(quiet) | group) as reader:
+            writer.copy(reader, request)
 
     def producer(self, request: Json) -> Producer:
         return Producer(request)

@@ -7,7 +7,6 @@ pub mod delete_topics;
 pub mod describe_cluster;
 pub mod describe_configs;
 pub mod incremental_alter_configs;
-pub mod init_producer_id;
 mod items;
 pub mod metadata;
 mod resource;

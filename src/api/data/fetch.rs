@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use kafka_protocol::messages::fetch_response::{
-    EpochEndOffset, FetchableTopicResponse, PartitionData,
+    AbortedTransaction, EpochEndOffset, FetchableTopicResponse, PartitionData,
 };
 use kafka_protocol::messages::{FetchRequest, FetchResponse, TopicName};
 
@@ -16,10 +16,9 @@ use super::fetch_session::{Position, TopicKey};
 use crate::api::Context;
 use crate::broker::{Records, TopicRef};
 use crate::env::monotonic;
-use crate::replica::{Fetch, FetchLimits, Fetched, Offsets, Partition, Topic};
+use crate::replica::{Fetch, FetchLimits, Fetched, Isolation, Offsets, Partition, Topic};
+use crate::storage::Aborted;
 use crate::types::{Codec, ErrorCode, LeaderEpoch, Offset, Refusal};
-
-const READ_COMMITTED: i8 = 1;
 
 /// A response, and apart from it each of its partitions' records, so that they are not copied.
 pub struct Answer {
@@ -58,6 +57,7 @@ pub async fn handle(
         }
     };
 
+    let isolation = Isolation::from_wire(request.isolation_level);
     let mut fetches = Vec::with_capacity(session.positions.len());
     let mut plans = Vec::with_capacity(session.positions.len());
     for positions in session.positions.chunk_by(|a, b| a.topic == b.topic) {
@@ -68,7 +68,7 @@ pub async fn handle(
         let topic = records.readable(&cx.principal, named);
         plans.extend(positions.iter().map(|position| {
             let topic = topic.clone()?;
-            fetches.push(plan(&topic, position, cx.version)?);
+            fetches.push(plan(&topic, position, isolation, cx.version)?);
             Ok::<_, Unread>(topic)
         }));
     }
@@ -78,7 +78,7 @@ pub async fn handle(
         bytes_max: request.max_bytes.max(0) as u64,
         wait_max: Duration::from_millis(if waits { request.max_wait_ms.max(0) } else { 0 } as u64),
     };
-    let read_committed = request.isolation_level == READ_COMMITTED;
+    let read_committed = isolation == Isolation::ReadCommitted;
     // Its strings pin the connection's buffer.
     drop(request);
     let mut results = records.fetch(&fetches, limits).await.into_iter();
@@ -103,7 +103,12 @@ pub async fn handle(
     answer
 }
 
-fn plan(topic: &Topic, position: &Position, version: i16) -> Result<Fetch, Unread> {
+fn plan(
+    topic: &Topic,
+    position: &Position,
+    isolation: Isolation,
+    version: i16,
+) -> Result<Fetch, Unread> {
     let partition = topic.partition(position.index)?;
     if version < 10 && topic.config.compression == Some(Codec::Zstd) {
         return Err(ErrorCode::UnsupportedCompressionType.into());
@@ -117,6 +122,7 @@ fn plan(topic: &Topic, position: &Position, version: i16) -> Result<Fetch, Unrea
         partition: partition.clone(),
         from,
         bytes_max: position.bytes_max,
+        isolation,
     })
 }
 
@@ -148,7 +154,10 @@ impl Answer {
             .with_partition_index(position.index)
             .with_aborted_transactions(read_committed.then(Vec::new));
         let (data, pieces) = match read {
-            Ok(read) => (with_offsets(data, read.offsets), read.records.pieces),
+            Ok(read) => {
+                let data = with_aborted(with_offsets(data, read.offsets), read.aborted);
+                (data, read.records.pieces)
+            }
             Err(Unread::Refused(refusal)) => {
                 let code = match refusal.code {
                     // Older clients do not know this error, and would give up.
@@ -188,8 +197,21 @@ impl Answer {
     }
 }
 
+/// Clients do the filtering, and rely on this order.
+fn with_aborted(mut data: PartitionData, mut aborted: Vec<Aborted>) -> PartitionData {
+    if let Some(listed) = &mut data.aborted_transactions {
+        aborted.sort_unstable_by_key(|aborted| aborted.first);
+        listed.extend(aborted.iter().map(|aborted| {
+            AbortedTransaction::default()
+                .with_producer_id(aborted.producer.0.into())
+                .with_first_offset(aborted.first.to_wire())
+        }));
+    }
+    data
+}
+
 fn with_offsets(data: PartitionData, offsets: Offsets) -> PartitionData {
     data.with_high_watermark(offsets.high_watermark.to_wire())
-        .with_last_stable_offset(offsets.high_watermark.to_wire())
+        .with_last_stable_offset(offsets.last_stable.to_wire())
         .with_log_start_offset(offsets.start.to_wire())
 }

@@ -47,14 +47,15 @@ pub struct Position {
     pub bytes_max: u64,
     pub current_epoch: Option<LeaderEpoch>,
     pub last_fetched_epoch: Option<LeaderEpoch>,
-    /// The log start and high watermark that it was last sent.
-    told: Option<(Offset, Offset)>,
+    /// The log start, last stable offset and high watermark that it was last sent.
+    told: Option<[Offset; 3]>,
 }
 
 impl Position {
     /// Notes what the consumer is about to hear, `None` being an error, and says if that is news.
     pub fn tell(&mut self, offsets: Option<Offsets>) -> bool {
-        let now = offsets.map(|offsets| (offsets.start, offsets.high_watermark));
+        let now =
+            offsets.map(|offsets| [offsets.start, offsets.last_stable, offsets.high_watermark]);
         now.is_none() | (std::mem::replace(&mut self.told, now) != now)
     }
 

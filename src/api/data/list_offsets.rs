@@ -1,5 +1,5 @@
-//! ListOffsets, v1-11. v4 adds leader epochs; v7 the greatest timestamp (KIP-734); v8, v9 and v11
-//! add offsets that only differ under tiered storage.
+//! ListOffsets, v1-11. v2 adds the isolation level; v4 leader epochs; v7 the greatest timestamp
+//! (KIP-734); v8, v9 and v11 add offsets that only differ under tiered storage.
 
 use foldhash::HashMap;
 use kafka_protocol::messages::list_offsets_request::ListOffsetsPartition;
@@ -10,7 +10,7 @@ use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 
 use crate::api::Context;
 use crate::broker::{Records, TopicRef};
-use crate::replica::{Located, Lookup, Topic};
+use crate::replica::{Isolation, Located, Lookup, Topic};
 use crate::types::{ErrorCode, LeaderEpoch, Refusal, Timestamp};
 
 pub async fn handle(
@@ -26,6 +26,7 @@ pub async fn handle(
                 .or_default() += 1;
         }
     }
+    let isolation = Isolation::from_wire(request.isolation_level);
     let mut topics = Vec::with_capacity(request.topics.len());
     for asked_topic in &request.topics {
         let name: &str = &asked_topic.name;
@@ -36,7 +37,7 @@ pub async fn handle(
                 _ if mentions[&(name, asked.partition_index)] > 1 => {
                     Err(ErrorCode::InvalidRequest.into())
                 }
-                Ok(topic) => locate(topic, asked, cx.version).await,
+                Ok(topic) => locate(topic, asked, isolation, cx.version).await,
                 Err(refusal) => Err(refusal.clone()),
             };
             partitions.push(answer(asked.partition_index, &located, cx.version));
@@ -50,6 +51,7 @@ pub async fn handle(
 async fn locate(
     topic: &Topic,
     asked: &ListOffsetsPartition,
+    isolation: Isolation,
     version: i16,
 ) -> Result<Option<Located>, Refusal> {
     let lookup = match (asked.timestamp, version) {
@@ -64,7 +66,7 @@ async fn locate(
     let partition = topic.partition(asked.partition_index)?;
     partition.check_epoch(LeaderEpoch::from_wire(asked.current_leader_epoch))?;
     match lookup {
-        Some(lookup) => partition.look_up(lookup).await,
+        Some(lookup) => partition.look_up(lookup, isolation).await,
         None => Ok(None),
     }
 }

@@ -11,6 +11,7 @@ use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
 use kafka_protocol::protocol::StrBytes;
 
 use crate::api::Context;
+use crate::broker::transactions::Enlisted;
 use crate::broker::{Records, TopicRef, Written};
 use crate::env::{monotonic, wall_clock};
 use crate::record::Invalid;
@@ -28,7 +29,12 @@ pub struct Placed {
     awaited: Vec<Option<(Arc<Partition>, Offset)>>,
 }
 
-pub async fn handle(records: &Records, cx: &Context, request: ProduceRequest) -> Placed {
+pub async fn handle(
+    records: &Records,
+    cx: &Context,
+    request: ProduceRequest,
+    transaction: Option<&Result<Enlisted, Refusal>>,
+) -> Placed {
     let admitted = match request.acks {
         -1..=1 => records.admit().await,
         _ => Err(ErrorCode::InvalidRequiredAcks.into()),
@@ -54,7 +60,9 @@ pub async fn handle(records: &Records, cx: &Context, request: ProduceRequest) ->
         awaited.reserve(topic.partition_data.len());
         for data in topic.partition_data {
             let written = match &writable {
-                Ok(topic) => topic.append(data.index, data.records, cx.version >= 7, now),
+                Ok(topic) => {
+                    topic.append(data.index, data.records, cx.version >= 7, now, transaction)
+                }
                 Err(refusal) => Err(refusal.clone().into()),
             };
             let costly = written.as_ref().map_or(true, |written| written.compressed);

@@ -9,7 +9,7 @@ use super::text;
 use crate::api::Context;
 use crate::broker::groups::Groups;
 use crate::metadata::Broker;
-use crate::types::{ErrorCode, Refusal};
+use crate::types::{ErrorCode, OFFSETS_TOPIC, Refusal, TRANSACTIONS_TOPIC};
 
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
@@ -25,12 +25,8 @@ pub async fn handle(
         4.. => request.coordinator_keys,
     };
     let directory = match request.key_type {
-        GROUP => groups.directory(&cx.principal).await,
-        // The one code that librdkafka does not retry here, and Java does not either.
-        TRANSACTION => Err(Refusal::new(
-            ErrorCode::TransactionalIdAuthorizationFailed,
-            "This broker does not support transactions.",
-        )),
+        GROUP => groups.directory(&cx.principal, OFFSETS_TOPIC).await,
+        TRANSACTION => groups.directory(&cx.principal, TRANSACTIONS_TOPIC).await,
         SHARE => Err(Refusal::new(
             ErrorCode::InvalidRequest,
             "This broker does not support share groups.",

@@ -25,23 +25,26 @@ use crate::coordinator::group::TopicRef;
 use crate::coordinator::group::classic::Identity;
 use crate::types::{ErrorCode, TopicId};
 
-fn text(text: &str) -> StrBytes {
+pub(super) fn text(text: &str) -> StrBytes {
     StrBytes::from_string(text.to_owned())
 }
 
-fn code_of<T>(outcome: &Result<T, ErrorCode>) -> i16 {
+pub(super) fn code_of<T>(outcome: &Result<T, ErrorCode>) -> i16 {
     outcome.as_ref().err().map_or(0, ErrorCode::code)
 }
 
 /// The outcome for the item at `index` of a request that may have failed as a whole.
-fn outcome_at(
+pub(super) fn outcome_at(
     outcomes: &Result<Vec<Result<(), ErrorCode>>, ErrorCode>,
     index: usize,
 ) -> Result<(), ErrorCode> {
     outcomes.as_ref().map_err(|&error| error)?[index]
 }
 
-fn identity<'a>(member_id: &'a StrBytes, instance_id: &'a Option<StrBytes>) -> Identity<'a> {
+pub(super) fn identity<'a>(
+    member_id: &'a StrBytes,
+    instance_id: &'a Option<StrBytes>,
+) -> Identity<'a> {
     Identity {
         member_id,
         instance_id: instance_id.as_deref(),

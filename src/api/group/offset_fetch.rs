@@ -1,6 +1,5 @@
 //! OffsetFetch, v1-10. v2 adds an error for the group, and null topics for all; v5 leader epochs;
-//! v7 `require_stable`, which holds while there are no transactions; v8 takes many groups
-//! (KIP-709); v10 names topics by id.
+//! v7 `require_stable` (KIP-447); v8 takes many groups (KIP-709); v10 names topics by id.
 
 use std::collections::HashSet;
 
@@ -24,8 +23,9 @@ pub async fn handle(
     cx: &Context,
     request: OffsetFetchRequest,
 ) -> OffsetFetchResponse {
+    let stable = request.require_stable;
     if cx.version < 8 {
-        return to_single(fetch(groups, cx, from_single(request)).await);
+        return to_single(fetch(groups, cx, from_single(request), stable).await);
     }
     // A group or a partition that is asked for twice is answered once, or a short request could
     // ask for any amount of metadata.
@@ -33,7 +33,7 @@ pub async fn handle(
     let mut answers = Vec::new();
     for group in request.groups {
         if seen.insert(group.group_id.clone()) {
-            answers.push(fetch(groups, cx, group).await);
+            answers.push(fetch(groups, cx, group, stable).await);
         }
     }
     OffsetFetchResponse::default().with_groups(answers)
@@ -43,10 +43,12 @@ async fn fetch(
     groups: &Groups,
     cx: &Context,
     request: OffsetFetchRequestGroup,
+    stable: bool,
 ) -> OffsetFetchResponseGroup {
     let id = &request.group_id;
     let outcome = match &request.topics {
-        Some(topics) => fetch_listed(groups, cx, id, topics).await,
+        Some(topics) => fetch_listed(groups, cx, id, topics, stable).await,
+        None if stable => fetch_all_stable(groups, cx, id).await,
         None => (groups.all_offsets(&cx.principal, id).await)
             .map(|topics| topics.into_iter().map(whole_topic).collect()),
     };
@@ -71,11 +73,27 @@ async fn fetch(
         .with_topics(topics)
 }
 
+async fn fetch_all_stable(
+    groups: &Groups,
+    cx: &Context,
+    id: &str,
+) -> Result<Vec<OffsetFetchResponseTopics>, ErrorCode> {
+    let topics = groups.all_offsets(&cx.principal, id).await?;
+    let topics = topics.iter().map(|topic| {
+        OffsetFetchRequestTopics::default()
+            .with_name(TopicName(text(&topic.name)))
+            .with_topic_id(topic.id.0)
+            .with_partition_indexes(topic.partitions.iter().map(|(index, _)| *index).collect())
+    });
+    fetch_listed(groups, cx, id, &Vec::from_iter(topics), true).await
+}
+
 async fn fetch_listed(
     groups: &Groups,
     cx: &Context,
     id: &str,
     topics: &[OffsetFetchRequestTopics],
+    stable: bool,
 ) -> Result<Vec<OffsetFetchResponseTopics>, ErrorCode> {
     let mut seen = HashSet::new();
     let mut wanted = Vec::new();
@@ -86,7 +104,7 @@ async fn fetch_listed(
         wanted.extend(partitions.filter(|&partition| seen.insert(partition)));
         counts.push(wanted.len() - before);
     }
-    let outcomes = groups.offsets(&cx.principal, id, &wanted).await?;
+    let outcomes = groups.offsets(&cx.principal, id, &wanted, stable).await?;
     let answers = wanted.iter().zip(outcomes);
     let mut answers = answers.map(|(&(_, index), outcome)| partition(index, outcome));
     let topics = topics.iter().zip(counts);

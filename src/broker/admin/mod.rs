@@ -74,6 +74,10 @@ impl Admin {
 
     /// An id for an idempotent producer, which starts at epoch 0.
     pub fn new_producer_id(&self, _: &Principal) -> Result<ProducerId, Refusal> {
+        self.next_producer_id()
+    }
+
+    pub(super) fn next_producer_id(&self) -> Result<ProducerId, Refusal> {
         self.producer_ids.next()
     }
 }

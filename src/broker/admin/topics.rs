@@ -60,11 +60,18 @@ impl Admin {
 
     /// `__consumer_offsets`, which is created when it is first needed.
     pub async fn offsets_topic(&self) -> Result<Arc<Topic>, Refusal> {
-        if self.image().topic(OFFSETS_TOPIC).is_none() {
-            let topic = NewTopic::named(OFFSETS_TOPIC);
+        self.internal_topic(OFFSETS_TOPIC).await
+    }
+
+    pub(in crate::broker) async fn internal_topic(
+        &self,
+        name: &str,
+    ) -> Result<Arc<Topic>, Refusal> {
+        if self.image().topic(name).is_none() {
+            let topic = NewTopic::named(name);
             self.create_unless_there(vec![topic]).await?;
         }
-        let topic = self.image().topic(OFFSETS_TOPIC).cloned();
+        let topic = self.image().topic(name).cloned();
         Ok(topic.expect("an internal topic is never deleted"))
     }
 

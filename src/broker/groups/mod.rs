@@ -57,16 +57,20 @@ impl Groups {
         self.runtime.run().await;
     }
 
-    /// Creates the offsets topic if this is its first use, and waits for it: a client that was
-    /// refused would back off for longer than that takes.
-    pub async fn directory(&self, _principal: &Principal) -> Result<Directory, Refusal> {
-        match self.admin.offsets_topic().await {
+    /// The coordinators over an internal topic. Creates it if this is its first use, and waits for
+    /// that: a client that was refused would back off for longer than it takes.
+    pub async fn directory(
+        &self,
+        _principal: &Principal,
+        name: &str,
+    ) -> Result<Directory, Refusal> {
+        match self.admin.internal_topic(name).await {
             Ok(topic) => Ok(Directory {
                 topic,
                 image: self.admin.image(),
             }),
             Err(refusal) => {
-                tracing::warn!("cannot create {OFFSETS_TOPIC}: {refusal}");
+                tracing::warn!("cannot create {name}: {refusal}");
                 Err(Refusal {
                     code: ErrorCode::CoordinatorNotAvailable,
                     ..refusal
@@ -76,16 +80,16 @@ impl Groups {
     }
 }
 
-/// Which node coordinates which group.
+/// Which node coordinates which group, or which transactional id.
 pub struct Directory {
     topic: Arc<Topic>,
     image: Arc<Image>,
 }
 
 impl Directory {
-    /// `None` while the group's partition has no leader.
-    pub fn coordinator(&self, group: &str) -> Option<&Broker> {
-        let leader = partition_for(group, &self.topic.partitions)?.leader?;
+    /// `None` while the key's partition has no leader.
+    pub fn coordinator(&self, key: &str) -> Option<&Broker> {
+        let leader = partition_for(key, &self.topic.partitions)?.leader?;
         self.image.broker(leader).map(Arc::as_ref)
     }
 }

@@ -2,7 +2,10 @@
 
 use super::Groups;
 use crate::coordinator::group::{Commit, Committed, TopicOffsets, TopicRef};
-use crate::types::{ErrorCode, Principal};
+use crate::coordinator::runtime::Uncommitted;
+use crate::coordinator::transaction::Permit;
+use crate::record::Marker;
+use crate::types::{ErrorCode, Principal, ProducerIdAndEpoch};
 
 /// An outcome for each partition of a request in turn, or one error for them all.
 pub type ByPartition<T> = Result<Vec<Result<T, ErrorCode>>, ErrorCode>;
@@ -22,14 +25,48 @@ impl Groups {
         async { submitted?.committed().await }
     }
 
+    /// Commits offsets in a producer's transaction, unless its `permit` has lapsed.
+    pub(in crate::broker) async fn commit_in_transaction(
+        &self,
+        _principal: &Principal,
+        group: &str,
+        commit: &Commit<'_>,
+        producer: ProducerIdAndEpoch,
+        permit: &Permit,
+    ) -> ByPartition<()> {
+        let committed = self.runtime.call(group, |shard, image, step| {
+            let commit = || shard.commit_in_transaction(group, commit, producer, image, step);
+            (permit.is_valid().then(commit)).ok_or(ErrorCode::InvalidTxnState)
+        });
+        committed.await?
+    }
+
+    /// Appends a marker to partition `index` of the offsets topic, if it `is_due`.
+    pub(in crate::broker) async fn end_transaction(
+        &self,
+        index: i32,
+        marker: Marker,
+        is_due: impl FnOnce() -> bool,
+    ) -> Result<Uncommitted<()>, ErrorCode> {
+        let submitted = self.runtime.submit_at(index, |shard, _, step| {
+            if is_due() {
+                shard.end_transaction(marker, step);
+            }
+        });
+        submitted.await
+    }
+
+    /// With `stable`, a partition that an open transaction may yet change is refused.
     pub async fn offsets(
         &self,
         _principal: &Principal,
         group: &str,
         partitions: &[(TopicRef<'_>, i32)],
+        stable: bool,
     ) -> ByPartition<Option<Committed>> {
-        let read = self.runtime.call(group, |shard, image, _| {
-            shard.offsets(group, partitions, image)
+        let read = self.runtime.call(group, |shard, image, _| match stable {
+            true => shard.stable_offsets(group, partitions, image),
+            false => shard.offsets(group, partitions, image),
         });
         read.await
     }

@@ -122,6 +122,16 @@ pub const NODE: &[Setting] = &[
         .doc("How long members must subscribe to different topics, or fence each other, before it is \
               logged and shown in `klamm_group_problem`."),
 
+    // Transactions
+    Setting::new("transaction.state.log.num.partitions", int(1)).default("50")
+        .doc("Partitions of `__transaction_state`, read when that topic is created."),
+    Setting::new("transaction.state.log.segment.bytes", int(MIB)).default("104857600")
+        .doc("The `segment.bytes` of `__transaction_state`, read when that topic is created."),
+    Setting::new("transaction.max.timeout.ms", int(1)).default("900000")
+        .doc("The longest transaction time-out that a producer may ask for."),
+    Setting::new("transactional.id.expiration.ms", int(1)).default("604800000")
+        .doc("How long a transactional id is kept after its last transaction."),
+
     // The cluster
     Setting::new("process.roles", AnyOf(&["broker", "controller"])).default("broker,controller")
         .doc("A node has both roles. One alone is refused."),
@@ -133,6 +143,10 @@ pub const NODE: &[Setting] = &[
     // To ignore these would weaken security or durability.
     Setting::new("offsets.topic.replication.factor", int(1)).only("1")
         .doc("Klamm runs as a single node, which keeps one copy of committed offsets."),
+    Setting::new("transaction.state.log.replication.factor", int(1)).only("1")
+        .doc("Klamm runs as a single node, which keeps one copy of the state of transactions."),
+    Setting::new("transaction.state.log.min.isr", int(1)).only("1")
+        .doc("Klamm runs as a single node, which keeps one copy of the state of transactions."),
     Setting::new("authorizer.class.name", Text).only("")
         .doc("Klamm has no authorizer, and would allow every client everything."),
     Setting::new("create.topic.policy.class.name", Text).only("")

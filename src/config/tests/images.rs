@@ -40,11 +40,7 @@ fn apache_and_confluent() {
     assert_eq!(settings.group_initial_rebalance_delay, Some(Duration::ZERO));
     assert_eq!(
         ignored(&settings),
-        [
-            "inter.broker.listener.name",
-            "one.two_three-four",
-            "transaction.state.log.min.isr"
-        ]
+        ["inter.broker.listener.name", "one.two_three-four"]
     );
 }
 

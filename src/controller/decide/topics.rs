@@ -9,7 +9,9 @@ use crate::controller::request::{CreatedTopic, DeletedTopic, NewPartitions, NewT
 use crate::controller::request::{Reply, TopicRef};
 use crate::metadata::{CLUSTER_PARTITIONS_MAX, TOPIC_PARTITIONS_MAX};
 use crate::metadata::{Image, Placement, Record, check_topic_name};
-use crate::types::{ErrorCode, OFFSETS_TOPIC, Refusal, TopicId, is_internal_topic};
+use crate::types::{
+    ErrorCode, OFFSETS_TOPIC, Refusal, TRANSACTIONS_TOPIC, TopicId, is_internal_topic,
+};
 
 /// Kafka's name for its own Raft log. Tools assume that it is never a topic.
 const RESERVED_NAME: &str = "__cluster_metadata";
@@ -19,11 +21,22 @@ pub fn create(new: &NewTopic, image: &Image, settings: &Settings, fresh_id: Uuid
     let mut configs = configs::validate_for_topic(&new.name, &new.configs, image, settings)?;
     let mut default_partitions = settings.num_partitions;
     let mut default_replicas = settings.default_replication_factor as usize;
-    if new.name == OFFSETS_TOPIC {
-        default_partitions = settings.offsets_topic_partitions;
-        // Groups must work on a cluster of any size.
+    let internal = match &*new.name {
+        OFFSETS_TOPIC => Some((
+            settings.offsets_topic_partitions,
+            settings.offsets_topic_segment_bytes,
+        )),
+        TRANSACTIONS_TOPIC => Some((
+            settings.transaction_topic_partitions,
+            settings.transaction_topic_segment_bytes,
+        )),
+        _ => None,
+    };
+    if let Some((partitions, segment_bytes)) = internal {
+        default_partitions = partitions;
+        // Coordinators must work on a cluster of any size.
         default_replicas = image.brokers().count().min(3);
-        let segment_bytes = settings.offsets_topic_segment_bytes.to_string();
+        let segment_bytes = segment_bytes.to_string();
         for (key, value) in [
             ("segment.bytes", &*segment_bytes),
             ("compression.type", "producer"),

@@ -6,13 +6,14 @@
 pub mod classic;
 mod expiry;
 mod offsets;
+mod pending;
 mod problems;
 mod record;
 mod rules;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -30,7 +31,8 @@ use super::runtime::{Parked, StateMachine, Step};
 use super::timers::Timers;
 use crate::metadata::Image;
 use crate::metrics::GroupMetrics;
-use crate::types::ErrorCode;
+use crate::record::Marker;
+use crate::types::{ErrorCode, ProducerId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GroupState {
@@ -90,6 +92,8 @@ pub struct GroupShard {
     /// When to look for expired offsets; never, while there is no group.
     next_expiry: Option<Instant>,
     problems: Problems,
+    /// The groups in which each open transaction has committed offsets.
+    transactions: BTreeMap<ProducerId, BTreeSet<Arc<str>>>,
 }
 
 impl GroupShard {
@@ -101,6 +105,7 @@ impl GroupShard {
             timers: Timers::default(),
             next_expiry: None,
             problems: Problems::default(),
+            transactions: BTreeMap::new(),
         }
     }
 
@@ -273,7 +278,10 @@ impl GroupShard {
     /// Changes the state the way that replay will.
     fn write(&mut self, record: Record, step: &mut Step) {
         record.write(step.records);
-        self.apply(record);
+        match step.records.transaction {
+            Some(producer) => self.apply_pending(producer.id, record),
+            None => self.apply(record),
+        }
     }
 
     fn apply(&mut self, record: Record) {
@@ -311,6 +319,22 @@ impl StateMachine for GroupShard {
             self.apply(record);
         }
         Ok(())
+    }
+
+    fn replay_pending(
+        &mut self,
+        producer: ProducerId,
+        key: &[u8],
+        value: Option<&[u8]>,
+    ) -> Result<(), Malformed> {
+        if let Some(record) = Record::decode(key, value)? {
+            self.apply_pending(producer, record);
+        }
+        Ok(())
+    }
+
+    fn replay_marker(&mut self, marker: &Marker) {
+        self.apply_marker(marker);
     }
 
     fn handle_loaded(&mut self, image: &Image, step: &mut Step) {

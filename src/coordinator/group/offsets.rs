@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::classic::Identity;
+use super::pending::Pending;
 use super::record::{Committed, OffsetKey, Record};
 use super::rules::COMMIT_BYTES_MAX;
 use super::{GroupShard, Listing, require_id};
@@ -64,55 +65,80 @@ pub struct TopicOffsets {
     pub partitions: Vec<(i32, Committed)>,
 }
 
-/// A group's offsets by topic name and partition. No topic's map is empty.
+/// A group's offsets.
 #[derive(Debug, Default)]
-pub(super) struct Offsets(BTreeMap<Arc<str>, BTreeMap<i32, Committed>>);
+pub(super) struct Offsets {
+    /// By topic name and partition. No topic's map is empty.
+    settled: BTreeMap<Arc<str>, BTreeMap<i32, Committed>>,
+    pub pending: Pending,
+}
 
 /// Topic names and partitions.
 pub(super) type Selection = Vec<(Arc<str>, i32)>;
 
 impl Offsets {
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.settled.is_empty() && self.pending.is_empty()
     }
 
     pub fn insert(&mut self, topic: &str, partition: i32, committed: Committed) {
-        if let Some(partitions) = self.0.get_mut(topic) {
+        self.pending.supersede(topic, partition);
+        self.settle(topic, partition, committed);
+    }
+
+    pub fn settle(&mut self, topic: &str, partition: i32, committed: Committed) {
+        if let Some(partitions) = self.settled.get_mut(topic) {
             partitions.insert(partition, committed);
         } else {
-            self.0.insert(topic.into(), [(partition, committed)].into());
+            self.settled
+                .insert(topic.into(), [(partition, committed)].into());
         }
     }
 
     pub fn remove(&mut self, topic: &str, partition: i32) {
-        if let Some(partitions) = self.0.get_mut(topic) {
+        self.pending.supersede(topic, partition);
+        if let Some(partitions) = self.settled.get_mut(topic) {
             partitions.remove(&partition);
             if partitions.is_empty() {
-                self.0.remove(topic);
+                self.settled.remove(topic);
             }
         }
     }
 
+    /// The partitions in which every offset, pending ones too, is `wanted`.
     pub fn select(&self, wanted: impl Fn(&str, &Committed) -> bool) -> Selection {
-        let all = self.0.iter().flat_map(|(topic, partitions)| {
-            partitions.iter().map(move |partition| (topic, partition))
+        let all = self.settled.iter().flat_map(|(topic, partitions)| {
+            partitions.keys().map(move |&partition| (topic, partition))
         });
-        all.filter(|(topic, (_, committed))| wanted(topic, committed))
-            .map(|(topic, (&partition, _))| (topic.clone(), partition))
+        all.chain(self.only_pending())
+            .filter(|&(topic, partition)| {
+                self.versions(topic, partition).all(|it| wanted(topic, it))
+            })
+            .map(|(topic, partition)| (topic.clone(), partition))
             .collect()
     }
 
     pub fn select_topic(&self, topic: &Arc<str>) -> impl Iterator<Item = (Arc<str>, i32)> {
-        let partitions = self.0.get(topic).into_iter().flat_map(BTreeMap::keys);
-        partitions.map(|&partition| (topic.clone(), partition))
+        let partitions = self.settled.get(topic).into_iter().flat_map(BTreeMap::keys);
+        let pending = self.only_pending().filter(move |(name, _)| *name == topic);
+        let partitions = partitions.copied().chain(pending.map(|(_, index)| index));
+        partitions.map(|partition| (topic.clone(), partition))
+    }
+
+    fn only_pending(&self) -> impl Iterator<Item = (&Arc<str>, i32)> {
+        (self.pending.partitions()).filter(|&(topic, index)| self.get(topic, index).is_none())
+    }
+
+    fn versions(&self, topic: &str, partition: i32) -> impl Iterator<Item = &Committed> {
+        (self.get(topic, partition).into_iter()).chain(self.pending.get(topic, partition))
     }
 
     fn get(&self, topic: &str, partition: i32) -> Option<&Committed> {
-        self.0.get(topic)?.get(&partition)
+        self.settled.get(topic)?.get(&partition)
     }
 
     fn by_topic(&self) -> Vec<TopicOffsets> {
-        let topics = self.0.iter().filter_map(|(name, partitions)| {
+        let topics = self.settled.iter().filter_map(|(name, partitions)| {
             Some(TopicOffsets {
                 name: name.clone(),
                 id: partitions.values().next()?.topic_id,
@@ -143,6 +169,9 @@ impl GroupShard {
         let admitted = match record_bytes.sum() {
             // With nothing to store, the group is neither consulted nor created.
             0 => Ok(()),
+            1..=COMMIT_BYTES_MAX if step.records.transaction.is_some() => {
+                self.admit_in_transaction(id, commit, step)
+            }
             1..=COMMIT_BYTES_MAX => self.admit_commit(id, commit, step),
             _ => Err(ErrorCode::InvalidCommitOffsetSize),
         };
@@ -170,7 +199,12 @@ impl GroupShard {
         entries().map(store).collect()
     }
 
-    fn admit_commit(&mut self, id: &str, commit: &Commit, step: &Step) -> Result<(), ErrorCode> {
+    pub(super) fn admit_commit(
+        &mut self,
+        id: &str,
+        commit: &Commit,
+        step: &Step,
+    ) -> Result<(), ErrorCode> {
         if self.groups.contains_key(id) {
             self.as_member(id, commit.identity, step.now, |group, _| {
                 group.admit_commit(commit.identity, commit.generation, step.now)
@@ -212,6 +246,22 @@ impl GroupShard {
         partitions.iter().map(read).collect()
     }
 
+    /// As [`Self::offsets`], but refuses each partition that an open transaction may yet change.
+    pub fn stable_offsets(
+        &self,
+        id: &str,
+        partitions: &[(TopicRef, i32)],
+        image: &Image,
+    ) -> Vec<Result<Option<Committed>, ErrorCode>> {
+        let mut offsets = self.offsets(id, partitions, image);
+        for (offset, &(topic, partition)) in offsets.iter_mut().zip(partitions) {
+            if (topic.find(image)).is_ok_and(|topic| self.is_unstable(id, &topic.name, partition)) {
+                *offset = Err(ErrorCode::UnstableOffsetCommit);
+            }
+        }
+        offsets
+    }
+
     pub fn all_offsets(&self, id: &str) -> Vec<TopicOffsets> {
         let group = self.groups.get(id);
         group.map_or_else(Vec::new, |group| group.offsets.by_topic())
@@ -243,7 +293,7 @@ impl GroupShard {
             if subscribed.as_ref().is_none_or(|all| all.contains(name)) {
                 return Err(ErrorCode::GroupSubscribedToTopic);
             }
-            if group.offsets.get(name, partition).is_some() {
+            if group.offsets.versions(name, partition).next().is_some() {
                 doomed.push((topic.name.clone(), partition));
             }
             Ok(())

@@ -156,15 +156,14 @@ impl Committed {
             expires_at: None,
             topic_id: TopicId(Uuid::nil()),
         };
-        for _ in 0..value.unsigned_varint()? {
-            let (tag, length) = (value.unsigned_varint()?, value.unsigned_varint()?);
-            let mut field = Reader(value.take(length)?);
+        value.tagged_fields(|tag, mut field| {
             match tag {
                 TOPIC_ID_TAG => committed.topic_id = TopicId(Uuid::from_bytes(field.array()?)),
                 EXPIRES_AT_TAG => committed.expires_at = Some(Timestamp(field.i64()?)),
                 _ => {}
             }
-        }
+            Ok(())
+        })?;
         Ok(committed)
     }
 }

@@ -23,9 +23,21 @@ pub async fn replay(log: &dyn Log, machine: &mut impl StateMachine) -> anyhow::R
 }
 
 fn apply(batch: &Batch, machine: &mut impl StateMachine) -> anyhow::Result<()> {
+    let header = batch.header();
+    if header.is_control() {
+        batch
+            .marker()
+            .inspect(|marker| machine.replay_marker(marker));
+        return Ok(());
+    }
+    let transaction = header.producer().filter(|_| header.is_transactional());
     for record in batch.records()?.iter() {
         let record = record?;
-        let replayed = machine.replay(record.key.unwrap_or_default(), record.value);
+        let key = record.key.unwrap_or_default();
+        let replayed = match transaction {
+            Some(producer) => machine.replay_pending(producer.id, key, record.value),
+            None => machine.replay(key, record.value),
+        };
         replayed.map_err(|error| anyhow::anyhow!("at offset {}, {error}", record.offset))?;
     }
     Ok(())

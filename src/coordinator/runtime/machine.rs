@@ -6,7 +6,8 @@ use tokio::sync::oneshot;
 
 use crate::coordinator::fields::Malformed;
 use crate::metadata::Image;
-use crate::types::Timestamp;
+use crate::record::Marker;
+use crate::types::{ProducerId, ProducerIdAndEpoch, Timestamp};
 
 /// The state of one partition of an internal topic. It reads no clock and does no I/O.
 ///
@@ -15,6 +16,19 @@ use crate::types::Timestamp;
 pub trait StateMachine: Send + 'static {
     /// Applies a record from the log. A null value is a tombstone.
     fn replay(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), Malformed>;
+
+    /// Applies a record that was written in a producer's transaction, if the machine writes such.
+    fn replay_pending(
+        &mut self,
+        _: ProducerId,
+        _key: &[u8],
+        _value: Option<&[u8]>,
+    ) -> Result<(), Malformed> {
+        Err(Malformed)
+    }
+
+    /// Applies the end of such a transaction.
+    fn replay_marker(&mut self, _: &Marker) {}
 
     /// Runs once the whole log is replayed, before any operation.
     fn handle_loaded(&mut self, image: &Image, step: &mut Step);
@@ -66,6 +80,10 @@ pub struct Step<'a> {
 pub struct Records {
     bytes: Vec<u8>,
     lengths: Vec<(usize, usize)>,
+    /// The transaction that all of this step's records are part of.
+    pub transaction: Option<ProducerIdAndEpoch>,
+    /// A marker to write after them.
+    pub marker: Option<Marker>,
 }
 
 impl Records {
@@ -98,5 +116,6 @@ impl Records {
         }
         self.bytes.clear();
         self.lengths.clear();
+        (self.transaction, self.marker) = (None, None);
     }
 }

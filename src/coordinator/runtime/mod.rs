@@ -32,10 +32,15 @@ use crate::types::{ErrorCode, NodeId, PartitionId};
 
 /// Which partition holds `key`, by Java's string hash, as in Kafka. `None` if there are none.
 pub fn partition_for<'a, P>(key: &str, partitions: &'a [P]) -> Option<&'a P> {
+    partitions.get(index_for(key, partitions.len())?)
+}
+
+/// As [`partition_for`], among this many.
+pub fn index_for(key: &str, partitions: usize) -> Option<usize> {
     let fold = |hash: i32, unit| hash.wrapping_mul(31).wrapping_add(i32::from(unit));
     let hash = key.encode_utf16().fold(0, fold);
     let hash = hash.checked_abs().unwrap_or(0) as usize;
-    partitions.get(hash.checked_rem(partitions.len())?)
+    hash.checked_rem(partitions)
 }
 
 /// Where a runtime stands in the node.
@@ -89,6 +94,19 @@ impl<M: StateMachine> Runtime<M> {
         operation: impl FnOnce(&mut M, &Image, &mut Step) -> T,
     ) -> Result<Uncommitted<T>, ErrorCode> {
         self.shard_for(key)?.submit(operation).await
+    }
+
+    /// Like [`Self::submit`], on the shard of partition `index`.
+    pub async fn submit_at<T>(
+        &self,
+        index: i32,
+        operation: impl FnOnce(&mut M, &Image, &mut Step) -> T,
+    ) -> Result<Uncommitted<T>, ErrorCode> {
+        let shard = self.shards().get(index as usize);
+        shard
+            .ok_or(ErrorCode::NotCoordinator)?
+            .submit(operation)
+            .await
     }
 
     /// Like [`Self::submit`], and waits for the commit.

@@ -332,10 +332,16 @@ fn append(log: &dyn Log, step: &Step) -> Result<Option<Offset>, Refusal> {
     let mut end = None;
     while records.peek().is_some() {
         let mut batch = BatchBuilder::new(Codec::None);
+        if let Some(producer) = step.records.transaction {
+            batch = batch.on_behalf_of(producer);
+        }
         while let Some((key, value)) = records.next_if(|_| batch.size() < BATCH_BYTES) {
             batch.push(step.timestamp, Some(key), value, &[]);
         }
         end = Some(log.append(&batch.finish())?);
+    }
+    if let Some(marker) = step.records.marker {
+        end = Some(log.append(&marker.to_batch(step.timestamp))?);
     }
     Ok(end)
 }

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::io;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::env::{BLOCK_BYTES, Disk, replace_file};
@@ -90,7 +91,7 @@ impl Chain {
 
     /// Makes `checkpoint` the newest, durably.
     pub fn write(&mut self, disk: &dyn Disk, checkpoint: &Checkpoint) -> io::Result<()> {
-        let bytes = encode(checkpoint);
+        let bytes = seal(checkpoint);
         replace_file(disk, &numbered(CHECKPOINTS, self.newest + 1), &bytes)?;
         self.newest += 1;
         if checkpoint.full {
@@ -117,19 +118,24 @@ impl Chain {
     }
 }
 
-fn encode(checkpoint: &Checkpoint) -> Vec<u8> {
-    let mut bytes = postcard::to_stdvec(checkpoint).expect("a Vec grows");
+/// `content` in postcard, then its checksum.
+pub fn seal(content: &impl Serialize) -> Vec<u8> {
+    let mut bytes = postcard::to_stdvec(content).expect("a Vec grows");
     bytes.extend(crc32c::crc32c(&bytes).to_le_bytes());
     bytes
+}
+
+/// `None` if `bytes` are damaged.
+pub fn unseal<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    (bytes.split_last_chunk())
+        .filter(|(content, checksum)| crc32c::crc32c(content) == u32::from_le_bytes(**checksum))
+        .and_then(|(content, _)| postcard::from_bytes(content).ok())
 }
 
 fn read(disk: &dyn Disk, number: u64) -> Result<(Checkpoint, u64), OpenError> {
     let path = numbered(CHECKPOINTS, number);
     let damaged = |problem| OpenError::Damaged(format!("{} {problem}", path.display()));
     let bytes = if_present(disk.read(&path))?.ok_or_else(|| damaged("is missing"))?;
-    let checkpoint = (bytes.split_last_chunk())
-        .filter(|(content, checksum)| crc32c::crc32c(content) == u32::from_le_bytes(**checksum))
-        .and_then(|(content, _)| postcard::from_bytes(content).ok())
-        .ok_or_else(|| damaged("fails its checksum"))?;
+    let checkpoint = unseal(&bytes).ok_or_else(|| damaged("fails its checksum"))?;
     Ok((checkpoint, bytes.len() as u64))
 }

@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-pub use file::{Chain, Checkpoint, Head};
+pub use file::{Chain, Checkpoint, Head, seal, unseal};
 
 use super::Storage;
 use super::error::Fault;
@@ -125,6 +125,7 @@ impl Storage {
     /// Writes all of a log as it stands, and returns that state. `None` if it has been deleted.
     fn flush(&self, log: &Arc<Log>, debts: &mut Checkpoints) -> io::Result<Option<Snapshot>> {
         let identity = log.identity();
+        self.store_aborts(log)?;
         let writing = log.writing.lock();
         let (snapshot, grown) = {
             let state = &mut *log.state.lock();

@@ -35,6 +35,7 @@ impl Storage {
     /// Gives compacted segments their names, and discards the files of those that are gone.
     fn tidy_folder(&self, log: &Log, snapshot: &Snapshot) -> io::Result<()> {
         let folder = &snapshot.identity.folder;
+        let transactions = snapshot.ledger.transactions.as_deref();
         let names = if_present(self.disk.list(Path::new(folder)))?;
         for name in names.unwrap_or_default() {
             let Some((base, kind)) = SegmentFile::parse(&name) else {
@@ -54,6 +55,7 @@ impl Storage {
                     self.disk.rename(&path, &name)?;
                 }
                 (SegmentFile::Log, Some(_)) => {}
+                (SegmentFile::Aborts, _) if transactions.is_some_and(|t| t.has_chunk(base)) => {}
                 // A later version is a compaction under way.
                 (
                     SegmentFile::Index { version } | SegmentFile::Compacted { version },

@@ -5,11 +5,13 @@
 //! them, and a later checkpoint adopts the result.
 
 mod keys;
+mod markers;
 mod rewrite;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::HashSet;
 use keys::LatestOffsets;
 pub use rewrite::Rewrite;
 
@@ -17,7 +19,7 @@ use super::log::{Log, LogState};
 use super::segment::{Segment, Summary};
 use super::{Error, Storage};
 use crate::record::{Batch, Record};
-use crate::types::{Offset, Timestamp};
+use crate::types::{Offset, ProducerId, Timestamp};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Compaction {
@@ -50,13 +52,17 @@ struct Pass<'a> {
     latest: LatestOffsets,
     /// Records from here on are not in `latest`, and stay as they are.
     mapped_to: Offset,
+    /// Where the pass found the first dirty record.
+    compacted_to: Offset,
+    /// The producers with a transactional batch that stays, and no marker after it yet.
+    unended: HashSet<ProducerId>,
     tombstones_due: Option<Timestamp>,
     tally: Compacted,
 }
 
 impl Storage {
-    /// Runs a pass over the records before `until` if one is due, and says what it did. It
-    /// may wait for the disk, and gives up soon after `cancelled` says so.
+    /// Runs a pass over the records before `until`, which must be stable, if one is due, and says
+    /// what it did. It may wait for the disk, and gives up soon after `cancelled` says so.
     pub fn compact(
         &self,
         log: &Arc<Log>,
@@ -86,6 +92,8 @@ impl Storage {
             cancelled,
             latest: LatestOffsets::new(policy.keys_bytes),
             mapped_to: dirty,
+            compacted_to: dirty,
+            unended: HashSet::default(),
             tombstones_due: None,
             tally: Compacted::default(),
         };
@@ -142,6 +150,7 @@ impl Pass<'_> {
         let state = &mut *self.log.state.lock();
         state.usable()?;
         state.ledger.compacted_to = self.mapped_to;
+        state.forget_aborts_before(self.mapped_to);
         state.ledger.tombstones_due = self.tombstones_due;
         self.storage.changed(self.log, state);
         Ok(Some(self.tally))
@@ -150,8 +159,8 @@ impl Pass<'_> {
     /// Maps the dirty records before `end`, until the map is full.
     fn map_keys(&mut self, end: Offset) -> Result<(), Error> {
         while self.mapped_to < end && !(self.cancelled)() {
-            let batches = self.storage.scan(self.log, self.mapped_to, end)?;
-            for batch in &batches {
+            let batches = self.scan(self.mapped_to, end)?;
+            for batch in batches.iter().filter(|batch| !batch.header().is_control()) {
                 for record in batch.records()?.iter() {
                     let record = record?;
                     if let Some(key) = record.key.filter(|_| record.offset >= self.mapped_to)
@@ -176,7 +185,7 @@ impl Pass<'_> {
             if (self.cancelled)() {
                 return Ok(false);
             }
-            let batches = self.storage.scan(self.log, from, last.end)?;
+            let batches = self.scan(from, last.end)?;
             if batches.is_empty() {
                 break;
             }
@@ -190,6 +199,7 @@ impl Pass<'_> {
                     || self.log.state.lock().ledger.producers.is_last(header)
                 {
                     output.push(&thinned, last.modified)?;
+                    self.note_kept(&thinned);
                     self.tally.written_bytes += header.size() as u64;
                 }
             }
@@ -199,6 +209,9 @@ impl Pass<'_> {
 
     fn thin(&mut self, batch: &Batch) -> Result<Batch, Error> {
         let header = batch.header();
+        if header.is_control() {
+            return self.thin_marker(batch);
+        }
         let tombstones_go = header.delete_horizon().is_some_and(|due| due <= self.now);
         let mut keeps_tombstone = false;
         let keep = |record: &Record<'_>| {

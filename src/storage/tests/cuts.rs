@@ -116,6 +116,28 @@ fn no_cut_loses_what_was_acknowledged_and_every_sync_is_needed() {
     }
 }
 
+#[test]
+fn no_cut_changes_which_transactions_are_open_or_aborted() {
+    for seed in 0..=extra_seeds() {
+        let disk = SimDisk::default();
+        let storage = open(&disk).unwrap();
+        let mut workload = Workload::new(&disk, &storage, seed);
+        for turn in 1..=40 {
+            (0..3).for_each(|_| workload.transact());
+            workload.step();
+            if turn % 10 == 0 {
+                storage.checkpoint(false).unwrap();
+                workload.compact();
+            }
+        }
+        for step in 0..=disk.steps() {
+            let kind = [Cut::LoseAll, Cut::Scramble(step as u64), Cut::Kill][step % 3];
+            cut(&disk, &workload.history, step, kind, false)
+                .unwrap_or_else(|fault| panic!("seed {seed}, {kind:?} after step {step}: {fault}"));
+        }
+    }
+}
+
 /// The steps overlap here as they do in a node, so a failure may not repeat with its seed.
 #[tokio::test]
 async fn no_cut_loses_anything_while_the_real_threads_race() {

@@ -6,6 +6,7 @@ mod damage;
 mod full_disk;
 mod logs;
 mod model;
+mod transactions;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -103,7 +103,7 @@ impl<'a> Workload<'a> {
     pub fn compact(&mut self) {
         self.now = self.now + Duration::from_secs(1);
         let log = &self.logs[KEYED];
-        let until = log.offsets().synced;
+        let until = log.offsets_at(log.offsets().synced).1.last_stable;
         (self
             .storage
             .compact(log, &COMPACTION, until, self.now, &|| false))
@@ -125,7 +125,12 @@ impl<'a> Workload<'a> {
             let value = (topic != KEYED || random.u8(..4) > 0).then_some(&value[..]);
             builder.push(self.now, Some(&[random.u8(..6)]), value, &[]);
         }
-        let batch = builder.finish();
+        self.write(topic, builder.finish());
+    }
+
+    fn write(&mut self, topic: usize, batch: Batch) {
+        let id = self.logs[topic].partition();
+        let base = self.extents.entry(id).or_default().end;
         let end = base + batch.header().offset_count();
         let content = self.history.contents.entry(id).or_default();
         content.compacted = topic == KEYED;
@@ -207,6 +212,9 @@ macro_rules! require {
     };
 }
 
+// After the macro, which it uses.
+pub mod transactions;
+
 impl Promise<'_> {
     /// Checks a recovered node. What that serves is promised from then on, and is returned.
     pub fn check(&self, storage: &Storage) -> Result<Self, String> {
@@ -249,6 +257,9 @@ impl Promise<'_> {
 
 impl Content {
     fn check(&self, storage: &Storage, log: &Arc<Log>) -> Result<(), String> {
+        if (self.batches.first()).is_some_and(|(_, batch)| batch.header().is_transactional()) {
+            return self.check_transactions(storage, log);
+        }
         let offsets = log.offsets();
         let written = &self.rows[offsets.start.0 as usize..offsets.end.0 as usize];
         let found = rows(storage, log).map_err(|error| error.to_string())?;

@@ -1,9 +1,9 @@
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
-use kafka_protocol::messages::{DescribeClusterRequest, InitProducerIdRequest, MetadataRequest};
+use kafka_protocol::messages::{DescribeClusterRequest, MetadataRequest};
 use uuid::Uuid;
 
 use super::*;
-use crate::api::admin::{describe_cluster, init_producer_id, metadata};
+use crate::api::admin::{describe_cluster, metadata};
 use crate::types::OFFSETS_TOPIC;
 
 /// As Kafka 4.4 answers without an authorizer.
@@ -129,30 +129,14 @@ async fn describe_cluster_lists_brokers_only() {
 }
 
 #[tokio::test]
-async fn producer_ids_are_never_repeated_and_transactional_ids_are_refused() {
+async fn producer_ids_are_never_repeated() {
     let disk = SimDisk::default();
     let mut ids = std::collections::BTreeSet::new();
-    for version in Api::InitProducerId.versions() {
+    for _ in 0..3 {
         let node = Node::start_on(disk.clone(), &[]).await;
-        let ask = async |id: Option<&str>, producer_id: i64, epoch| {
-            let request = InitProducerIdRequest::default()
-                .with_transactional_id(id.map(|id| text(id).into()))
-                .with_producer_id(producer_id.into())
-                .with_producer_epoch(epoch);
-            let response = node.ask(init_producer_id::handle, version, request).await;
-            let code = ErrorCode::try_from_code(response.error_code);
-            (code, response.producer_id.0, response.producer_epoch)
-        };
         for _ in 0..2 {
-            let (code, id, epoch) = ask(None, -1, -1).await;
-            assert!(code == OK && id >= 0 && epoch == 0 && ids.insert(id));
-        }
-        let unsupported = Some(TransactionalIdAuthorizationFailed);
-        assert_eq!(ask(Some("t"), -1, -1).await, (unsupported, -1, -1));
-        assert_eq!(ask(Some(""), -1, -1).await, (Some(InvalidRequest), -1, -1));
-        if version >= 3 {
-            assert!(ids.insert(ask(None, 5, 3).await.1));
-            assert_eq!(ask(None, 5, -1).await, (Some(InvalidRequest), -1, -1));
+            let id = node.admin.new_producer_id(&Principal::anonymous()).unwrap();
+            assert!(id.0 >= 0 && ids.insert(id));
         }
         node.controller.stop().await;
     }

@@ -8,11 +8,11 @@ async fn find_coordinator_succeeds_the_first_time_and_refuses_other_kinds_for_go
     for version in Api::FindCoordinator.versions() {
         let (error, _, at) = node.find(version, 0).await;
         assert_eq!((error, &*at), (0, "1@127.0.0.1:9092"), "v{version}");
-        let others = [
-            (1, TransactionalIdAuthorizationFailed),
-            (2, InvalidRequest),
-            (9, InvalidRequest),
-        ];
+        if version >= 1 {
+            let (error, _, at) = node.find(version, 1).await;
+            assert_eq!((error, &*at), (0, "1@127.0.0.1:9092"), "v{version}");
+        }
+        let others = [(2, InvalidRequest), (9, InvalidRequest)];
         for (key_type, want) in others.into_iter().filter(|_| version >= 1) {
             let (error, message, at) = node.find(version, key_type).await;
             assert_eq!((error, &*at), (want.code(), "-1@:-1"), "v{version}");

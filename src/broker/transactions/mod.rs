@@ -1,0 +1,114 @@
+//! Operations on transactions, and the driver of their coordinator.
+
+mod inventory;
+mod markers;
+mod producer;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{Mutex, mpsc};
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+pub use producer::Enlisted;
+
+use super::{Admin, Groups};
+use crate::config::Settings;
+use crate::controller::Controller;
+use crate::coordinator::runtime::{Host, Runtime, Step};
+use crate::coordinator::transaction::{Halt, Rules, TransactionShard};
+use crate::metadata::Topic;
+use crate::replica::Replicas;
+use crate::types::{ErrorCode, Principal, TRANSACTIONS_TOPIC};
+
+/// How long a request waits for its record, and again for the last transaction's markers.
+const WAIT_MAX: Duration = Duration::from_secs(5);
+
+/// The part of the broker that coordinates transactions. Clones are the same part.
+#[derive(Clone)]
+pub struct Transactions(Arc<Shared>);
+
+struct Shared {
+    admin: Admin,
+    groups: Groups,
+    replicas: Arc<Replicas>,
+    runtime: Runtime<TransactionShard>,
+    /// The ids that are owed markers. None comes again before its markers are written.
+    decided: Mutex<mpsc::UnboundedReceiver<Arc<str>>>,
+}
+
+impl Transactions {
+    pub fn new(
+        controller: &Controller,
+        admin: Admin,
+        groups: Groups,
+        replicas: Arc<Replicas>,
+        settings: Arc<Settings>,
+    ) -> Self {
+        let host = Host {
+            topic: TRANSACTIONS_TOPIC,
+            node: settings.node_id,
+            images: controller.images(),
+            logs: replicas.clone(),
+            commit_timeout: WAIT_MAX,
+        };
+        let (deciding, decided) = mpsc::unbounded_channel();
+        let allocator = admin.clone();
+        let runtime = Runtime::new(host, move |topic: &Topic| {
+            let admin = allocator.clone();
+            let new_id = move || admin.next_producer_id().map_err(|refusal| refusal.code);
+            let rules = Rules::new(&settings, topic.partitions.len());
+            TransactionShard::new(rules, Box::new(new_id), deciding.clone())
+        });
+        Self(Arc::new(Shared {
+            admin,
+            groups,
+            replicas,
+            runtime,
+            decided: Mutex::new(decided),
+        }))
+    }
+
+    /// Loads the ids that this node coordinates, times their transactions out and writes their
+    /// markers, until it is dropped.
+    pub async fn run(&self) {
+        let finish_all = async {
+            let mut decided = self.0.decided.lock().await;
+            let mut endings = JoinSet::new();
+            while let Some(id) = decided.recv().await {
+                endings.spawn(self.clone().finish(id));
+                while let Some(ended) = endings.try_join_next() {
+                    ended.expect("an ending does not panic");
+                }
+            }
+        };
+        tokio::select! {
+            () = self.0.runtime.run() => {}
+            () = finish_all => {}
+        }
+    }
+
+    /// Runs `operation` once no markers are in its way, and waits for the commit. Kafka refuses
+    /// instead, and its clients back off for longer than the markers take.
+    async fn call<T>(
+        &self,
+        _: &Principal,
+        id: &str,
+        operation: impl Fn(&mut TransactionShard, &mut Step) -> Result<T, Halt>,
+    ) -> Result<T, ErrorCode> {
+        loop {
+            let called = (self.0.runtime).call(id, |shard, _, step| operation(shard, step));
+            match called.await? {
+                Ok(answer) => return Ok(answer),
+                Err(Halt::Refused(code)) => return Err(code),
+                Err(Halt::Ending(permit)) => {
+                    let ended = timeout(WAIT_MAX, permit.lapsed()).await;
+                    ended.or(Err(ErrorCode::ConcurrentTransactions))?;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! Reading as `read_committed` does: records, with the aborted transactions among them.
+//!
+//! A file of aborts is a list of [`Aborted`] in postcard, then its CRC-32C, little-endian.
+
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::checkpoint::{seal, unseal};
+use super::layout::SegmentFile;
+use super::log::{Log, LogOffsets, LogState};
+use super::producers::ProducerState;
+use super::read::judge;
+use super::segment_reader::Problem;
+use super::transactions::{Aborted, Chunk, Open, Transactions, overlapping};
+use super::{Error, Records, Storage, Wanted};
+use crate::env::replace_file;
+use crate::types::{Offset, ProducerId};
+
+/// What transactions mean for a log's readers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stability {
+    /// Every transaction with a record before this has ended.
+    pub last_stable: Offset,
+    /// From here to `last_stable`, nothing is aborted.
+    pub aborted_end: Offset,
+}
+
+impl LogState {
+    /// Forgets the aborted transactions that end before `floor`, whose records are gone.
+    pub fn forget_aborts_before(&mut self, floor: Offset) {
+        if let Some(transactions) = &mut self.ledger.transactions {
+            self.untidy |= transactions.forget_before(floor);
+        }
+    }
+}
+
+impl Log {
+    pub fn offsets_at(&self, high_watermark: Offset) -> (LogOffsets, Stability) {
+        let state = self.state.lock();
+        let stability = match &state.ledger.transactions {
+            None => Stability {
+                last_stable: high_watermark,
+                aborted_end: Offset::ZERO,
+            },
+            Some(transactions) => Stability {
+                // DeleteRecords may cut into an open transaction.
+                last_stable: (transactions.last_stable(high_watermark))
+                    .max(state.ledger.start.min(high_watermark)),
+                aborted_end: transactions.aborted_end(),
+            },
+        };
+        (state.offsets(), stability)
+    }
+
+    pub fn open_transaction(&self, producer: ProducerId) -> Option<Open> {
+        self.with_transactions(|all| all.open().get(&producer).copied())
+    }
+
+    pub fn knows_producer(&self, producer: ProducerId) -> bool {
+        self.state.lock().ledger.producers.contains(producer)
+    }
+
+    /// In the order of their ids.
+    pub fn producers(&self) -> Vec<ProducerState> {
+        let ledger = &self.state.lock().ledger;
+        let open = ledger.transactions.as_deref().map(Transactions::open);
+        ledger.producers.describe(open.into_iter().flatten())
+    }
+
+    fn with_transactions<T: Default>(&self, read: impl FnOnce(&Transactions) -> T) -> T {
+        let state = self.state.lock();
+        let transactions = state.ledger.transactions.as_deref();
+        transactions.map(read).unwrap_or_default()
+    }
+}
+
+impl Storage {
+    /// As [`Storage::read_committed`], but it never waits. `None` if it would have to.
+    pub fn read_committed_from_memory(
+        &self,
+        log: &Log,
+        wanted: &Wanted,
+    ) -> Result<Option<(Records, Vec<Aborted>)>, Error> {
+        let Some(records) = self.read_from_memory(log, wanted)? else {
+            return Ok(None);
+        };
+        let range = wanted.from..records.next;
+        let (floor, (aborted, chunks)) =
+            log.with_transactions(|all| (all.floor(), all.aborted_in(&range)));
+        Ok((floor <= wanted.from && chunks.is_empty()).then_some((records, aborted)))
+    }
+
+    /// Records, and each aborted transaction that overlaps them. `wanted` must end at or before the
+    /// last stable offset. May wait for the disk.
+    pub fn read_committed(
+        &self,
+        log: &Log,
+        wanted: &Wanted,
+    ) -> Result<(Records, Vec<Aborted>), Error> {
+        loop {
+            let floor = log.with_transactions(Transactions::floor);
+            let records = self.read(log, wanted)?;
+            let shape = log.state.lock().shape;
+            let aborted = self.aborted_in(log, &(wanted.from.max(floor)..records.next));
+            // Else the records may be from before a compaction, and the aborts from after it.
+            if log.with_transactions(Transactions::floor) == floor
+                && let Some(aborted) = judge(log, shape, aborted)?
+            {
+                return Ok((records, aborted));
+            }
+        }
+    }
+
+    fn aborted_in(&self, log: &Log, range: &Range<Offset>) -> Result<Vec<Aborted>, Problem> {
+        let (mut aborted, chunks) = log.with_transactions(|all| all.aborted_in(range));
+        for chunk in chunks {
+            aborted.extend(overlapping(&self.load(log, chunk)?, range));
+        }
+        Ok(aborted)
+    }
+
+    fn load(&self, log: &Log, chunk: Chunk) -> Result<Vec<Aborted>, Problem> {
+        let path = SegmentFile::Aborts.path(&log.identity().folder, chunk.last_marker);
+        let damage = || Problem::Damage(format!("{} fails its checksum", path.display()));
+        unseal(&self.disk.read(&path)?).ok_or_else(damage)
+    }
+
+    /// Moves a log's older aborts to files, durably. Only a checkpoint calls this.
+    pub(super) fn store_aborts(&self, log: &Arc<Log>) -> io::Result<()> {
+        while let Some((chunk, aborts)) = log.with_transactions(Transactions::next_chunk) {
+            if log.state.lock().deleted {
+                break;
+            }
+            self.house(log)?;
+            let path = SegmentFile::Aborts.path(&log.identity().folder, chunk.last_marker);
+            replace_file(&*self.disk, &path, &seal(&aborts))?;
+            if let Some(transactions) = &mut log.state.lock().ledger.transactions {
+                transactions.adopt(chunk);
+            }
+        }
+        Ok(())
+    }
+}
