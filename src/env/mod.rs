@@ -4,13 +4,16 @@ mod disk;
 pub mod machine;
 mod pages;
 mod real_disk;
+mod scheduling;
 mod sim_disk;
+mod slabs;
 
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 pub use disk::{BLOCK_BYTES, Disk, File, Mode, Space, is_out_of_space, replace_file};
 pub use pages::{Page, PagePool, SharedPage};
 pub use real_disk::RealDisk;
+pub use scheduling::{Turns, ask_for};
 pub use sim_disk::{Cut, SimDisk, SyncSite};
 
 use crate::types::Timestamp;

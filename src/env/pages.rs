@@ -9,12 +9,12 @@ use std::sync::Arc;
 use std::{ptr, slice};
 
 use bytes::Bytes;
-use memmap2::{MmapOptions, MmapRaw};
+use memmap2::MmapRaw;
 use parking_lot::Mutex;
 
 use super::BLOCK_BYTES;
+use super::slabs::{SLAB_BYTES, WarmSlabs, map};
 
-const SLAB_BYTES: usize = 2 << 20;
 const PAGE_BYTES_MIN: usize = BLOCK_BYTES as usize;
 const SIZES: usize = (SLAB_BYTES / PAGE_BYTES_MIN).ilog2() as usize + 1;
 
@@ -23,19 +23,24 @@ type Place = (Arc<MmapRaw>, usize);
 
 /// Hands out [`Page`]s, and takes them back when they are dropped.
 #[derive(Clone, Default)]
-pub struct PagePool(Arc<[Mutex<Vec<Place>>; SIZES]>);
+pub struct PagePool(Arc<[Mutex<Vec<Place>>; SIZES]>, Arc<WarmSlabs>);
 
 impl PagePool {
     /// A page of at least `bytes`, holding whatever it held last.
     pub fn take(&self, bytes: usize) -> Page {
         let (place, size) = if bytes > SLAB_BYTES {
             let size = bytes.next_multiple_of(SLAB_BYTES);
-            ((map(size, true), 0), size)
+            ((Arc::new(map(size, true).into()), 0), size)
         } else {
             let size = bytes.next_power_of_two().max(PAGE_BYTES_MIN);
             let mut free = self.free_list(size).lock();
             if free.is_empty() {
-                let slab = map(SLAB_BYTES, size > PAGE_BYTES_MIN);
+                let slab = if size > PAGE_BYTES_MIN {
+                    self.1.take()
+                } else {
+                    map(SLAB_BYTES, false)
+                };
+                let slab = Arc::new(MmapRaw::from(slab));
                 let starts = (0..SLAB_BYTES).step_by(size).rev();
                 free.extend(starts.map(|start| (slab.clone(), start)));
             }
@@ -48,6 +53,10 @@ impl PagePool {
         }
     }
 
+    pub fn warm_slabs(&self) -> &WarmSlabs {
+        &self.1
+    }
+
     /// The memory that the pool holds and nobody uses.
     pub fn free_bytes(&self) -> usize {
         let lists = self.0.iter().enumerate();
@@ -58,6 +67,7 @@ impl PagePool {
 
     /// Gives the slabs that nobody uses back to the system.
     pub fn trim(&self) {
+        self.1.clear();
         for (size, free) in self.0.iter().enumerate() {
             let pages_per_slab = SLAB_BYTES / (PAGE_BYTES_MIN << size);
             let mut free_pages: HashMap<*const MmapRaw, usize> = HashMap::new();
@@ -76,17 +86,6 @@ impl PagePool {
     fn free_list(&self, size: usize) -> &Mutex<Vec<Place>> {
         &self.0[(size / PAGE_BYTES_MIN).ilog2() as usize]
     }
-}
-
-fn map(bytes: usize, huge: bool) -> Arc<MmapRaw> {
-    let mapping = MmapOptions::new().len(bytes).map_anon();
-    let mapping = MmapRaw::from(mapping.expect("out of memory"));
-    if huge {
-        // Only advice: a kernel without huge pages refuses it.
-        #[cfg(target_os = "linux")]
-        let _ = mapping.advise(memmap2::Advice::HugePage);
-    }
-    Arc::new(mapping)
 }
 
 /// A block-aligned buffer.
@@ -136,32 +135,53 @@ impl Drop for Page {
 /// A page that is filled from the front while others read what it already holds.
 pub struct SharedPage {
     page: Arc<Page>,
+    /// Copies of the page's own, which would cost each append a cache miss.
+    start: *mut u8,
+    size: usize,
     filled: usize,
 }
+
+// SAFETY: `start` points into `page`, which is `Send`.
+unsafe impl Send for SharedPage {}
 
 impl SharedPage {
     /// Starts filling at `skip`.
     pub fn new(page: Page, skip: usize) -> Self {
         assert!(skip <= page.size);
         Self {
+            start: page.start,
+            size: page.size,
             page: Arc::new(page),
             filled: skip,
         }
     }
 
     pub fn size(&self) -> usize {
-        self.page.size
+        self.size
     }
 
     /// Appends what fits, and returns the rest.
     pub fn fill<'a>(&mut self, bytes: &'a [u8]) -> &'a [u8] {
-        let (fits, rest) = bytes.split_at(bytes.len().min(self.page.size - self.filled));
+        let (fits, rest) = bytes.split_at(bytes.len().min(self.size - self.filled));
         // SAFETY: the target lies inside the page, and past every slice that `share` gave out.
         unsafe {
-            ptr::copy_nonoverlapping(fits.as_ptr(), self.page.start.add(self.filled), fits.len());
+            ptr::copy_nonoverlapping(fits.as_ptr(), self.start.add(self.filled), fits.len());
         }
         self.filled += fits.len();
         rest
+    }
+
+    /// Has the processor fetch the memory for the next `bytes`, so that filling them need not wait.
+    pub fn prefetch(&self, bytes: usize) {
+        let ahead = self.filled..self.size.min(self.filled + bytes);
+        #[cfg(target_arch = "x86_64")]
+        for at in ahead.step_by(64) {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            // SAFETY: it is only a hint, and every x86-64 processor has it.
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(self.start.wrapping_add(at).cast()) };
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        let _ = ahead;
     }
 
     /// Part of what has been filled, without a copy.

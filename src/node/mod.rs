@@ -13,6 +13,7 @@ use anyhow::{Context, Result};
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Settings;
+use crate::env::{Turns, ask_for};
 use running::Running;
 
 /// The most reads from files that are under way at once.
@@ -51,6 +52,7 @@ impl Node {
                 .worker_threads(settings.network_threads)
                 .max_blocking_threads(READER_THREADS)
                 .thread_name("network")
+                .on_thread_start(|| ask_for(Turns::Short))
                 .enable_all()
                 .build()?;
             runtime.block_on(async {

@@ -219,7 +219,8 @@ impl<'a> Header<'a> {
 
 /// The CRC that a whole batch should carry.
 pub(super) fn checksum(batch: &[u8]) -> u32 {
-    crc32c::crc32c(&batch[ATTRIBUTES..])
+    // Several times as fast as `crc32c` where the processor has wide carry-less multiplication.
+    crc_fast::crc32_iscsi(&batch[ATTRIBUTES..])
 }
 
 /// A header being written. Its length and CRC mean nothing until it is sealed.

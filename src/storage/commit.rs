@@ -176,7 +176,7 @@ impl Storage {
             return Err(Fault::Write(std::io::ErrorKind::StorageFull.into()));
         }
         let (disk, files) = (&*self.disk, &self.journal_files);
-        let runs = self.runs.start(std::mem::take(&mut round.runs));
+        self.runs.start(std::mem::take(&mut round.runs));
         let written = journal.write(
             disk,
             files,
@@ -184,7 +184,7 @@ impl Storage {
             &round.entries,
             &round.payload,
         );
-        match self.runs.finish(disk, runs) {
+        match self.runs.finish(disk) {
             Ok(()) => {}
             Err(Fault::Write(error)) if !matches!(written, Err(Fault::Sync(_))) => {
                 tracing::debug!("a run goes through the journal instead: {error}");
@@ -229,7 +229,10 @@ impl Storage {
     }
 
     fn needs_upkeep(&self) -> bool {
-        self.is_short_of_memory() || self.is_journal_half_full() || self.wants_spare()
+        self.is_short_of_memory()
+            || self.is_journal_half_full()
+            || self.wants_spare()
+            || self.memory.pool.warm_slabs().are_wanted()
     }
 
     /// A full disk gets frequent checkpoints instead, which free the files that there are.

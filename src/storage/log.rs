@@ -11,6 +11,7 @@ use super::epochs::Epochs;
 use super::journal::Change;
 use super::loss::Loss;
 use super::producers::Producers;
+use super::read_ahead::Ahead;
 use super::segment::{self, Segment};
 use super::tail::TailMemory;
 use super::transactions::Transactions;
@@ -218,6 +219,7 @@ pub struct Log {
     pub(super) state: Mutex<LogState>,
     /// Held by whoever writes to the segments' files.
     pub(super) writing: Mutex<()>,
+    pub(super) ahead: Mutex<Ahead>,
     pub(super) listener: OnceLock<Weak<dyn SyncListener>>,
 }
 
@@ -229,6 +231,7 @@ impl Log {
             identity: OnceLock::new(),
             state: Mutex::default(),
             writing: Mutex::new(()),
+            ahead: Mutex::default(),
             listener: OnceLock::new(),
         }
     }

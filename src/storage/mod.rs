@@ -7,7 +7,7 @@
 //!
 //! All of it is synchronous, and driven in steps: by [`Threads`], or by a loop in a test.
 //!
-//! Locks are taken in this order: checkpoints, journal, a log's `writing`, a log's `state`, and
+//! Locks are taken in this order: checkpoints, journal, a log's `writing` or `ahead`, its `state`, and
 //! last the queues, of which only one is held at a time.
 
 mod admission;
@@ -27,6 +27,7 @@ mod lookup;
 mod loss;
 mod producers;
 mod read;
+mod read_ahead;
 mod recovery;
 mod registry;
 mod reserve;
@@ -85,7 +86,7 @@ impl Default for Options {
             journal_bytes: 512 << 20,
             memory_bytes: 128 << 20,
             run_bytes: 256 << 10,
-            write_back_bytes: 1 << 20,
+            write_back_bytes: 2 << 20,
             keeps_reserve: false,
         }
     }
@@ -107,6 +108,7 @@ pub struct Storage {
     runs: runs::Runs,
     backlog: Mutex<write_back::Backlog>,
     checkpoints: Mutex<checkpoint::Checkpoints>,
+    read_ahead: read_ahead::ReadAhead,
     trash: trash::Trash,
     signals: signal::Signals,
 }

@@ -43,6 +43,14 @@ impl Records {
         }
     }
 
+    pub(super) fn of(batches: Bytes, next: Offset) -> Self {
+        Self {
+            bytes: batches.len() as u64,
+            pieces: vec![batches],
+            next,
+        }
+    }
+
     pub fn into_batches(mut self) -> Result<Vec<Batch>, Error> {
         let bytes = match self.pieces.len() {
             1 => self.pieces.swap_remove(0),
@@ -86,14 +94,22 @@ impl Storage {
     pub fn read_from_memory(&self, log: &Log, wanted: &Wanted) -> Result<Option<Records>, Error> {
         let mut state = log.state.lock();
         state.readers = READER_TURNS;
-        Ok(match locate(&state, wanted)? {
-            Source::Memory(records) => Some(records),
-            Source::File(_) => None,
-        })
+        if let Source::Memory(records) = locate(&state, wanted)? {
+            return Ok(Some(records));
+        }
+        drop(state);
+        Ok(self.try_ahead(log, wanted))
     }
 
     /// Reads from wherever the records are, and may wait for the disk.
     pub fn read(&self, log: &Log, wanted: &Wanted) -> Result<Records, Error> {
+        if let Source::Memory(records) = locate(&log.state.lock(), wanted)? {
+            return Ok(records);
+        }
+        self.read_in_sequence(log, wanted)
+    }
+
+    pub(super) fn read_where_it_is(&self, log: &Log, wanted: &Wanted) -> Result<Records, Error> {
         loop {
             let state = log.state.lock();
             let segment = match locate(&state, wanted)? {
@@ -103,14 +119,8 @@ impl Storage {
             let reader = self.reader(log, &state, segment, Target::Offset(wanted.from));
             let shape = state.shape;
             drop(state);
-            let offsets = wanted.from..wanted.until;
-            let read = reader.read(offsets, wanted.bytes_max, wanted.at_least_one);
-            if let Some((batches, next)) = judge(log, shape, read)? {
-                return Ok(Records {
-                    bytes: batches.len() as u64,
-                    pieces: vec![batches],
-                    next,
-                });
+            if let Some(records) = judge(log, shape, reader.read(wanted))? {
+                return Ok(records);
             }
         }
     }
@@ -123,7 +133,7 @@ impl Storage {
             bytes_max: SCAN_BYTES,
             at_least_one: true,
         };
-        self.read(log, &wanted)?.into_batches()
+        self.read_where_it_is(log, &wanted)?.into_batches()
     }
 
     pub(super) fn reader<'a>(

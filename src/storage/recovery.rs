@@ -80,6 +80,7 @@ impl Storage {
             backlog: Mutex::default(),
             checkpoints: Mutex::new(Checkpoints::after(chain)),
             trash: Trash::open(&*disk)?,
+            read_ahead: Default::default(),
             signals: Default::default(),
             disk,
         };

@@ -4,7 +4,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use crossbeam_channel::{Receiver, Sender, unbounded};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::error::Fault;
 use super::log::Log;
@@ -12,8 +12,6 @@ use super::segment::Segment;
 use super::write_back::write_segment;
 use crate::env::{Disk, Mode};
 use crate::types::Offset;
-
-type Channel<T> = (Sender<T>, Receiver<T>);
 
 /// One sync that a round waits for, besides the journal's.
 pub struct Run {
@@ -68,61 +66,64 @@ impl Run {
 
 /// Hands runs to threads that sync side by side. The round's own thread takes any that are left,
 /// so it works with no others.
+#[derive(Default)]
 pub struct Runs {
-    /// `None` tells one thread to stop.
-    queue: Channel<Option<Run>>,
-    outcomes: Channel<Result<(), Fault>>,
+    queue: Mutex<Queue>,
+    queued: Condvar,
+    finished: Condvar,
 }
 
-/// How many runs are under way.
-#[must_use]
-pub struct Started(usize);
-
-impl Default for Runs {
-    fn default() -> Self {
-        Self {
-            queue: unbounded(),
-            outcomes: unbounded(),
-        }
-    }
+#[derive(Default)]
+struct Queue {
+    runs: Vec<Run>,
+    unfinished: usize,
+    fault: Option<Fault>,
+    stopping: bool,
 }
 
 impl Runs {
-    pub fn start(&self, runs: Vec<Run>) -> Started {
-        let started = Started(runs.len());
-        runs.into_iter().for_each(|run| self.send(Some(run)));
-        started
+    pub fn start(&self, runs: Vec<Run>) {
+        let mut queue = self.queue.lock();
+        (queue.unfinished, queue.runs) = (runs.len(), runs);
+        for _ in 0..queue.unfinished {
+            self.queued.notify_one();
+        }
     }
 
-    /// Waits for all of them. A failed sync outranks a failed write.
-    pub fn finish(&self, disk: &dyn Disk, started: Started) -> Result<(), Fault> {
-        let mut worst = Ok(());
-        for _ in 0..started.0 {
-            let outcome = match self.queue.1.try_recv() {
-                Ok(Some(run)) => run.perform(disk),
-                _ => self.outcomes.1.recv().expect("we hold a sender"),
-            };
-            if worst.is_ok() || matches!(outcome, Err(Fault::Sync(_))) {
-                worst = outcome;
+    /// Waits for all that were started. A failed sync outranks a failed write.
+    pub fn finish(&self, disk: &dyn Disk) -> Result<(), Fault> {
+        let mut queue = self.queue.lock();
+        self.perform_queued(disk, &mut queue);
+        self.finished
+            .wait_while(&mut queue, |queue| queue.unfinished > 0);
+        queue.fault.take().map_or(Ok(()), Err)
+    }
+
+    /// Performs runs until [`Runs::stop`].
+    pub fn serve(&self, disk: &dyn Disk) {
+        let mut queue = self.queue.lock();
+        while !queue.stopping {
+            self.queued.wait(&mut queue);
+            self.perform_queued(disk, &mut queue);
+        }
+    }
+
+    pub fn stop(&self) {
+        self.queue.lock().stopping = true;
+        self.queued.notify_all();
+    }
+
+    fn perform_queued(&self, disk: &dyn Disk, queue: &mut MutexGuard<'_, Queue>) {
+        while let Some(run) = queue.runs.pop() {
+            if let Err(fault) = MutexGuard::unlocked(queue, || run.perform(disk))
+                && !matches!(queue.fault, Some(Fault::Sync(_)))
+            {
+                queue.fault = Some(fault);
+            }
+            queue.unfinished -= 1;
+            if queue.unfinished == 0 {
+                self.finished.notify_one();
             }
         }
-        worst
-    }
-
-    /// Performs runs until [`Runs::stop_one`].
-    pub fn serve(&self, disk: &dyn Disk) {
-        while let Ok(Some(run)) = self.queue.1.recv() {
-            let sent = self.outcomes.0.send(run.perform(disk));
-            sent.expect("we hold a receiver");
-        }
-    }
-
-    /// Call only while no round is under way.
-    pub fn stop_one(&self) {
-        self.send(None);
-    }
-
-    fn send(&self, run: Option<Run>) {
-        self.queue.0.send(run).expect("we hold a receiver");
     }
 }

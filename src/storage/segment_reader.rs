@@ -10,6 +10,7 @@ use super::error::if_present;
 use super::index::{self, Entry, Target};
 use super::log::Identity;
 use super::segment::{Segment, Summary, whole_blocks};
+use super::{Records, Wanted};
 use crate::env::{BLOCK_BYTES, Disk, File, Mode, PagePool};
 use crate::record::{self, Corrupt, HEADER_BYTES, Header};
 use crate::types::{Offset, Timestamp};
@@ -89,37 +90,18 @@ impl<'a> SegmentReader<'a> {
         }))
     }
 
-    /// The whole batches that hold `offsets`, cut to `bytes_max` but for the first if
-    /// `at_least_one`, and the offset after them.
-    pub fn read(
-        &self,
-        offsets: Range<Offset>,
-        bytes_max: u64,
-        at_least_one: bool,
-    ) -> Result<(Bytes, Offset), Problem> {
+    /// The batches that are wanted, or the first of them.
+    pub fn read(&self, wanted: &Wanted) -> Result<Records, Problem> {
         let entry = self.entry()?;
         let (mut position, mut next) = (entry.position, entry.offset);
         // Pages come in powers of two, so a little past one would double the memory.
-        let size = bytes_max.min(READ_BYTES_MAX).next_power_of_two();
+        let size = wanted.bytes_max.min(READ_BYTES_MAX).next_power_of_two();
         loop {
             let batches = self.batches_at(position, next, size.max(2 * index::INTERVAL_BYTES))?;
-            let mut taken = 0..0;
-            for header in headers(&batches) {
-                let end = taken.end + header.size();
-                let fits = (end - taken.start) as u64 <= bytes_max;
-                if header.next_offset() <= offsets.start {
-                    taken = end..end;
-                } else if header.next_offset() <= offsets.end
-                    && (fits || at_least_one && taken.is_empty())
-                {
-                    taken.end = end;
-                } else {
-                    break;
-                }
-                next = header.next_offset();
-            }
+            let (taken, after) = select(&batches, wanted);
+            next = after.unwrap_or(next);
             if taken.start < batches.len() {
-                return Ok((batches.slice(taken), next.max(offsets.start)));
+                return Ok(Records::of(batches.slice(taken), next.max(wanted.from)));
             }
             position += batches.len() as u64;
         }
@@ -221,6 +203,27 @@ impl<'a> SegmentReader<'a> {
         let path = self.summary.log_path(&self.identity.folder);
         Problem::Damage(format!("{}, byte {position}: {cause}", path.display()))
     }
+}
+
+/// The part of some checked batches that is wanted, and the offset after the last that was taken
+/// or passed over.
+pub fn select(batches: &[u8], wanted: &Wanted) -> (Range<usize>, Option<Offset>) {
+    let (mut taken, mut next) = (0..0, None);
+    for header in headers(batches) {
+        let end = taken.end + header.size();
+        let fits = (end - taken.start) as u64 <= wanted.bytes_max;
+        if header.next_offset() <= wanted.from {
+            taken = end..end;
+        } else if header.next_offset() <= wanted.until
+            && (fits || wanted.at_least_one && taken.is_empty())
+        {
+            taken.end = end;
+        } else {
+            break;
+        }
+        next = Some(header.next_offset());
+    }
+    (taken, next)
 }
 
 /// The headers of whole batches that have been checked.

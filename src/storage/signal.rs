@@ -35,6 +35,7 @@ pub struct Signals {
     /// Write-back, checkpoints and spare journal files.
     pub upkeep: Signal,
     pub trash: Signal,
+    pub read_ahead: Signal,
     checkpoint_delay: Mutex<Option<Duration>>,
 }
 

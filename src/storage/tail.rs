@@ -14,7 +14,10 @@ use crate::env::{BLOCK_BYTES, PagePool, SharedPage};
 use crate::types::Offset;
 
 /// Few sizes, so that one workload's free pages suit the next.
-const PAGE_BYTES: [u64; 3] = [BLOCK_BYTES, 32 << 10, 256 << 10];
+const PAGE_BYTES: [u64; 2] = [BLOCK_BYTES, 32 << 10];
+
+/// Past this, the processor's own prefetching keeps up with a copy.
+const PREFETCH_BYTES_MAX: usize = 2 << 10;
 
 /// The pages of all tails, and their count.
 #[derive(Default)]
@@ -26,6 +29,14 @@ pub struct TailMemory {
 impl TailMemory {
     pub fn used_bytes(&self) -> u64 {
         self.used_bytes.load(Ordering::Relaxed)
+    }
+
+    pub fn charge(&self, bytes: u64) {
+        self.used_bytes.fetch_add(bytes, Ordering::Relaxed);
+    }
+
+    pub fn refund(&self, bytes: u64) {
+        self.used_bytes.fetch_sub(bytes, Ordering::Relaxed);
     }
 }
 
@@ -47,6 +58,8 @@ pub struct Tail {
     end: u64,
     /// The file has everything before this position.
     pub written: u64,
+    /// Until `written` passes this, there is nothing to release.
+    released_to: u64,
 }
 
 impl Tail {
@@ -59,6 +72,7 @@ impl Tail {
             first_offset,
             end: position,
             written: position,
+            released_to: position,
         }
     }
 
@@ -93,6 +107,10 @@ impl Tail {
                 self.add_page(part.len() as u64);
             }
         }
+        // The next batch is likely to be as large, and pages are cold by the time they come round.
+        if let Some((_, page)) = self.pages.back() {
+            page.prefetch(PREFETCH_BYTES_MAX.min(parts[0].len() + parts[1].len() + 64));
+        }
     }
 
     /// Pages grow with the tail, so that at most half of its memory stands empty.
@@ -102,15 +120,15 @@ impl Tail {
         let size = fits.unwrap_or(BLOCK_BYTES);
         let skip = self.end % BLOCK_BYTES;
         let page = SharedPage::new(self.memory.pool.take(size as usize), skip as usize);
-        self.memory.used_bytes.fetch_add(size, Ordering::Relaxed);
+        self.memory.charge(size);
         self.pages.push_back((self.end - skip, page));
     }
 
     /// Adds the bytes at these positions to `pieces`, without a copy.
     pub fn share(&self, range: Range<u64>, pieces: &mut Vec<Bytes>) {
-        let first = self
-            .pages
-            .partition_point(|(start, page)| start + page.size() as u64 <= range.start);
+        let first = count_from_back(&self.pages, |(start, page)| {
+            start + page.size() as u64 <= range.start
+        });
         for (start, page) in self.pages.range(first..) {
             let from = range.start.max(*start);
             let to = range.end.min(start + page.size() as u64);
@@ -129,7 +147,7 @@ impl Tail {
         bytes_max: u64,
         at_least_one: bool,
     ) -> (Range<u64>, Offset) {
-        let ending_by = |offset| self.batches.partition_point(|b| b.next_offset <= offset);
+        let ending_by = |offset| count_from_back(&self.batches, |b| b.next_offset <= offset);
         let first = ending_by(offsets.start);
         let start = self.position_of(first);
         let limit = start.saturating_add(bytes_max);
@@ -153,12 +171,22 @@ impl Tail {
     /// Forgets the batches that are in the file and lie before `synced`; the journal may yet need
     /// the others.
     pub fn release(&mut self, synced: Offset) {
+        if self.written == self.released_to {
+            return;
+        }
         while let Some(first) = self.batches.front()
             && first.next_offset <= synced
             && self.position_of(1) <= self.written
         {
             self.first_offset = first.next_offset;
             self.batches.pop_front();
+        }
+        if self
+            .batches
+            .front()
+            .is_none_or(|first| first.next_offset <= synced)
+        {
+            self.released_to = self.written;
         }
         self.drop_pages_before(self.start());
     }
@@ -167,8 +195,7 @@ impl Tail {
         while let Some((start, page)) = self.pages.front()
             && start + page.size() as u64 <= position
         {
-            let used_bytes = &self.memory.used_bytes;
-            used_bytes.fetch_sub(page.size() as u64, Ordering::Relaxed);
+            self.memory.refund(page.size() as u64);
             self.pages.pop_front();
         }
     }
@@ -178,4 +205,20 @@ impl Drop for Tail {
     fn drop(&mut self) {
         self.drop_pages_before(u64::MAX);
     }
+}
+
+/// As `partition_point`, but quickest when the point is near the back, as it is for the journal and
+/// for consumers that keep up.
+fn count_from_back<T>(items: &VecDeque<T>, is_before: impl Fn(&T) -> bool) -> usize {
+    let (mut low, mut high, mut stride) = (0, items.len(), 1);
+    while low < high {
+        let probe = high.saturating_sub(stride).max(low.midpoint(high));
+        if is_before(&items[probe]) {
+            low = probe + 1;
+        } else {
+            high = probe;
+        }
+        stride = stride.saturating_mul(2);
+    }
+    low
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::Storage;
 use super::error::Fault;
-use crate::env::{halt, monotonic};
+use crate::env::{Turns, ask_for, halt, monotonic};
 use crate::metrics::JournalMetrics;
 
 /// With the round's own thread, this many runs are synced side by side.
@@ -63,6 +63,7 @@ impl Threads {
             spawn("journal", Driver::commit)?,
             spawn("write-back", Driver::keep_up)?,
             spawn("trash", Driver::empty_trash)?,
+            spawn("read-ahead", Driver::read_ahead)?,
         ];
         let run_writers = (0..RUN_THREADS).map(|_| spawn("runs", Driver::write_runs));
         let run_writers = run_writers.collect::<Result<_, _>>()?;
@@ -78,12 +79,17 @@ impl Threads {
         let storage = &self.driver.storage;
         self.driver.stopping.store(true, Ordering::SeqCst);
         let signals = &storage.signals;
-        for signal in [&signals.commit, &signals.upkeep, &signals.trash] {
+        for signal in [
+            &signals.commit,
+            &signals.upkeep,
+            &signals.trash,
+            &signals.read_ahead,
+        ] {
             signal.raise();
         }
         let join = |thread: JoinHandle<()>| thread.join().expect("a storage thread panicked");
         self.steppers.into_iter().for_each(join);
-        (0..RUN_THREADS).for_each(|_| storage.runs.stop_one());
+        storage.runs.stop();
         self.run_writers.into_iter().for_each(join);
         let finish = || storage.commit_all().and_then(|()| storage.checkpoint(true));
         storage.with_reserve(finish).map_err(std::io::Error::other)
@@ -105,6 +111,7 @@ impl Driver {
     /// A round starts when the last one ends: there is no timer to wait for.
     fn commit(&self) {
         let storage = &*self.storage;
+        ask_for(Turns::Shortest);
         let mut failures = Failures::of("write the journal");
         let (mut looked, mut bytes_since) = (monotonic(), 0);
         while !self.is_stopping() {
@@ -140,6 +147,7 @@ impl Driver {
     }
 
     fn keep_up(&self) {
+        ask_for(Turns::Short);
         let mut failures = Failures::of("write segments or a checkpoint");
         let mut schedule = Schedule {
             checkpoint: None,
@@ -178,6 +186,7 @@ impl Driver {
             (schedule.checkpoint, schedule.last_checkpoint) = (None, monotonic());
         }
         storage.write_back()?;
+        storage.memory.pool.warm_slabs().refill();
         if storage.wants_spare() {
             (storage.journal_files).add_spare(&*storage.disk, &storage.memory.pool)?;
         }
@@ -205,7 +214,22 @@ impl Driver {
         }
     }
 
+    fn read_ahead(&self) {
+        ask_for(Turns::Short);
+        let mut release_at = None;
+        while !self.is_stopping() {
+            if self.storage.read_ahead() {
+                release_at.get_or_insert(monotonic() + RELEASE_INTERVAL);
+            }
+            if release_at.take_if(|due| *due <= monotonic()).is_some() {
+                self.storage.release_read_ahead();
+            }
+            self.storage.signals.read_ahead.wait(release_at);
+        }
+    }
+
     fn write_runs(&self) {
+        ask_for(Turns::Shortest);
         self.storage.runs.serve(&*self.storage.disk);
     }
 }

@@ -116,7 +116,10 @@ impl Storage {
             Ok(true)
         });
         aged.expect("it does no I/O");
-        self.memory.pool.trim();
+        // Under traffic the pages would be wanted again at once.
+        if self.registry.lock().changed.is_empty() {
+            self.memory.pool.trim();
+        }
     }
 
     /// Gives each resident log a turn, until `visit` says that it did nothing.

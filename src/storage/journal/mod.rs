@@ -101,7 +101,12 @@ impl Journal {
             (head, bytes) = encode();
         }
 
-        let buffer = pool.take(BUFFER_BYTES_MAX.min(bytes as usize));
+        // One of two sizes, so that the buffer is in the cache and a quiet node needs no large one.
+        let buffer = pool.take(if bytes > BLOCK_BYTES {
+            BUFFER_BYTES_MAX
+        } else {
+            0
+        });
         let pieces = [&head[..]]
             .into_iter()
             .chain(payload.iter().map(|p| &p[..]));

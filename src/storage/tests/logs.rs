@@ -313,3 +313,46 @@ fn folders_that_a_file_system_could_confuse_are_named_by_id() {
         [by_id(2, 0), by_id(3, 100_000), "Orders-0".into()]
     );
 }
+
+#[test]
+fn a_consumer_in_sequence_is_read_ahead_for_and_gets_every_batch_once() {
+    let disk = SimDisk::default();
+    let storage = Storage::open(Arc::new(disk), Options::default(), 1, NOW).unwrap();
+    let log = storage.log(partition(1), &"t".into());
+    let terms = AppendTerms {
+        segment_bytes: 1 << 20,
+        ..TERMS
+    };
+    for _ in 0..200 {
+        storage.append(&log, &batch(20_000), &terms, NOW).unwrap();
+    }
+    settle(&storage);
+
+    let mut random = fastrand::Rng::with_seed(1);
+    let (mut from, mut read_ahead) = (Offset::ZERO, 0);
+    while from < Offset(200) {
+        let wanted = Wanted {
+            from,
+            until: Offset(200),
+            bytes_max: random.u64(10_000..300_000),
+            at_least_one: random.bool(),
+        };
+        let ready = storage.read_from_memory(&log, &wanted).unwrap();
+        read_ahead += ready.as_ref().map_or(0, |read| read.bytes);
+        let read = ready.unwrap_or_else(|| storage.read(&log, &wanted).unwrap());
+        assert!(read.bytes <= wanted.bytes_max.max(21_000));
+        let next = read.next;
+        for batch in read.into_batches().unwrap() {
+            assert_eq!(batch.header().base_offset(), from);
+            from = from + 1;
+        }
+        assert_eq!(next, from);
+        // Sometimes the consumer is back before its wish has been seen to.
+        if random.u8(..4) > 0 {
+            storage.read_ahead();
+        }
+    }
+    assert!(read_ahead > 500_000, "{read_ahead}");
+    storage.release_read_ahead();
+    assert_eq!(storage.memory_bytes(), 0);
+}
