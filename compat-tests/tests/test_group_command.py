@@ -7,6 +7,7 @@ import subprocess
 import threading
 import time
 from contextlib import closing, contextmanager
+from urllib.request import urlopen
 
 import confluent_kafka as ck
 import pytest
@@ -209,6 +210,10 @@ def test_retention_is_about_to_delete_unread_records(cluster):
     assert only_finding(cluster, group, "unread_deleted")["records"] == 90
 
 
+def test_a_commit_lies_past_the_end(cluster):
+    only_finding(cluster, group_at(cluster, cluster.topic(), 99), "commit_past_end")
+
+
 def test_members_subscribe_to_different_topics(cluster):
     topics, group = [cluster.topic(), cluster.topic()], unique("group")
     for client, topic in zip([JAVA, CONFLUENT], topics, strict=True):
@@ -253,6 +258,8 @@ def test_the_broker_reports_a_lasting_duel_and_a_lasting_split(pytestconfig, req
     assert list(found) == ["instance_fenced"]
     for text in (lines[0], found["instance_fenced"]["message"]):
         assert all(name in text for name in ('"twin"', '"left" on 127.0.0.1', '"right" on 127.0.0.1'))
+    with urlopen(f"http://127.0.0.1:{cluster.broker.port + 1}/metrics") as scrape:
+        assert f'klamm_group_problem{{group="{group}",problem="instance_fenced"}} 1' in scrape.read().decode()
 
     start("stranger", cluster.topic())
     (line,) = wait_until(lambda: logged("subscribe to different topics"))

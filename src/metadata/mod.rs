@@ -12,7 +12,7 @@ pub use broker::{Broker, BrokerEpoch, Endpoint, Registration};
 pub use image::{Image, TopicChange};
 pub use record::{Placement, Record, Resource};
 pub use replay::Impossible;
-pub use topic::{Partition, Topic, check_topic_name};
+pub use topic::{NAME_BYTES_MAX, Partition, Topic, check_topic_name};
 
 /// The most partitions that one topic may have.
 pub const TOPIC_PARTITIONS_MAX: usize = 100_000;

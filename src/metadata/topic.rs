@@ -8,7 +8,7 @@ use crate::config::Overrides;
 use crate::types::{ErrorCode, LeaderEpoch, NodeId, PartitionId, Refusal, TopicId};
 
 /// Leaves room in a 255-byte file name for a dash and a partition's index.
-const NAME_BYTES_MAX: usize = 249;
+pub const NAME_BYTES_MAX: usize = 249;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Topic {

@@ -43,7 +43,7 @@ impl Storage {
         state.usable()?;
         let base = state.ledger.end;
         let log_start = state.ledger.start;
-        if let Some((base, max_timestamp)) = state.ledger.producers.check(header, base)? {
+        if let Some((base, max_timestamp)) = state.ledger.producers.check(header)? {
             return Ok(Appended {
                 base,
                 end: base + header.offset_count(),

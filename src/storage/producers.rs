@@ -58,18 +58,12 @@ pub struct Producers {
 impl Producers {
     /// Whether a batch may come next. A retry of a recent one gives the original's offset and
     /// greatest timestamp.
-    pub fn check(
-        &self,
-        header: Header<'_>,
-        log_end: Offset,
-    ) -> Result<Option<(Offset, Timestamp)>, Error> {
+    pub fn check(&self, header: Header<'_>) -> Result<Option<(Offset, Timestamp)>, Error> {
         let Some(batch) = sequenced(header) else {
             return Ok(None);
         };
         let expected = match self.get(batch.id) {
-            // Else a first batch that bounced off a topic still being made would be lost.
-            None if log_end == Offset::ZERO => 0,
-            // Its state has expired, which is no fault of the producer's.
+            // Its state has expired, or its topic was made again, which is no fault of its own.
             None => return Ok(None),
             Some(state) if batch.epoch < state.epoch => {
                 let (got, current) = (batch.epoch, state.epoch);

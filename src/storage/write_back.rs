@@ -183,12 +183,14 @@ impl Storage {
     pub(super) fn house(&self, log: &Log) -> io::Result<()> {
         let stage = log.state.lock().stage;
         assert!(stage >= Stage::Journaled);
+        let folder = Path::new(&log.identity().folder);
         if stage == Stage::Journaled {
-            let folder = Path::new(&log.identity().folder);
             self.discard(folder)?;
-            self.disk.create_dir(folder)?;
-            log.state.lock().stage = Stage::Housed;
         }
+        // Also if someone has removed it: one log that cannot be written would stop every
+        // checkpoint, and so all the others.
+        self.disk.create_dir(folder)?;
+        log.state.lock().stage = stage.max(Stage::Housed);
         Ok(())
     }
 }

@@ -118,6 +118,17 @@ fn a_parked_fetch_ends_with_a_write_or_with_its_topic() {
 }
 
 #[test]
+fn no_session_keeps_a_name_that_no_topic_can_have() {
+    let node = Node::ephemeral().unwrap();
+    let topic = Topic {
+        name: TopicName(StrBytes::from_string("n".repeat(30_000))),
+        ..Topic::unknown()
+    };
+    let request = fetch(&topic, &[(0, 0)]).with_session_epoch(0);
+    assert_eq!(Wire::to(&node).call(7, &request).session_id, 0);
+}
+
+#[test]
 fn a_session_names_only_what_changed_and_starves_nobody() {
     let node = Node::ephemeral().unwrap();
     let mut wire = Wire::to(&node);

@@ -9,6 +9,7 @@ use kafka_protocol::protocol::StrBytes;
 use parking_lot::Mutex;
 use uuid::Uuid;
 
+use crate::metadata::NAME_BYTES_MAX;
 use crate::replica::Offsets;
 use crate::types::{ErrorCode, LeaderEpoch, Offset, TopicId};
 
@@ -146,7 +147,11 @@ impl FetchSessions {
         last_served: Option<usize>,
         now: Instant,
     ) -> i32 {
-        if session.epoch.is_none() || session.positions.is_empty() {
+        let is_oversized = |position: &Position| matches!(&position.topic, TopicKey::Name(name) if name.len() > NAME_BYTES_MAX);
+        if session.epoch.is_none()
+            || session.positions.is_empty()
+            || session.positions.iter().any(is_oversized)
+        {
             return NO_SESSION;
         }
         session

@@ -74,13 +74,16 @@ impl Storage {
         let (segments, dirty) = {
             let state = log.state.lock();
             state.usable()?;
-            let Some(segments) = due_segments(&state, policy, until, now) else {
+            // An async topic's high watermark can be past bytes that a round still needs.
+            let mut due = due_segments(&state, policy, until.min(state.synced), now);
+            // On a busy log there is always a new one, so those before it cannot wait for it.
+            if let Some(unready) = due.into_iter().flatten().find(|s| !s.settled || s.staged) {
+                self.signals.checkpoint_within(Duration::ZERO);
+                due = due_segments(&state, policy, unready.summary.base, now);
+            }
+            let Some(segments) = due else {
                 return Ok(None);
             };
-            if segments.iter().any(|s| !s.settled || s.staged) {
-                self.signals.checkpoint_within(Duration::ZERO);
-                return Ok(None);
-            }
             let summaries: Vec<Summary> = segments.iter().map(|s| s.summary).collect();
             (summaries, state.ledger.compacted_to.max(state.ledger.start))
         };

@@ -260,3 +260,19 @@ fn work_that_finds_the_disk_full_is_finished_once_there_is_room() {
         [Some(9), Some(3)]
     );
 }
+
+#[test]
+fn a_folder_removed_under_a_running_node_stops_only_its_own_log() {
+    let disk = checkpointed();
+    let storage = open(&disk).unwrap();
+    disk.rename(Path::new("a-0"), Path::new("elsewhere"))
+        .unwrap();
+    for log in storage.logs() {
+        storage.append(&log, &batch(1), &TERMS, NOW).unwrap();
+    }
+    storage.commit().unwrap();
+    storage.checkpoint(false).unwrap();
+    let usable = storage.logs().into_iter().map(|log| log.usable().is_ok());
+    assert_eq!(Vec::from_iter(usable), [false, true]);
+    assert_eq!(served(&disk), [None, Some(2)]);
+}

@@ -200,6 +200,10 @@ async fn the_threads_commit_and_stop_on_a_full_disk() {
     for _ in 0..100 {
         (storage.append(&log(&storage, 2), &batch(100), &TERMS, NOW)).unwrap();
         storage.synced().await;
+        // This disk syncs in no time, so the rounds could outrun the checkpoint that frees them.
+        while storage.is_journal_half_full() {
+            std::thread::yield_now();
+        }
     }
     assert!(!admits(&storage));
     threads.stop().unwrap();

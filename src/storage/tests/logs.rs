@@ -135,7 +135,6 @@ fn sequences_follow_kafkas_rules_across_a_restart() {
     };
     let (mut disk, mut storage, mut log) = fresh();
     for (case, batch, want) in [
-        ("an empty log starts at zero", from(1, 0, 2), "sequence"),
         ("the first batch", from(1, 0, 0), "0"),
         ("the next", from(1, 0, 2), "2"),
         ("a retry", from(1, 0, 0), "0 again"),
@@ -355,4 +354,33 @@ fn a_consumer_in_sequence_is_read_ahead_for_and_gets_every_batch_once() {
     assert!(read_ahead > 500_000, "{read_ahead}");
     storage.release_read_ahead();
     assert_eq!(storage.memory_bytes(), 0);
+}
+
+#[test]
+fn a_producer_goes_on_in_a_topic_that_was_made_again() {
+    let (_, storage, log) = fresh();
+    let mut builder = BatchBuilder::new(Codec::None).producer(ProducerId(1), 0, 2);
+    builder.push(NOW, None, None, &[]);
+    let appended = storage.append(&log, &builder.finish(), &TERMS, NOW);
+    assert_eq!(appended.unwrap().base, Offset::ZERO);
+}
+
+#[test]
+fn compaction_keeps_up_with_a_log_that_rolls_before_every_pass() {
+    let (_, storage, log) = fresh();
+    let terms = AppendTerms {
+        segment_bytes: 1,
+        ..TERMS
+    };
+    for _ in 0..20 {
+        settle(&storage);
+        for _ in 0..2 {
+            storage
+                .append(&log, &keyed(&[("k", Some("v"))]), &terms, NOW)
+                .unwrap();
+        }
+        storage.commit().unwrap();
+        (storage.compact(&log, &COMPACTION, Offset::MAX, NOW, &|| false)).unwrap();
+    }
+    assert_eq!(offsets(&storage, &log), [37, 38, 39]);
 }
