@@ -152,7 +152,14 @@ impl Storage {
         drop(state);
         if after > before / 2 {
             self.write_log(log, after < RAGGED_BELOW_BYTES)?;
-            log.state.lock().release();
+            let mut state = log.state.lock();
+            state.release();
+            // A ragged end keeps all of its batch, and enough such batches would fill memory.
+            if held(&mut state) > after / 2 {
+                drop(state);
+                self.write_log(log, true)?;
+                log.state.lock().release();
+            }
         }
         self.admission.made_room();
         Ok(())
