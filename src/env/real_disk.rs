@@ -4,9 +4,11 @@ use std::fs::{self, OpenOptions, TryLockError};
 use std::io::{self, ErrorKind, IoSlice};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use bytes::Bytes;
 use rustix::fs::FallocateFlags;
+use rustix::io::Errno;
 
 use super::{BLOCK_BYTES, Disk, File, Mode, Space};
 
@@ -16,6 +18,8 @@ const SYNC_ALL_FROM_PATHS: usize = 64;
 
 /// The most pieces that one vectored write takes (`IOV_MAX`).
 const PIECES_MAX: usize = 1024;
+
+const DESCRIPTOR_PAUSE: Duration = Duration::from_millis(20);
 
 /// A data directory that this process holds the lock on, until the value is dropped.
 pub struct RealDisk {
@@ -44,9 +48,9 @@ impl RealDisk {
     }
 
     /// Runs `operation` on the full path, and names that path in its error.
-    fn at<T>(&self, path: &Path, operation: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+    fn at<T>(&self, path: &Path, operation: impl Fn(&Path) -> io::Result<T>) -> io::Result<T> {
         let path = self.root.join(path);
-        operation(&path)
+        once_a_descriptor_is_free(|| operation(&path))
             .map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", path.display())))
     }
 }
@@ -116,6 +120,29 @@ impl Disk for RealDisk {
             total_bytes: stats.f_blocks * stats.f_frsize,
             free_bytes: stats.f_bavail * stats.f_frsize,
         })
+    }
+}
+
+/// A lack of descriptors says nothing about the disk, and must not pass for a failed sync or a
+/// missing file. Connections leave enough for the node, so it lasts only while something else in
+/// the process or the machine holds them.
+fn once_a_descriptor_is_free<T>(operation: impl Fn() -> io::Result<T>) -> io::Result<T> {
+    let mut warned = false;
+    loop {
+        match operation() {
+            Err(error)
+                if matches!(
+                    Errno::from_io_error(&error),
+                    Some(Errno::MFILE | Errno::NFILE)
+                ) =>
+            {
+                if !std::mem::replace(&mut warned, true) {
+                    tracing::warn!("waiting for a file descriptor: {error}");
+                }
+                std::thread::sleep(DESCRIPTOR_PAUSE);
+            }
+            outcome => return outcome,
+        }
     }
 }
 
@@ -189,5 +216,21 @@ impl File for RealFile {
 
     fn sync(&self) -> io::Result<()> {
         self.file.sync_data()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+
+    use super::*;
+
+    #[test]
+    fn a_lack_of_descriptors_is_waited_out_and_nothing_else_is() {
+        let errors = RefCell::new([Errno::MFILE, Errno::NFILE, Errno::IO].into_iter());
+        let outcome = once_a_descriptor_is_free(|| {
+            (errors.borrow_mut().next()).map_or(Ok(()), |errno| Err(errno.into()))
+        });
+        assert_eq!(Errno::from_io_error(&outcome.unwrap_err()), Some(Errno::IO));
     }
 }
