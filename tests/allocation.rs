@@ -20,6 +20,7 @@ const MIB: isize = 1 << 20;
 /// With these, a batch may unpack to 16 MiB.
 const RULES: Rules = Rules {
     max_bytes: 256 << 10,
+    memory_bytes: usize::MAX,
     compression: None,
     log_append_time: false,
     timestamp_before_max: Duration::MAX,

@@ -33,6 +33,7 @@ pub const LENIENT: Rules = Rules {
     timestamp_after_max: Duration::MAX,
     require_keys: false,
     zstd_allowed: true,
+    memory_bytes: usize::MAX,
 };
 
 type Field = Option<Vec<u8>>;
@@ -85,6 +86,7 @@ fn run(mut input: Input<'_>) {
         timestamp_after_max: skew[input.below(2)],
         require_keys: input.flag(),
         zstd_allowed: !input.flag(),
+        memory_bytes: usize::MAX,
     };
     let dropped = input.byte();
     let unrepaired = record::batches(Bytes::copy_from_slice(input.0)).flatten();

@@ -5,17 +5,20 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use kafka_protocol::messages::{ApiKey, ProduceRequest};
-use kafka_protocol::protocol::{Encodable, HeaderVersion, StrBytes};
+use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, StrBytes};
 
 use super::data::FetchSessions;
 use super::{Context, admin, api_versions, data, group, transaction};
 use crate::broker::Broker;
 use crate::config::Forwarders;
-use crate::env::monotonic;
+use crate::env::{Lease, Share, monotonic};
 use crate::metrics::Metrics;
-use crate::protocol::{self, Api, ErrorCodes, Frame, decode};
+use crate::protocol::{self, Api, ErrorCodes, Frame};
 use crate::server::{Handler, Lane, Peer, Reply};
 use crate::types::{ErrorCode, NodeId, Principal};
+
+/// A request with this many fields is handled without being counted.
+const FIELDS_FREE: usize = 1024;
 
 /// The Kafka API of one node.
 pub struct Dispatcher {
@@ -23,6 +26,8 @@ pub struct Dispatcher {
     pub node: NodeId,
     pub forwarders: Forwarders,
     pub sessions: FetchSessions,
+    /// The fields of the long requests that are being handled.
+    pub fields: Share,
     pub metrics: Arc<Metrics>,
 }
 
@@ -90,10 +95,11 @@ impl Dispatcher {
             }
         };
         let (cx, broker) = (&*cx, &*self.broker);
+        let mut fields = None;
 
         macro_rules! request {
             () => {
-                decode(&mut { body }, cx.version)?
+                self.decode(body, cx.version, &mut fields)?
             };
         }
         // Boxed, so that a connection's task need not have room for the largest of these.
@@ -110,6 +116,8 @@ impl Dispatcher {
             }
             Api::Fetch => {
                 let request = request!();
+                // It drops the request before it waits, and counts what it keeps.
+                drop(fields);
                 let fetch = data::fetch::handle(&broker.records, &self.sessions, cx, request);
                 let data::fetch::Answer { response, records } = fetch.await;
                 let (id, version) = (call.correlation_id, call.version);
@@ -163,6 +171,21 @@ impl Dispatcher {
             Api::TxnOffsetCommit => answer!(transactions, transaction::txn_offset_commit),
             Api::WriteTxnMarkers => answer!(transactions, transaction::write_txn_markers),
         })
+    }
+
+    /// A long request takes far more memory decoded than on the wire, and gets a `lease` for it.
+    fn decode<T: Decodable>(
+        &self,
+        mut body: Bytes,
+        version: i16,
+        lease: &mut Option<Lease>,
+    ) -> Result<T, protocol::Error> {
+        let (request, fields) = protocol::decode_counted(&mut body, version, self.fields.limit())?;
+        if fields > FIELDS_FREE {
+            let leased = self.fields.try_lease(fields);
+            *lease = Some(leased.ok_or(protocol::Error::NoRoom(fields))?);
+        }
+        Ok(request)
     }
 
     async fn produce(&self, cx: &Context, request: ProduceRequest, call: Call) -> Reply {

@@ -6,7 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use bytes::Bytes;
 
 use super::transactions::Enlisted;
-use crate::config::TimestampType;
+use crate::config::{Settings, TimestampType};
+use crate::env::Share;
 use crate::record::{self, Invalid, Rules};
 use crate::replica::{Fetch, FetchLimits, Fetched, Partition, Replicas, Topic};
 use crate::types::{
@@ -25,10 +26,15 @@ pub enum TopicRef<'a> {
 pub struct Records {
     replicas: Arc<Replicas>,
     fetch_bytes_max: u64,
+    unpacked_bytes_max: usize,
+    replies: Share,
 }
 
 /// A topic that clients may append to.
-pub struct Writable(Arc<Topic>);
+pub struct Writable {
+    topic: Arc<Topic>,
+    unpacked_bytes_max: usize,
+}
 
 /// A batch that has its place in a log.
 pub struct Written {
@@ -43,10 +49,13 @@ pub struct Written {
 }
 
 impl Records {
-    pub fn new(replicas: Arc<Replicas>, fetch_bytes_max: u64) -> Self {
+    /// `replies` is the memory for what has been fetched and not yet sent.
+    pub fn new(replicas: Arc<Replicas>, settings: &Settings, replies: Share) -> Self {
         Self {
             replicas,
-            fetch_bytes_max,
+            fetch_bytes_max: settings.fetch_max_bytes as u64,
+            unpacked_bytes_max: settings.memory.unpacked_bytes(),
+            replies,
         }
     }
 
@@ -56,7 +65,10 @@ impl Records {
     }
 
     pub fn writable(&self, _: &Principal, topic: TopicRef<'_>) -> Result<Writable, Refusal> {
-        Ok(Writable(outside_only(self.find(topic)?)?))
+        Ok(Writable {
+            topic: outside_only(self.find(topic)?)?,
+            unpacked_bytes_max: self.unpacked_bytes_max,
+        })
     }
 
     /// Waits until there is room for one request's records.
@@ -77,7 +89,7 @@ impl Records {
     ) -> Vec<Result<Fetched, Refusal>> {
         limits.bytes_max = limits.bytes_max.min(self.fetch_bytes_max);
         limits.bytes_min = limits.bytes_min.min(limits.bytes_max);
-        self.replicas.fetch(fetches, limits).await
+        self.replicas.fetch(fetches, limits, &self.replies).await
     }
 
     /// Deletes the records before each offset, or all for `None`, in each topic and partition.
@@ -115,7 +127,7 @@ fn outside_only(topic: Arc<Topic>) -> Result<Arc<Topic>, Refusal> {
 impl Writable {
     /// One of its partitions as a transaction holds it, if there is such.
     pub fn partition(&self, index: i32) -> Option<(Arc<str>, i32)> {
-        (self.0.partition(index).is_ok()).then(|| (self.0.name.clone(), index))
+        (self.topic.partition(index).is_ok()).then(|| (self.topic.name.clone(), index))
     }
 
     /// Checks one batch and appends it. [`Records::admit`] comes before a request's first, and
@@ -130,10 +142,11 @@ impl Writable {
     ) -> Result<Written, Invalid> {
         let Topic {
             config, traffic, ..
-        } = &*self.0;
-        let partition = self.0.partition(index)?;
+        } = &*self.topic;
+        let partition = self.topic.partition(index)?;
         let rules = Rules {
             max_bytes: config.max_message_bytes,
+            memory_bytes: self.unpacked_bytes_max,
             compression: config.compression,
             log_append_time: config.timestamp_type == TimestampType::LogAppendTime,
             timestamp_before_max: config.timestamp_before_max,
@@ -149,7 +162,7 @@ impl Writable {
         }
         let appended = match transaction {
             _ if !header.is_transactional() => partition.append(&batch, now)?,
-            Some(Ok(enlisted)) => enlisted.append(&self.0, index, &batch, now)?,
+            Some(Ok(enlisted)) => enlisted.append(&self.topic, index, &batch, now)?,
             Some(Err(refusal)) => return Err(refusal.clone().into()),
             None => {
                 let reason = "a transactional batch needs its request to name the transactional id";

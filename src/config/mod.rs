@@ -6,6 +6,7 @@
 
 mod alter;
 mod args;
+mod budget;
 mod describe;
 mod environment;
 mod forwarders;
@@ -25,6 +26,7 @@ use std::collections::BTreeMap;
 
 pub use alter::{Operation, Scope, apply};
 pub use args::ServeArgs;
+pub use budget::Budget;
 pub use describe::{Entry, Source, Synonym};
 pub use forwarders::Forwarders;
 pub use given::{Error, Notice, Origin};

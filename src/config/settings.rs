@@ -11,7 +11,7 @@ use super::given::{Error, Given, Notice, Origin};
 use super::listeners::{self, Address, Listener};
 use super::setting::items;
 use super::startup_topics::{self, StartupTopic};
-use super::{Defaults, Overrides, ServeArgs, environment, one_node, properties};
+use super::{Budget, Defaults, Overrides, ServeArgs, environment, one_node, properties};
 use crate::types::NodeId;
 
 /// What a node is started with.
@@ -55,7 +55,7 @@ pub struct Settings {
     pub default_replication_factor: i16,
 
     pub journal_bytes: u64,
-    pub memory_bytes: Option<u64>,
+    pub memory: Budget,
     pub retention_check_interval: Duration,
     pub cleaner_backoff: Duration,
     pub cleaner_dedupe_buffer_bytes: u64,
@@ -158,7 +158,8 @@ impl Settings {
             default_replication_factor: given.get("default.replication.factor"),
 
             journal_bytes: given.get("klamm.journal.bytes"),
-            memory_bytes: given.optional("klamm.memory.bytes"),
+            memory: (given.optional("klamm.memory.bytes"))
+                .map_or_else(Budget::for_this_machine, |bytes| Budget { bytes }),
             retention_check_interval: given.millis("log.retention.check.interval.ms"),
             cleaner_backoff: given.millis("log.cleaner.backoff.ms"),
             cleaner_dedupe_buffer_bytes: given.get("log.cleaner.dedupe.buffer.size"),

@@ -1,5 +1,7 @@
 //! What the machine, or the container, allows this process.
 
+use std::os::fd::AsFd;
+
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sysinfo::{MemoryRefreshKind, System};
 
@@ -23,3 +25,15 @@ pub fn raise_open_files_max() {
     // A Mac refuses an unlimited count, which leaves the limit as it was.
     let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
 }
+
+/// Bounds what the kernel keeps for a peer that is not reading, and not what is in flight. It would
+/// keep megabytes for each, which count against a container's limit.
+#[cfg(target_os = "linux")]
+pub fn limit_unsent(socket: &impl AsFd, bytes: usize) {
+    // Only advice: a sandbox's own network stack may not know the option.
+    let bytes = bytes.try_into().unwrap_or(u32::MAX);
+    let _ = socket2::SockRef::from(socket).set_tcp_notsent_lowat(bytes);
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn limit_unsent(_socket: &impl AsFd, _bytes: usize) {}

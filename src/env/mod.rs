@@ -5,6 +5,7 @@ pub mod machine;
 mod pages;
 mod real_disk;
 mod scheduling;
+mod share;
 mod sim_disk;
 mod slabs;
 
@@ -14,6 +15,7 @@ pub use disk::{BLOCK_BYTES, Disk, File, Mode, Space, is_out_of_space, replace_fi
 pub use pages::{Page, PagePool, SharedPage};
 pub use real_disk::RealDisk;
 pub use scheduling::{Turns, ask_for};
+pub use share::{Claim, Lease, Share};
 pub use sim_disk::{Cut, SimDisk, SyncSite};
 
 use crate::types::Timestamp;

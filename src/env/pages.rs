@@ -10,7 +10,7 @@ use std::{ptr, slice};
 
 use bytes::Bytes;
 use memmap2::MmapRaw;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::BLOCK_BYTES;
 use super::slabs::{SLAB_BYTES, WarmSlabs, map};
@@ -18,25 +18,45 @@ use super::slabs::{SLAB_BYTES, WarmSlabs, map};
 const PAGE_BYTES_MIN: usize = BLOCK_BYTES as usize;
 const SIZES: usize = (SLAB_BYTES / PAGE_BYTES_MIN).ilog2() as usize + 1;
 
+/// With huge pages each size takes a whole slab at its first use, which a small pool cannot spare.
+const HUGE_FROM_SPARE_BYTES: usize = SIZES * SLAB_BYTES;
+
 /// A slab and a position in it.
 type Place = (Arc<MmapRaw>, usize);
 
 /// Hands out [`Page`]s, and takes them back when they are dropped.
-#[derive(Clone, Default)]
-pub struct PagePool(Arc<[Mutex<Vec<Place>>; SIZES]>, Arc<WarmSlabs>);
+#[derive(Clone)]
+pub struct PagePool(Arc<FreeLists>);
+
+struct FreeLists {
+    by_size: [Mutex<Vec<Place>>; SIZES],
+    warm: WarmSlabs,
+    spare_bytes: usize,
+}
 
 impl PagePool {
+    /// A size that has more than `spare_bytes` free is trimmed before the pool grows.
+    pub fn new(spare_bytes: usize) -> Self {
+        Self(Arc::new(FreeLists {
+            by_size: Default::default(),
+            warm: WarmSlabs::default(),
+            spare_bytes,
+        }))
+    }
+
     /// A page of at least `bytes`, holding whatever it held last.
     pub fn take(&self, bytes: usize) -> Page {
+        let huge = self.0.spare_bytes >= HUGE_FROM_SPARE_BYTES;
         let (place, size) = if bytes > SLAB_BYTES {
             let size = bytes.next_multiple_of(SLAB_BYTES);
-            ((Arc::new(map(size, true).into()), 0), size)
+            ((Arc::new(map(size, huge).into()), 0), size)
         } else {
             let size = bytes.next_power_of_two().max(PAGE_BYTES_MIN);
             let mut free = self.free_list(size).lock();
             if free.is_empty() {
-                let slab = if size > PAGE_BYTES_MIN {
-                    self.1.take()
+                MutexGuard::unlocked(&mut free, || self.trim_above(self.0.spare_bytes));
+                let slab = if huge && size > PAGE_BYTES_MIN {
+                    self.0.warm.take()
                 } else {
                     map(SLAB_BYTES, false)
                 };
@@ -54,12 +74,12 @@ impl PagePool {
     }
 
     pub fn warm_slabs(&self) -> &WarmSlabs {
-        &self.1
+        &self.0.warm
     }
 
     /// The memory that the pool holds and nobody uses.
     pub fn free_bytes(&self) -> usize {
-        let lists = self.0.iter().enumerate();
+        let lists = self.0.by_size.iter().enumerate();
         lists
             .map(|(size, free)| free.lock().len() * (PAGE_BYTES_MIN << size))
             .sum()
@@ -67,11 +87,18 @@ impl PagePool {
 
     /// Gives the slabs that nobody uses back to the system.
     pub fn trim(&self) {
-        self.1.clear();
-        for (size, free) in self.0.iter().enumerate() {
+        self.0.warm.clear();
+        self.trim_above(0);
+    }
+
+    fn trim_above(&self, spare_bytes: usize) {
+        for (size, free) in self.0.by_size.iter().enumerate() {
             let pages_per_slab = SLAB_BYTES / (PAGE_BYTES_MIN << size);
             let mut free_pages: HashMap<*const MmapRaw, usize> = HashMap::new();
             let mut free = free.lock();
+            if free.len() * (PAGE_BYTES_MIN << size) <= spare_bytes {
+                continue;
+            }
             for (slab, _) in free.iter() {
                 *free_pages.entry(Arc::as_ptr(slab)).or_default() += 1;
             }
@@ -84,7 +111,7 @@ impl PagePool {
     }
 
     fn free_list(&self, size: usize) -> &Mutex<Vec<Place>> {
-        &self.0[(size / PAGE_BYTES_MIN).ilog2() as usize]
+        &self.0.by_size[(size / PAGE_BYTES_MIN).ilog2() as usize]
     }
 }
 
@@ -197,5 +224,21 @@ impl AsRef<[u8]> for Filled {
     fn as_ref(&self) -> &[u8] {
         // SAFETY: `share` checked that the range is filled, and filled bytes never change.
         unsafe { slice::from_raw_parts(self.0.start.add(self.1.start), self.1.len()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn free_pages_of_one_size_go_before_another_size_grows() {
+        let pool = PagePool::new(2 * SLAB_BYTES);
+        for (slabs, kept) in [(2, 2), (3, 0)] {
+            drop(Vec::from_iter((0..slabs).map(|_| pool.take(SLAB_BYTES))));
+            let other = pool.take(PAGE_BYTES_MIN << slabs);
+            let free = pool.free_list(SLAB_BYTES).lock().len();
+            assert_eq!((free, other.len()), (kept, PAGE_BYTES_MIN << slabs));
+        }
     }
 }

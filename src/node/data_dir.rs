@@ -8,11 +8,8 @@ use tempfile::TempDir;
 
 use crate::config::Settings;
 use crate::controller;
-use crate::env::{Disk, Mode, RealDisk, machine, wall_clock};
+use crate::env::{Disk, Mode, RealDisk, wall_clock};
 use crate::storage::{Options, Storage};
-
-/// Unless told otherwise, records in memory take at most this share of a container's limit.
-const MEMORY_SHARE: u64 = 4;
 
 pub struct DataDir {
     pub path: PathBuf,
@@ -42,15 +39,11 @@ impl DataDir {
 
 fn recover(path: &Path, settings: &Settings) -> Result<(Arc<dyn Disk>, Storage)> {
     let disk: Arc<dyn Disk> = Arc::new(RealDisk::open(path)?);
-    let defaults = Options::default();
-    let share = machine::memory_bytes().map_or(u64::MAX, |bytes| bytes / MEMORY_SHARE);
     let options = Options {
         journal_bytes: settings.journal_bytes,
-        memory_bytes: settings
-            .memory_bytes
-            .unwrap_or(share.min(defaults.memory_bytes)),
+        memory_bytes: settings.memory.tail_bytes(),
         keeps_reserve: !settings.ephemeral,
-        ..defaults
+        ..Options::default()
     };
     let salt = uuid::Uuid::new_v4().as_u64_pair().1;
     let storage = Storage::open(disk.clone(), options, salt, wall_clock())?;

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use bytesize::ByteSize;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -17,7 +18,7 @@ use crate::api::data::FetchSessions;
 use crate::broker::{Admin, Broker, Groups, Records, Transactions};
 use crate::config::{Address, Settings};
 use crate::controller::Controller;
-use crate::env::machine;
+use crate::env::{Share, machine};
 use crate::metadata::Registration;
 use crate::metrics::Metrics;
 use crate::replica::{Cleaner, Replicas};
@@ -87,6 +88,7 @@ impl Running {
             settings.clone(),
             metrics.groups.clone(),
         );
+        let limits = limits(&settings);
         let broker = Arc::new(Broker {
             transactions: Transactions::new(
                 &controller,
@@ -96,7 +98,7 @@ impl Running {
                 settings.clone(),
             ),
             groups,
-            records: Records::new(replicas.clone(), settings.fetch_max_bytes as u64),
+            records: Records::new(replicas.clone(), &settings, limits.replies.clone()),
             admin,
         });
         let coordinating = broker.clone();
@@ -108,10 +110,15 @@ impl Running {
             broker: broker.clone(),
             node: settings.node_id,
             forwarders: settings.forwarders.clone(),
-            sessions: FetchSessions::new(settings.fetch_session_slots, fastrand::u64(..)),
+            sessions: FetchSessions::new(
+                settings.fetch_session_slots,
+                settings.memory.fetched_partitions(),
+                fastrand::u64(..),
+            ),
+            fields: Share::new(settings.memory.request_fields()),
             metrics: metrics.clone(),
         });
-        let server = Server::new(dispatcher, limits(&settings), metrics.connections.clone());
+        let server = Server::new(dispatcher, limits, metrics.connections.clone());
         for (listener, (socket, _)) in settings.listeners.iter().zip(sockets) {
             server.listen(&listener.name, socket);
         }
@@ -165,10 +172,16 @@ async fn bind(address: &Address, purpose: &str, flag: &str) -> Result<(TcpListen
 
 fn limits(settings: &Settings) -> Limits {
     let descriptors = machine::open_files_max().saturating_sub(OWN_DESCRIPTORS);
+    let memory = settings.memory;
+    let connections = settings.max_connections.min(memory.connections());
     Limits {
-        request_bytes: settings.socket_request_max_bytes,
-        connections: (settings.max_connections as u64).min(descriptors.max(1)) as usize,
+        request_bytes: (settings.socket_request_max_bytes).min(memory.large_request_bytes()),
         idle: settings.connections_max_idle,
+        connections: Share::new((connections as u64).min(descriptors.max(1)) as usize),
+        windows: Share::new(memory.window_bytes()),
+        requests: Share::new(memory.request_bytes()),
+        large_requests: Share::new(memory.large_request_bytes()),
+        replies: Share::new(memory.reply_bytes()),
     }
 }
 
@@ -185,6 +198,7 @@ fn announce(settings: &Settings, addresses: &Addresses, data_dir: &DataDir) {
         node = settings.node_id.0,
         kafka = %kafka.join(","),
         http = %format_args!("http://{}", addresses.http),
+        memory = %ByteSize(settings.memory.bytes),
         data = %data_dir.path.display(),
         "Klamm {} is serving",
         env!("CARGO_PKG_VERSION"),

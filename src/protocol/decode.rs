@@ -58,7 +58,8 @@ pub fn decode_request_header(frame: &mut Bytes) -> Result<RequestHeader, Error> 
         });
     }
     let header_version = api.api_key().request_header_version(version);
-    let header: messages::RequestHeader = decode_within(frame, header_version, HEADER_FIELDS_MAX)?;
+    let (header, _): (messages::RequestHeader, _) =
+        decode_within(frame, header_version, HEADER_FIELDS_MAX)?;
     Ok(RequestHeader {
         api,
         version,
@@ -70,7 +71,16 @@ pub fn decode_request_header(frame: &mut Bytes) -> Result<RequestHeader, Error> 
 /// Decodes the body of a request, or a structure that a client nested in one. Like Kafka, it
 /// ignores any bytes that are left over.
 pub fn decode<T: Decodable>(body: &mut Bytes, version: i16) -> Result<T, Error> {
-    decode_within(body, version, REQUEST_FIELDS_MAX)
+    Ok(decode_within(body, version, REQUEST_FIELDS_MAX)?.0)
+}
+
+/// As [`decode`], within `fields_max` too, and with the number of fields that it read.
+pub fn decode_counted<T: Decodable>(
+    body: &mut Bytes,
+    version: i16,
+    fields_max: usize,
+) -> Result<(T, usize), Error> {
+    decode_within(body, version, fields_max.min(REQUEST_FIELDS_MAX))
 }
 
 /// Decodes a response frame, whose length is already gone, into its correlation id and its body.
@@ -78,9 +88,9 @@ pub fn decode_response<T: Decodable + HeaderVersion>(
     mut frame: Bytes,
     version: i16,
 ) -> Result<(i32, T), Error> {
-    let header: ResponseHeader =
+    let (header, _): (ResponseHeader, _) =
         decode_within(&mut frame, T::header_version(version), HEADER_FIELDS_MAX)?;
-    let body = decode_within(&mut frame, version, RESPONSE_FIELDS_MAX)?;
+    let (body, _) = decode_within(&mut frame, version, RESPONSE_FIELDS_MAX)?;
     Ok((header.correlation_id, body))
 }
 
@@ -88,18 +98,19 @@ fn decode_within<T: Decodable>(
     bytes: &mut Bytes,
     version: i16,
     fields_max: usize,
-) -> Result<T, Error> {
+) -> Result<(T, usize), Error> {
     let mut budgeted = Budgeted {
         bytes,
         fields_left: fields_max,
     };
-    T::decode(&mut budgeted, version).map_err(|error| {
+    let decoded = T::decode(&mut budgeted, version).map_err(|error| {
         if budgeted.fields_left < size_of::<u128>().min(budgeted.bytes.len()) {
             Error::TooManyFields(fields_max)
         } else {
             Error::Malformed(error)
         }
-    })
+    })?;
+    Ok((decoded, fields_max - budgeted.fields_left))
 }
 
 /// Looks no longer than its budget. kafka-protocol checks each read, and each list's length before

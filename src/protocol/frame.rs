@@ -11,6 +11,9 @@ use kafka_protocol::protocol::{Encodable, HeaderVersion, Request, StrBytes};
 
 use super::{Error, LENGTH_BYTES};
 
+/// A piece of this size is a whole page of a tail, or a fair part of a read from a file.
+const PINNING_BYTES_MAX: usize = 256 << 10;
+
 /// A message with its length and header, to be written through [`Buf`].
 ///
 /// Most are one piece. A fetch response is many, so that its records need not be copied.
@@ -23,6 +26,14 @@ pub struct Frame {
 }
 
 impl Frame {
+    /// Copies the short pieces, each of which may keep a far larger buffer alive.
+    pub fn unpin(&mut self) {
+        let pieces = iter::once(&mut self.current).chain(&mut self.later);
+        for piece in pieces.filter(|piece| piece.len() < PINNING_BYTES_MAX) {
+            *piece = Bytes::copy_from_slice(piece);
+        }
+    }
+
     /// Adds a piece at the end.
     pub(super) fn push(&mut self, piece: Bytes) {
         self.remaining += piece.len();

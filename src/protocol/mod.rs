@@ -10,7 +10,9 @@ mod fetch;
 mod frame;
 
 pub use apis::Api;
-pub use decode::{RequestHeader, decode, decode_request_header, decode_response, frame_length};
+pub use decode::{
+    RequestHeader, decode, decode_counted, decode_request_header, decode_response, frame_length,
+};
 pub use error_codes::ErrorCodes;
 pub use fetch::encode_fetch_response;
 pub use frame::{Frame, encode_request, encode_response};
@@ -36,6 +38,8 @@ pub enum Error {
     Malformed(anyhow::Error),
     #[error("the message has more than {0} fields")]
     TooManyFields(usize),
+    #[error("the message has {0} fields, and other long ones have left no memory for them")]
+    NoRoom(usize),
     #[error("the message cannot be encoded: {0:#}")]
     Unencodable(anyhow::Error),
 }

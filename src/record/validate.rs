@@ -22,6 +22,8 @@ pub(super) const BAD_RECORDS_MAX: usize = 100;
 pub struct Rules {
     /// The most that a batch may take, as sent and as stored.
     pub max_bytes: usize,
+    /// The most that the node can spare for unpacking it.
+    pub memory_bytes: usize,
     /// The codec to store it in; `None` keeps the producer's.
     pub compression: Option<Codec>,
     pub log_append_time: bool,
@@ -39,6 +41,7 @@ impl Rules {
         self.max_bytes
             .saturating_mul(64)
             .clamp(16 << 20, UNPACKED_BYTES_MAX)
+            .min(self.memory_bytes)
     }
 
     fn timestamps(&self, now: Timestamp) -> RangeInclusive<Timestamp> {

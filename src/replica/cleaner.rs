@@ -98,7 +98,8 @@ impl Shared {
             lag_min: config.min_compaction_lag,
             lag_max: config.max_compaction_lag,
             tombstone_age: config.delete_retention,
-            keys_bytes: self.replicas.settings.cleaner_dedupe_buffer_bytes,
+            keys_bytes: (self.replicas.settings.cleaner_dedupe_buffer_bytes)
+                .min(self.replicas.settings.memory.compaction_key_bytes()),
             file_delay: config.file_delete_delay,
         };
         let stopping = || self.stopping.load(Ordering::SeqCst);

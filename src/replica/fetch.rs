@@ -7,9 +7,18 @@ use futures_util::future::select_all;
 
 use super::partition::on_reader_thread;
 use super::{Isolation, Offsets, Partition, Replicas};
-use crate::env::monotonic;
+use crate::env::{Share, monotonic};
 use crate::storage::{self, Aborted, Records, Wanted};
 use crate::types::{Offset, Refusal};
+
+/// A fetch may have this much however short memory is.
+const OFFER_BYTES_MIN: usize = 128 << 10;
+
+/// This little is never held back.
+const FREE_BYTES: u64 = 8 << 10;
+
+/// What a read is counted for at least, since its first batch comes whole.
+const LEASE_BYTES_MIN: u64 = 1 << 20;
 
 /// One partition of a fetch.
 #[derive(Clone)]
@@ -52,48 +61,64 @@ struct Pass {
 }
 
 impl Replicas {
-    /// A result for each of `fetches`. Earlier ones have the first claim on the budget.
+    /// A result for each of `fetches`. Earlier ones have the first claim on the budget, which
+    /// shrinks as `replies` fills.
     pub async fn fetch(
         &self,
         fetches: &[Fetch],
         limits: FetchLimits,
+        replies: &Share,
     ) -> Vec<Result<Fetched, Refusal>> {
         let deadline = monotonic() + limits.wait_max;
+        let mut waits = !fetches.is_empty() && !limits.wait_max.is_zero();
         loop {
-            let pass = read_all(fetches, limits.bytes_max).await;
-            if fetches.is_empty() || limits.wait_max.is_zero() || pass.is_enough(limits.bytes_min) {
+            let pass = read_all(fetches, limits.bytes_max, replies).await;
+            if !waits || pass.is_enough(limits.bytes_min) {
                 return pass.results;
             }
             let seen = pass.results.iter().flatten().map(|read| read.offsets);
             let moves = (fetches.iter().zip(seen))
                 .map(|(fetch, seen)| fetch.partition.reached(seen.high_watermark + 1));
-            let moved = tokio::time::timeout_at(deadline.into(), select_all(moves)).await;
-            if moved.is_err() {
-                return pass.results;
+            let moved = select_all(moves);
+            // Records would keep their pages for as long as the client chose to wait.
+            let empty = (pass.bytes == 0).then_some(pass.results);
+            waits = tokio::time::timeout_at(deadline.into(), moved)
+                .await
+                .is_ok();
+            if let Some(results) = empty.filter(|_| !waits) {
+                return results;
             }
         }
     }
 }
 
+/// Half of what is left of three quarters. The last quarter is for many replies of the least size.
+fn offer(replies: &Share) -> u64 {
+    let left = (replies.limit() / 4 * 3).saturating_sub(replies.used());
+    (left / 2).max(OFFER_BYTES_MIN) as u64
+}
+
 /// Reads from memory for as long as that will do, then hands the rest to a thread, in one go.
-async fn read_all(fetches: &[Fetch], bytes_max: u64) -> Pass {
-    let mut pass = Pass {
-        results: Vec::with_capacity(fetches.len()),
-        bytes: 0,
-        bytes_max,
-    };
-    for fetch in fetches {
-        let Partition { storage, log, .. } = &*fetch.partition;
-        let (wanted, offsets) = pass.wanted(fetch);
-        let read = match fetch.meets_aborts(&offsets) {
-            true => storage.read_committed_from_memory(log, &wanted),
-            false => (storage.read_from_memory(log, &wanted)).map(|read| read.map(none_aborted)),
-        };
-        match read.transpose() {
-            Some(read) => pass.push(read, offsets, wanted.until),
-            None => break,
-        }
+///
+/// A reply is counted from when its socket is found full. One that is made without a wait gets
+/// there before this thread makes another, so it needs no lease of its own.
+async fn read_all(fetches: &[Fetch], bytes_max: u64, replies: &Share) -> Pass {
+    let bytes_max = bytes_max.min(offer(replies));
+    let pass = Pass::from_memory(fetches, bytes_max);
+    let fits = pass.bytes <= FREE_BYTES || replies.has_room_for(pass.bytes as usize);
+    if fits && pass.results.len() == fetches.len() {
+        return pass;
     }
+    let asked: u64 = fetches.iter().map(|fetch| fetch.bytes_max).sum();
+    let needed = asked.min(bytes_max).max(LEASE_BYTES_MIN) as usize;
+    let (mut pass, _lease) = match replies.try_lease(needed) {
+        Some(lease) => (pass, lease),
+        None => {
+            drop(pass);
+            let lease = replies.claim(needed).await;
+            (Pass::from_memory(fetches, bytes_max), lease)
+        }
+    };
     if pass.results.len() == fetches.len() {
         return pass;
     }
@@ -122,6 +147,30 @@ fn none_aborted(records: Records) -> Read {
 }
 
 impl Pass {
+    /// Stops at the first partition that must be read from a file.
+    fn from_memory(fetches: &[Fetch], bytes_max: u64) -> Self {
+        let mut pass = Self {
+            results: Vec::with_capacity(fetches.len()),
+            bytes: 0,
+            bytes_max,
+        };
+        for fetch in fetches {
+            let Partition { storage, log, .. } = &*fetch.partition;
+            let (wanted, offsets) = pass.wanted(fetch);
+            let read = match fetch.meets_aborts(&offsets) {
+                true => storage.read_committed_from_memory(log, &wanted),
+                false => {
+                    (storage.read_from_memory(log, &wanted)).map(|read| read.map(none_aborted))
+                }
+            };
+            match read.transpose() {
+                Some(read) => pass.push(read, offsets, wanted.until),
+                None => break,
+            }
+        }
+        pass
+    }
+
     fn wanted(&self, fetch: &Fetch) -> (Wanted, Offsets) {
         let offsets = fetch.partition.offsets();
         let wanted = Wanted {

@@ -8,81 +8,113 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::time::{Instant, Sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::inbox::Inbox;
+use super::inbox::{Filled, Inbox};
 use super::outbox::Outbox;
+use super::timers::{Idle, PROGRESS_BYTES, Progress};
 use super::{Handler, Lane, Limits, Peer, Reply};
+use crate::env::Lease;
 
 /// The most requests of one connection that overlap.
 const OVERLAP_MAX: usize = 128;
 
-/// A connection that is quiet this long gives back its buffer.
-const QUIET_TIME: Duration = Duration::from_secs(10);
+/// How long a connection that is closing waits to send the replies that it owes.
+pub const FAREWELL_TIME: Duration = Duration::from_secs(2);
 
-/// How long a node that is stopping waits to send the replies that it owes.
-const FAREWELL_TIME: Duration = Duration::from_secs(2);
+/// A large request that is parked counts as stalled after this many ticks.
+const PARKED_TICKS: u32 = 8;
+
+/// An unread reply may make other clients' fetches smaller for this many ticks. It is common for a
+/// consumer to leave one unread while it works through the last.
+const UNREAD_TICKS: u32 = 20;
 
 struct Connection<'a, H, S> {
     handler: &'a H,
     stream: S,
-    inbox: Inbox,
-    outbox: Outbox,
+    inbox: Inbox<'a>,
+    outbox: Outbox<'a>,
     /// That of the last request.
     lane: Option<Lane>,
     idle: Idle,
+    progress: Progress,
+    slot: &'a mut Lease,
+    /// Cancelled when the node stops, or when others need what this one holds while it is stalled.
+    stop: &'a CancellationToken,
 }
 
-/// Notices a quiet connection with one timer that is rarely touched.
-struct Idle {
-    timer: Pin<Box<Sleep>>,
-    limit: Option<Duration>,
-    active: bool,
-    quiet_for: Duration,
+/// What a connection is waiting for, apart from room to write.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Awaited {
+    /// Its client's next request, or its turn.
+    Request,
+    RestOfRequest,
+    Handler,
 }
 
-/// Serves `stream` until it ends or `stop` is cancelled.
+/// Serves `stream` until it ends or `stop`, which is this connection's alone, is cancelled. Says
+/// whether the client left replies unread.
 pub async fn serve_connection<H: Handler>(
     handler: &H,
     stream: impl AsyncRead + AsyncWrite + Unpin,
     peer: Peer,
-    limits: Limits,
-    stop: CancellationToken,
-) {
+    limits: &Limits,
+    slot: &mut Lease,
+    stop: &CancellationToken,
+) -> bool {
     let remote = peer.remote;
     let mut session = handler.open(peer);
     let mut connection = Connection {
         handler,
         stream,
-        inbox: Inbox::new(limits.request_bytes),
-        outbox: Outbox::default(),
+        inbox: Inbox::new(limits),
+        outbox: Outbox::new(&limits.replies),
         lane: None,
         idle: Idle::new(limits.idle),
+        progress: Progress::default(),
+        slot,
+        stop,
     };
     match stop.run_until_cancelled(connection.run(&mut session)).await {
         Some(Err(error)) if error.kind() == ErrorKind::InvalidData => {
             tracing::info!(%remote, "closing a connection: {error}");
         }
-        Some(Err(error)) => return tracing::debug!(%remote, "a connection ended: {error}"),
+        Some(Err(error)) => {
+            match error.kind() {
+                ErrorKind::OutOfMemory => tracing::info!(%remote, "closing a connection: {error}"),
+                _ => tracing::debug!(%remote, "a connection ended: {error}"),
+            }
+            return connection.outbox.is_blocked();
+        }
+        None if connection.progress.is_stalled() => {
+            tracing::info!(%remote, "closing a connection: it has stalled, and its room is needed");
+            return connection.outbox.is_blocked();
+        }
         Some(Ok(())) | None => {}
     }
+    connection.inbox = Inbox::new(limits);
     let flushed = poll_fn(|cx| connection.poll_flush(cx));
     let _ = tokio::time::timeout(FAREWELL_TIME, flushed).await;
+    connection.outbox.is_blocked()
 }
 
 impl<H: Handler, S: AsyncRead + AsyncWrite + Unpin> Connection<'_, H, S> {
     async fn run(&mut self, session: &mut H::Session) -> io::Result<()> {
         while let Some(request) = poll_fn(|cx| self.poll_request(cx)).await? {
-            let mut handling = pin!(self.handler.handle(session, request));
-            let reply = poll_fn(|cx| match handling.as_mut().poll(cx) {
-                Poll::Ready(reply) => Poll::Ready(Ok(reply)),
-                Poll::Pending => self.poll_hang_up(cx).map(Err),
-            });
-            let reply = reply.await?;
+            self.advance(PROGRESS_BYTES);
+            let reply = {
+                let mut handling = pin!(self.handler.handle(session, request));
+                let reply = poll_fn(|cx| match handling.as_mut().poll(cx) {
+                    Poll::Ready(reply) => Poll::Ready(Ok(reply)),
+                    Poll::Pending => self.poll_hang_up(cx).map(Err),
+                });
+                reply.await?
+            };
             let closes = matches!(reply, Reply::Close);
             self.outbox.push(reply);
+            self.inbox.release_if(Lease::is_wanted_back);
             self.idle.active = true;
+            self.advance(PROGRESS_BYTES);
             if closes {
                 break;
             }
@@ -107,6 +139,11 @@ impl<H: Handler, S: AsyncRead + AsyncWrite + Unpin> Connection<'_, H, S> {
                 return Poll::Ready(Ok(None));
             }
             if waits_its_turn || self.poll_fill(cx)?.is_pending() {
+                let awaited = match waits_its_turn || self.inbox.is_empty() {
+                    true => Awaited::Request,
+                    false => Awaited::RestOfRequest,
+                };
+                self.watch(cx, awaited)?;
                 ready!(self.idle.poll_quiet(cx))?;
                 self.inbox.shrink();
             }
@@ -125,12 +162,19 @@ impl<H: Handler, S: AsyncRead + AsyncWrite + Unpin> Connection<'_, H, S> {
         }
         self.lane = lane;
         let length = request.len();
+        if lane.is_none() {
+            // It may be parked, and should then hold no more than it needs.
+            self.inbox.release_if(|_| true);
+        }
         Ok(Some(self.inbox.take(length)))
     }
 
     /// While a request is handled: sends earlier replies, and is ready if the client has gone.
     fn poll_hang_up(&mut self, cx: &mut Context<'_>) -> Poll<io::Error> {
         if let Poll::Ready(Err(error)) = self.poll_flush(cx) {
+            return Poll::Ready(error);
+        }
+        if let Err(error) = self.watch(cx, Awaited::Handler) {
             return Poll::Ready(error);
         }
         // A write counts even if its sender has left, as one with `acks=0` may.
@@ -147,47 +191,72 @@ impl<H: Handler, S: AsyncRead + AsyncWrite + Unpin> Connection<'_, H, S> {
         Poll::Pending
     }
 
+    /// Offers what the connection holds to others, once its client has kept it waiting.
+    fn watch(&mut self, cx: &mut Context<'_>, awaited: Awaited) -> io::Result<()> {
+        let holds_room = self.inbox.lease().is_some();
+        let patience = match awaited {
+            _ if self.outbox.is_blocked() => 1,
+            Awaited::RestOfRequest => 1,
+            Awaited::Handler if holds_room && self.lane.is_none() => PARKED_TICKS,
+            Awaited::Request if holds_room => {
+                while self.progress.is_stalled() || self.progress.poll_stalled(cx).is_ready() {
+                    self.inbox.release_if(Lease::is_crowded);
+                    self.advance(PROGRESS_BYTES);
+                }
+                return Ok(());
+            }
+            Awaited::Request | Awaited::Handler => {
+                self.advance(PROGRESS_BYTES);
+                return Ok(());
+            }
+        };
+        while let Poll::Ready(ticks) = self.progress.poll_stalled(cx) {
+            if ticks == patience {
+                self.outbox.unpin();
+            }
+            if ticks >= patience {
+                let stop = self.stop;
+                self.leases().for_each(|lease| lease.stall(stop));
+            }
+            if ticks >= UNREAD_TICKS && self.outbox.lease().is_some_and(|it| it.is_crowded()) {
+                let reason = "it has stopped reading, and memory for replies is short";
+                return Err(io::Error::new(ErrorKind::OutOfMemory, reason));
+            }
+        }
+        Ok(())
+    }
+
+    fn advance(&mut self, bytes: usize) {
+        if self.progress.add(bytes) {
+            self.leases().for_each(Lease::resume);
+        }
+    }
+
+    fn leases(&mut self) -> impl Iterator<Item = &mut Lease> {
+        let leases = [
+            Some(&mut *self.slot),
+            self.inbox.lease(),
+            self.outbox.lease(),
+        ];
+        leases.into_iter().flatten()
+    }
+
     fn poll_fill(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let filled = ready!(self.inbox.poll_fill(cx, Pin::new(&mut self.stream)));
+        let begins = self.inbox.is_empty();
+        let filled = ready!(self.inbox.poll_fill(cx, Pin::new(&mut self.stream)))?;
         self.idle.active = true;
-        Poll::Ready(filled)
+        self.advance(match filled {
+            Filled::Read(bytes) if !begins => bytes,
+            Filled::Read(_) | Filled::Leased => PROGRESS_BYTES,
+        });
+        Poll::Ready(Ok(()))
     }
 
     fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.outbox.poll_flush(cx, Pin::new(&mut self.stream))
-    }
-}
-
-impl Idle {
-    fn new(limit: Option<Duration>) -> Self {
-        Self {
-            timer: Box::pin(tokio::time::sleep(Self::period(limit))),
-            limit,
-            active: false,
-            quiet_for: Duration::ZERO,
-        }
-    }
-
-    fn period(limit: Option<Duration>) -> Duration {
-        limit.map_or(QUIET_TIME, |limit| QUIET_TIME.min(limit / 4))
-    }
-
-    /// Ready after each quiet period, and with an error once they add up to the limit.
-    fn poll_quiet(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        loop {
-            ready!(self.timer.as_mut().poll(cx));
-            let period = Self::period(self.limit);
-            let next = Instant::from_std(crate::env::monotonic()) + period;
-            self.timer.as_mut().reset(next);
-            if std::mem::take(&mut self.active) {
-                self.quiet_for = Duration::ZERO;
-                continue;
-            }
-            self.quiet_for += period;
-            return Poll::Ready(match self.limit {
-                Some(limit) if self.quiet_for >= limit => Err(ErrorKind::TimedOut.into()),
-                _ => Ok(()),
-            });
-        }
+        let flushed = self.outbox.poll_flush(cx, Pin::new(&mut self.stream));
+        let sent = std::mem::take(&mut self.outbox.sent_bytes);
+        self.idle.active |= sent > 0;
+        self.advance(sent);
+        flushed
     }
 }

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::sync::Semaphore;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::connection::FAREWELL_TIME;
 use super::{Handler, Limits, Peer, serve_connection};
+use crate::env::{Lease, machine};
 use crate::metrics::ConnectionMetrics;
 
 /// Room for every client of a large fleet to reconnect at once.
@@ -17,6 +19,9 @@ const BACKLOG: u32 = 4096;
 
 /// The wait after `accept` fails, which it does at once while descriptors are short.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+/// One socket holds at most this share of the memory for replies.
+const UNSENT_SHARES: usize = 128;
 
 /// Listens on the first address that `host` has.
 pub async fn bind(host: &str, port: u16) -> io::Result<TcpListener> {
@@ -38,21 +43,17 @@ pub struct Server<H> {
     handler: Arc<H>,
     limits: Limits,
     metrics: ConnectionMetrics,
-    slots: Arc<Semaphore>,
     tasks: TaskTracker,
     stop: CancellationToken,
 }
 
 impl<H: Handler> Server<H> {
     pub fn new(handler: Arc<H>, limits: Limits, metrics: ConnectionMetrics) -> Arc<Self> {
-        metrics.set_max(limits.connections);
+        metrics.set_max(limits.connections.limit());
         Arc::new(Self {
             handler,
             limits,
             metrics,
-            slots: Arc::new(Semaphore::new(
-                limits.connections.min(Semaphore::MAX_PERMITS),
-            )),
             tasks: TaskTracker::new(),
             stop: CancellationToken::new(),
         })
@@ -77,9 +78,10 @@ impl<H: Handler> Server<H> {
         loop {
             match socket.accept().await {
                 Ok((stream, _)) => {
-                    let refused = !self.spawn(&name, stream);
+                    let slot = self.slot().await;
+                    let refused = slot.map(|slot| self.spawn(&name, stream, slot)).is_none();
                     if refused && !refusing {
-                        let limit = self.limits.connections;
+                        let limit = self.limits.connections.limit();
                         tracing::warn!(limit, "refusing connections: too many are open");
                     }
                     refusing = refused;
@@ -92,15 +94,22 @@ impl<H: Handler> Server<H> {
         }
     }
 
-    /// `false` if there is no room for another connection.
-    fn spawn(self: &Arc<Self>, name: &Arc<str>, stream: TcpStream) -> bool {
-        let Ok(slot) = self.slots.clone().try_acquire_owned() else {
-            return false;
-        };
+    /// Room for another connection, at the cost of a stalled one if need be.
+    async fn slot(&self) -> Option<Lease> {
+        let slots = &self.limits.connections;
+        match slots.try_lease(1) {
+            None if slots.has_stalled() => timeout(FAREWELL_TIME, slots.claim(1)).await.ok(),
+            slot => slot,
+        }
+    }
+
+    fn spawn(self: &Arc<Self>, name: &Arc<str>, stream: TcpStream, slot: Lease) {
         let (server, listener) = (self.clone(), name.clone());
         self.tasks.spawn(async move {
-            let _held = (slot, server.metrics.opened());
+            // In this order, the descriptor is closed before its slot is free.
+            let (mut slot, mut stream, _open) = (slot, stream, server.metrics.opened());
             stream.set_nodelay(true)?;
+            machine::limit_unsent(&stream, server.limits.replies.limit() / UNSENT_SHARES);
             let peer = Peer {
                 listener,
                 remote: stream.peer_addr()?,
@@ -108,9 +117,12 @@ impl<H: Handler> Server<H> {
             };
             // A token of its own, so that busy connections do not share a lock.
             let stop = server.stop.child_token();
-            serve_connection(&*server.handler, stream, peer, server.limits, stop).await;
+            let (handler, limits) = (&*server.handler, &server.limits);
+            if serve_connection(handler, &mut stream, peer, limits, &mut slot, &stop).await {
+                // Or the kernel would keep them for minutes.
+                stream.set_zero_linger()?;
+            }
             io::Result::Ok(())
         });
-        true
     }
 }

@@ -8,6 +8,7 @@ mod listener;
 mod outbox;
 #[cfg(test)]
 mod tests;
+mod timers;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -19,6 +20,7 @@ use futures_util::future::BoxFuture;
 pub use connection::serve_connection;
 pub use listener::{Server, bind};
 
+use crate::env::Share;
 use crate::protocol::Frame;
 
 /// The two ends of a connection.
@@ -60,10 +62,17 @@ pub trait Handler: Send + Sync + 'static {
     ) -> impl Future<Output = Reply> + Send;
 }
 
-#[derive(Clone, Copy, Debug)]
+/// What all connections together may take. Each use has its own share, so that clients which abuse
+/// one leave the others alone.
 pub struct Limits {
+    /// The largest request.
     pub request_bytes: usize,
-    pub connections: usize,
     /// `None` never closes an idle connection.
     pub idle: Option<Duration>,
+    pub connections: Share,
+    /// The rest are in bytes.
+    pub windows: Share,
+    pub requests: Share,
+    pub large_requests: Share,
+    pub replies: Share,
 }

@@ -3,24 +3,56 @@
 use std::collections::VecDeque;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 
 use bytes::Buf;
 use tokio::io::AsyncWrite;
 
 use super::Reply;
+use crate::env::{Lease, Share};
 use crate::protocol::Frame;
 
 /// How many pieces one write takes.
 const PIECES_MAX: usize = 128;
 
-#[derive(Default)]
-pub struct Outbox {
+/// This much may wait for a client without a lease.
+const UNSENT_BYTES_FREE: usize = 8 << 10;
+
+pub struct Outbox<'a> {
     waiting: VecDeque<Reply>,
     sending: VecDeque<Frame>,
+    share: &'a Share,
+    /// Taken only when the socket is full, so a reply that leaves at once is never counted.
+    lease: Option<Lease>,
+    /// Since the connection last took the count.
+    pub sent_bytes: usize,
 }
 
-impl Outbox {
+impl<'a> Outbox<'a> {
+    pub fn new(share: &'a Share) -> Self {
+        Self {
+            waiting: VecDeque::new(),
+            sending: VecDeque::new(),
+            share,
+            lease: None,
+            sent_bytes: 0,
+        }
+    }
+
+    /// Whether the last flush found the socket full.
+    pub fn is_blocked(&self) -> bool {
+        !self.sending.is_empty()
+    }
+
+    pub fn lease(&mut self) -> Option<&mut Lease> {
+        self.lease.as_mut()
+    }
+
+    /// Makes what is unsent keep no more memory alive than it is counted for.
+    pub fn unpin(&mut self) {
+        self.sending.iter_mut().for_each(Frame::unpin);
+    }
+
     pub fn push(&mut self, reply: Reply) {
         if !matches!(reply, Reply::Nothing) {
             self.waiting.push_back(reply);
@@ -50,11 +82,16 @@ impl Outbox {
                 [piece] => stream.as_mut().poll_write(cx, piece),
                 pieces => stream.as_mut().poll_write_vectored(cx, pieces),
             };
-            match ready!(written)? {
-                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
-                written => self.advance(written),
+            match written? {
+                Poll::Ready(0) => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                Poll::Ready(written) => self.advance(written),
+                Poll::Pending => {
+                    self.count_unsent()?;
+                    return Poll::Pending;
+                }
             }
         }
+        self.lease = None;
         match self.waiting.front() {
             None => Poll::Ready(Ok(())),
             Some(Reply::Close) => Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into())),
@@ -80,7 +117,19 @@ impl Outbox {
         }
     }
 
+    fn count_unsent(&mut self) -> io::Result<()> {
+        let unsent: usize = self.sending.iter().map(Frame::remaining).sum();
+        if unsent > self.lease.as_ref().map_or(UNSENT_BYTES_FREE, Lease::amount) {
+            let reason = "too much of the node's memory is held by unread replies";
+            let refused = || io::Error::new(io::ErrorKind::OutOfMemory, reason);
+            self.lease = None;
+            self.lease = Some(self.share.overdraw(unsent).ok_or_else(refused)?);
+        }
+        Ok(())
+    }
+
     fn advance(&mut self, mut written: usize) {
+        self.sent_bytes += written;
         while let Some(frame) = self.sending.front_mut() {
             if written < frame.remaining() {
                 return frame.advance(written);

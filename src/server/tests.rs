@@ -1,3 +1,4 @@
+use kafka_protocol::messages::SyncGroupResponse;
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 use tokio::sync::watch;
@@ -10,6 +11,10 @@ const WRITE: u8 = b'w';
 const SILENT_WRITE: u8 = b's';
 const PARKED: u8 = b'p';
 const BAD: u8 = b'!';
+/// Answered with about a MiB.
+const LONG_READ: u8 = b'l';
+
+const MIB: usize = 1 << 20;
 
 /// A request is a kind and a number. Writes are answered once `committed` reaches their number.
 struct Script {
@@ -43,6 +48,10 @@ impl Handler for Script {
             SILENT_WRITE => Reply::Nothing,
             PARKED => std::future::pending().await,
             BAD => Reply::Close,
+            LONG_READ => {
+                let response = SyncGroupResponse::default().with_assignment(vec![0; MIB].into());
+                Reply::Send(crate::protocol::encode_response(0, 0, &response).unwrap())
+            }
             _ => answer(number),
         }
     }
@@ -52,11 +61,39 @@ struct Client {
     script: Arc<Script>,
     stream: DuplexStream,
     stop: CancellationToken,
-    served: JoinHandle<()>,
+    served: JoinHandle<bool>,
+}
+
+/// Room for two requests of most of a MiB, and for two replies.
+fn limits() -> Arc<Limits> {
+    Arc::new(Limits {
+        request_bytes: 4 * MIB,
+        idle: Some(Duration::from_secs(600)),
+        connections: Share::new(100),
+        windows: Share::new(MIB),
+        requests: Share::new(2 * MIB),
+        large_requests: Share::new(4 * MIB),
+        replies: Share::new(2 * MIB),
+    })
+}
+
+fn padded(kind: u8, number: u8, length: usize) -> Vec<u8> {
+    let mut frame = (length as i32).to_be_bytes().to_vec();
+    frame.extend([kind, number]);
+    frame.resize(4 + length, 0);
+    frame
+}
+
+async fn pass(millis: u64) {
+    tokio::time::sleep(Duration::from_millis(millis)).await;
 }
 
 impl Client {
     fn connect() -> Self {
+        Self::within(&limits())
+    }
+
+    fn within(limits: &Arc<Limits>) -> Self {
         let script = Arc::new(Script {
             started: Mutex::default(),
             committed: watch::Sender::new(0),
@@ -68,14 +105,13 @@ impl Client {
             remote: address,
             local: address,
         };
-        let limits = Limits {
-            request_bytes: 1 << 20,
-            connections: 1,
-            idle: Some(Duration::from_secs(600)),
-        };
+        let limits = limits.clone();
+        let mut slot = limits.connections.try_lease(1).unwrap();
         let stop = CancellationToken::new();
         let (handler, token) = (script.clone(), stop.clone());
-        let serve = async move { serve_connection(&*handler, theirs, peer, limits, token).await };
+        let serve = async move {
+            serve_connection(&*handler, theirs, peer, &limits, &mut slot, &token).await
+        };
         let served = tokio::spawn(serve);
         Self {
             script,
@@ -92,7 +128,7 @@ impl Client {
             self.stream.write_all(&frame).await.unwrap();
         }
         // The paused clock moves only when every task is idle.
-        tokio::time::sleep(Duration::from_millis(1)).await;
+        pass(1).await;
         self.script.started.lock().clone()
     }
 
@@ -137,7 +173,7 @@ async fn a_bad_request_closes_the_connection_after_the_earlier_replies() {
 
 #[tokio::test(start_paused = true)]
 async fn an_impossible_length_closes_the_connection() {
-    for length in [-1, (1 << 20) + 1, i32::MAX] {
+    for length in [-1, (4 << 20) + 1, i32::MAX] {
         let mut client = Client::connect();
         client.stream.write_i32(length).await.unwrap();
         client.send(&[]).await;
@@ -148,10 +184,7 @@ async fn an_impossible_length_closes_the_connection() {
 #[tokio::test(start_paused = true)]
 async fn a_large_request_arrives_whole_in_any_pieces() {
     let mut client = Client::connect();
-    let mut frame = 300_000_i32.to_be_bytes().to_vec();
-    frame.extend([b'r', 7]);
-    frame.resize(4 + 300_000, 0);
-    for piece in frame.repeat(3).chunks(7001) {
+    for piece in padded(b'r', 7, 300_000).repeat(3).chunks(7001) {
         client.stream.write_all(piece).await.unwrap();
     }
     assert_eq!(client.send(&[(b'r', 8)]).await, [7, 7, 7, 8]);
@@ -175,4 +208,89 @@ async fn stopping_answers_the_writes_that_have_started() {
     client.send(&[]).await;
     client.script.committed.send_replace(1);
     assert_eq!(client.replies().await, [1]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn requests_of_every_size_follow_one_another_and_leave_nothing_leased() {
+    let limits = limits();
+    let mut client = Client::within(&limits);
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut bytes = Vec::new();
+    for number in 0..200 {
+        let length = 2 + (random.usize(..3 * MIB) >> random.u32(..20));
+        bytes.extend(padded(*random.choice(b"rs").unwrap(), number, length));
+    }
+    bytes.extend(padded(b'r', 200, 4 * MIB));
+    let mut rest = &bytes[..];
+    while !rest.is_empty() {
+        let piece = rest.split_off(..random.usize(1..=rest.len().min(100_000)));
+        client.stream.write_all(piece.unwrap()).await.unwrap();
+        pass(random.u64(..400)).await;
+    }
+    assert_eq!(client.send(&[]).await, Vec::from_iter(0..=200));
+    pass(30_000).await;
+    let shares = [&limits.windows, &limits.requests, &limits.large_requests];
+    assert_eq!(shares.map(Share::used), [0; 3]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_longest_stalled_sender_makes_way_and_no_other() {
+    let limits = limits();
+    let request = padded(b'r', 1, 900_000);
+    let [mut announcer, mut first, mut second, mut healthy] =
+        [(); 4].map(|()| Client::within(&limits));
+    announcer.stream.write_all(&request[..100]).await.unwrap();
+    for stalled in [&mut first, &mut second] {
+        stalled.stream.write_all(&request[..800_000]).await.unwrap();
+        pass(60_000).await;
+    }
+    healthy.stream.write_all(&request).await.unwrap();
+    assert_eq!(healthy.send(&[]).await, [1]);
+    let closed = [&announcer, &first, &second].map(|client| client.served.is_finished());
+    assert_eq!(closed, [false, true, false]);
+    second.stream.write_all(&request[800_000..]).await.unwrap();
+    assert_eq!(second.send(&[]).await, [1]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn slow_senders_wait_for_memory_in_turn_and_one_that_trickles_is_closed() {
+    let limits = limits();
+    let senders = [100, 20_000, 20_000, 20_000, 20_000].map(|piece_bytes| {
+        let mut client = Client::within(&limits);
+        tokio::spawn(async move {
+            for piece in padded(b'r', 1, 900_000).chunks(piece_bytes) {
+                client.stream.write_all(piece).await.ok()?;
+                pass(100).await;
+            }
+            client.stream.read_u32().await.ok()
+        })
+    });
+    for (at, sender) in senders.into_iter().enumerate() {
+        assert_eq!(sender.await.unwrap().is_some(), at > 0);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_parked_request_cannot_keep_memory_from_others() {
+    let limits = limits();
+    let [mut parked, mut healthy] = [(); 2].map(|()| Client::within(&limits));
+    for (client, kind) in [(&mut parked, PARKED), (&mut healthy, b'r')] {
+        let request = padded(kind, 1, 3 * MIB);
+        client.stream.write_all(&request).await.unwrap();
+        assert_eq!(client.send(&[]).await, [1]);
+    }
+    assert!(parked.served.is_finished());
+}
+
+#[tokio::test(start_paused = true)]
+async fn unread_replies_are_bounded_and_do_not_crowd_the_node_for_long() {
+    let limits = limits();
+    let mut clients = [(); 10].map(|()| Client::within(&limits));
+    for client in &mut clients {
+        client.send(&[(LONG_READ, 1)]).await;
+        assert!(limits.replies.used() < 4 * MIB);
+    }
+    pass(10_000).await;
+    let open = clients.iter().filter(|client| !client.served.is_finished());
+    assert_eq!(open.count(), 1);
 }

@@ -23,6 +23,7 @@ use super::registry::folder_by_id;
 use super::reserve::Reserve;
 use super::segment::Segment;
 use super::sieve;
+use super::tail::TailMemory;
 use super::trash::Trash;
 use super::{OpenError, Options, Storage};
 use crate::env::{Disk, Mode};
@@ -68,7 +69,7 @@ impl Storage {
         let options = options.fitted_to(disk.space()?);
         let storage = Self {
             options,
-            memory: Arc::default(),
+            memory: Arc::new(TailMemory::new(options.memory_bytes)),
             admission: Default::default(),
             reserve: Reserve::open(&*disk, &options)?,
             recovering: true.into(),

@@ -20,13 +20,20 @@ const PAGE_BYTES: [u64; 2] = [BLOCK_BYTES, 32 << 10];
 const PREFETCH_BYTES_MAX: usize = 2 << 10;
 
 /// The pages of all tails, and their count.
-#[derive(Default)]
 pub struct TailMemory {
     pub pool: PagePool,
     used_bytes: AtomicU64,
 }
 
 impl TailMemory {
+    /// For tails that take up to `bytes` together.
+    pub fn new(bytes: u64) -> Self {
+        Self {
+            pool: PagePool::new(bytes as usize / 4),
+            used_bytes: AtomicU64::new(0),
+        }
+    }
+
     pub fn used_bytes(&self) -> u64 {
         self.used_bytes.load(Ordering::Relaxed)
     }

@@ -2,12 +2,13 @@
 
 mod bad_input;
 mod fetch;
+mod limits;
 mod offsets;
 mod produce;
 mod transactions;
 
 use std::io::{Read, Write};
-use std::net::TcpStream;
+use std::net::{SocketAddr, TcpStream};
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
@@ -61,7 +62,11 @@ fn batch(codec: Codec, timestamps: &[i64]) -> Bytes {
 
 impl Wire {
     fn to(node: &Node) -> Self {
-        let stream = TcpStream::connect(node.address()).unwrap();
+        Self::at(node.address())
+    }
+
+    fn at(address: SocketAddr) -> Self {
+        let stream = TcpStream::connect(address).unwrap();
         stream.set_nodelay(true).unwrap();
         stream
             .set_read_timeout(Some(Duration::from_secs(60)))

@@ -72,7 +72,8 @@ pub async fn handle(
             Ok::<_, Unread>(topic)
         }));
     }
-    let waits = fetches.len() == plans.len();
+    let parking = sessions.park(fetches.len());
+    let waits = parking.is_some() && fetches.len() == plans.len();
     let limits = FetchLimits {
         bytes_min: request.min_bytes.max(0) as u64,
         bytes_max: request.max_bytes.max(0) as u64,

@@ -9,6 +9,7 @@ use kafka_protocol::protocol::StrBytes;
 use parking_lot::Mutex;
 use uuid::Uuid;
 
+use crate::env::{Lease, Share};
 use crate::metadata::NAME_BYTES_MAX;
 use crate::replica::Offsets;
 use crate::types::{ErrorCode, LeaderEpoch, Offset, TopicId};
@@ -22,8 +23,8 @@ const NO_SESSION: i32 = 0;
 /// A session unused for this long gives way to a new one.
 const STALE_AFTER: Duration = Duration::from_secs(120);
 
-/// The most partitions in all sessions together, which take about 100 bytes each.
-const PARTITIONS_MAX: usize = 500_000;
+/// A fetch of this many partitions is parked without being counted.
+const PARKED_PARTITIONS_FREE: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum TopicKey {
@@ -79,10 +80,20 @@ pub struct Session {
     used: Instant,
 }
 
-pub struct FetchSessions(Mutex<Cache>);
+pub struct FetchSessions {
+    cache: Mutex<Cache>,
+    /// In partitions.
+    parked: Share,
+}
+
+/// Leave for a fetch to wait.
+pub(super) struct Parking {
+    _lease: Option<Lease>,
+}
 
 struct Cache {
     slots: usize,
+    partitions_max: usize,
     sessions: HashMap<i32, Session>,
     partitions: usize,
     random: fastrand::Rng,
@@ -90,13 +101,26 @@ struct Cache {
 
 impl FetchSessions {
     /// `seed` makes it unlikely that an id from before a restart is given out again.
-    pub fn new(slots: usize, seed: u64) -> Self {
-        Self(Mutex::new(Cache {
-            slots,
-            sessions: HashMap::default(),
-            partitions: 0,
-            random: fastrand::Rng::with_seed(seed),
-        }))
+    pub fn new(slots: usize, partitions_max: usize, seed: u64) -> Self {
+        Self {
+            cache: Mutex::new(Cache {
+                slots,
+                partitions_max,
+                sessions: HashMap::default(),
+                partitions: 0,
+                random: fastrand::Rng::with_seed(seed),
+            }),
+            parked: Share::new(partitions_max),
+        }
+    }
+
+    /// `None` if too many partitions are being waited on already.
+    pub(super) fn park(&self, partitions: usize) -> Option<Parking> {
+        let _lease = match partitions {
+            ..=PARKED_PARTITIONS_FREE => None,
+            _ => Some(self.parked.try_lease(partitions)?),
+        };
+        Some(Parking { _lease })
     }
 
     /// The session that `request` continues or begins, with its changes applied.
@@ -109,7 +133,7 @@ impl FetchSessions {
         let (id, epoch, by_id) = (request.session_id, request.session_epoch, version >= 13);
         let mut session = if let EPOCH_INITIAL | EPOCH_FINAL = epoch {
             if id != NO_SESSION {
-                self.0.lock().take(id);
+                self.cache.lock().take(id);
             }
             Session {
                 positions: Vec::new(),
@@ -120,7 +144,7 @@ impl FetchSessions {
                 used: now,
             }
         } else {
-            let mut cache = self.0.lock();
+            let mut cache = self.cache.lock();
             match cache.sessions.get(&id) {
                 None => return Err(ErrorCode::FetchSessionIdNotFound),
                 Some(s) if s.epoch != Some(epoch) => {
@@ -158,7 +182,7 @@ impl FetchSessions {
             .positions
             .rotate_left(last_served.map_or(0, |at| at + 1));
         session.used = now;
-        let mut cache = self.0.lock();
+        let mut cache = self.cache.lock();
         if !cache.has_room_for(&session) {
             cache.drop_stale(now);
             if !cache.has_room_for(&session) {
@@ -183,7 +207,7 @@ impl Cache {
 
     fn has_room_for(&self, session: &Session) -> bool {
         self.sessions.len() < self.slots
-            && self.partitions + session.positions.len() <= PARTITIONS_MAX
+            && self.partitions + session.positions.len() <= self.partitions_max
     }
 
     fn drop_stale(&mut self, now: Instant) {

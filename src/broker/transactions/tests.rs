@@ -8,7 +8,7 @@ use crate::controller::NewTopic;
 use crate::coordinator::group::classic::Identity;
 use crate::coordinator::group::{self, Commit, PartitionCommit};
 use crate::coordinator::transaction::Enlisting;
-use crate::env::{Cut, SimDisk, wall_clock};
+use crate::env::{Cut, Share, SimDisk, wall_clock};
 use crate::metadata::Registration;
 use crate::metrics::Metrics;
 use crate::record::{BatchBuilder, Outcome};
@@ -59,7 +59,7 @@ impl Node {
             settings.clone(),
             metrics.groups,
         );
-        let records = Records::new(replicas.clone(), 1 << 20);
+        let records = Records::new(replicas.clone(), &settings, Share::new(4 << 20));
         let transactions =
             Transactions::new(&controller, admin, groups.clone(), replicas, settings);
         let (mut tasks, running) = (JoinSet::new(), transactions.clone());

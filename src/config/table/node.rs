@@ -46,7 +46,8 @@ pub const NODE: &[Setting] = &[
     Setting::new("num.network.threads", Int { min: 1, max: 1024 })
         .doc("Threads that serve connections. Unset, one fewer than the cores, from 1 to 8."),
     Setting::new("socket.request.max.bytes", int(1)).default("104857600")
-        .doc("The largest request. A larger one closes its connection."),
+        .doc("The largest request, up to a quarter of `klamm.memory.bytes`. A larger one closes its \
+              connection."),
     Setting::new("connections.max.idle.ms", long(-1)).default("600000")
         .doc("How long a connection may stay idle before it is closed. -1 is for ever."),
     Setting::new("max.connections", int(0)).default(INT_MAX)
@@ -76,13 +77,15 @@ pub const NODE: &[Setting] = &[
     Setting::new("klamm.journal.bytes", Size { min: ByteSize::mib(1) }).default("536870912")
         .doc("The size of the journal, which bounds the work of recovery."),
     Setting::new("klamm.memory.bytes", Size { min: ByteSize::mib(1) })
-        .doc("The budget for records held in memory. Unset, the node chooses one."),
+        .doc("The budget for records, requests and replies in memory, from which the limits in \
+              `docs/limits.md` follow. Unset, half of the container's limit, up to 512 MiB."),
     Setting::new("log.retention.check.interval.ms", long(1)).default("300000")
         .doc("How often logs are checked for segments that retention can delete."),
     Setting::new("log.cleaner.backoff.ms", long(0)).default("15000")
         .doc("How long compaction waits when it finds nothing to do."),
     Setting::new("log.cleaner.dedupe.buffer.size", long(1024)).default("33554432")
-        .doc("Memory for the keys of one compaction pass. Kafka's default is four times this."),
+        .doc("Memory for the keys of one compaction pass, up to a sixteenth of \
+              `klamm.memory.bytes`. Kafka's default is four times this."),
     Setting::new("producer.id.expiration.ms", int(1)).default("86400000")
         .doc("How long a partition remembers an idempotent producer that has stopped writing."),
     Setting::new("log.retention.minutes", int(-1))

@@ -80,7 +80,7 @@ fn our_own_settings_take_units_and_any_case() {
     let variables = "KLAMM_JOURNAL_BYTES=64MiB KLAMM_MEMORY_BYTES=2000000 KLAMM_LOG_LEVEL=DEBUG";
     let settings = load("", variables, "").unwrap();
     assert_eq!(settings.journal_bytes, 64 << 20);
-    assert_eq!(settings.memory_bytes, Some(2_000_000));
+    assert_eq!(settings.memory.bytes, 2_000_000);
     assert_eq!(settings.log_level, tracing::Level::DEBUG);
 }
 

@@ -24,7 +24,7 @@ pub fn decide(request: &Request, image: &Image, settings: &Settings, random: Uui
     match request {
         Request::Register(new) => nodes::register(new, image, fresh_id),
         Request::CreateTopic(new) => topics::create(new, image, settings, fresh_id),
-        Request::AddPartitions(new) => topics::grow(new, image),
+        Request::AddPartitions(new) => topics::grow(new, image, settings),
         Request::DeleteTopic(topic) => topics::delete(topic, image, settings),
         Request::AlterConfigs(change) => configs::alter(change, image, settings),
     }

@@ -168,7 +168,7 @@ fn bad_topics_are_refused() {
 
 #[test]
 fn a_cluster_at_its_limit_still_gets_its_offsets_topic() {
-    let mut cluster = Cluster::of(1, &[]);
+    let mut cluster = Cluster::of(1, &[("klamm.memory.bytes", "512MiB")]);
     let most = TOPIC_PARTITIONS_MAX as i32;
     for request in [sized("a", most, 1), sized("b", most - 1, 1), named("c")] {
         cluster.accept(request);

@@ -53,7 +53,7 @@ pub fn create(new: &NewTopic, image: &Image, settings: &Settings, fresh_id: Uuid
     check_topic_limit(placement.partitions)?;
     // A cluster that is full of other topics must still be able to keep offsets.
     if !is_internal_topic(&new.name) {
-        check_cluster_limit(image, placement.partitions)?;
+        check_cluster_limit(image, placement.partitions, settings)?;
     }
 
     let created = CreatedTopic {
@@ -72,7 +72,7 @@ pub fn create(new: &NewTopic, image: &Image, settings: &Settings, fresh_id: Uuid
     Ok((vec![record], Reply::Created(created)))
 }
 
-pub fn grow(new: &NewPartitions, image: &Image) -> Decision {
+pub fn grow(new: &NewPartitions, image: &Image, settings: &Settings) -> Decision {
     let topic = (image.topic(&new.topic)).ok_or(ErrorCode::UnknownTopicOrPartition)?;
     let (name, present) = (&topic.name, topic.partitions.len());
     if is_internal_topic(name) {
@@ -109,7 +109,7 @@ pub fn grow(new: &NewPartitions, image: &Image) -> Decision {
         }
     };
     check_topic_limit(present + added)?;
-    check_cluster_limit(image, added)?;
+    check_cluster_limit(image, added, settings)?;
     let topic = topic.id;
     Ok((
         vec![Record::AddPartitions { topic, placement }],
@@ -217,9 +217,10 @@ fn check_topic_limit(partitions: usize) -> Result<(), Refusal> {
     check_limit("topic", partitions, TOPIC_PARTITIONS_MAX)
 }
 
-fn check_cluster_limit(image: &Image, added: usize) -> Result<(), Refusal> {
+fn check_cluster_limit(image: &Image, added: usize, settings: &Settings) -> Result<(), Refusal> {
     let partitions = image.partition_count() + added;
-    check_limit("cluster", partitions, CLUSTER_PARTITIONS_MAX)
+    let limit = CLUSTER_PARTITIONS_MAX.min(settings.memory.partitions());
+    check_limit("cluster", partitions, limit)
 }
 
 fn check_limit(whole: &str, partitions: usize, limit: usize) -> Result<(), Refusal> {

@@ -87,6 +87,8 @@ pub struct GroupShard {
     rules: Rules,
     metrics: GroupMetrics,
     groups: BTreeMap<Arc<str>, Group>,
+    /// What their offsets take in memory.
+    offset_bytes: usize,
     /// Each group's next deadline.
     timers: Timers,
     /// When to look for expired offsets; never, while there is no group.
@@ -102,6 +104,7 @@ impl GroupShard {
             rules,
             metrics,
             groups: BTreeMap::new(),
+            offset_bytes: 0,
             timers: Timers::default(),
             next_expiry: None,
             problems: Problems::default(),
@@ -288,16 +291,21 @@ impl GroupShard {
         match record {
             Record::Offset(key, Some(committed)) => {
                 let offsets = &mut self.entry(key.group).offsets;
-                offsets.insert(key.topic, key.partition, committed);
+                let added = committed.held_bytes();
+                let replaced = offsets.insert(key.topic, key.partition, committed);
+                self.offset_bytes += added;
+                self.offset_bytes -= replaced.map_or(0, |old| old.held_bytes());
             }
             Record::Offset(key, None) => {
                 if let Some(group) = self.groups.get_mut(key.group) {
-                    group.offsets.remove(key.topic, key.partition);
+                    let removed = group.offsets.remove(key.topic, key.partition);
+                    self.offset_bytes -= removed.map_or(0, |old| old.held_bytes());
                 }
             }
             Record::Group(id, Some(stored)) => self.entry(id).membership.restore(&stored),
             Record::Group(id, None) => {
-                self.groups.remove(id);
+                let removed = self.groups.remove(id);
+                self.offset_bytes -= removed.map_or(0, |group| group.offsets.held_bytes());
                 self.timers.cancel(id);
                 self.problems.forget(id);
             }

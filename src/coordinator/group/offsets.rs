@@ -76,33 +76,45 @@ pub(super) struct Offsets {
 /// Topic names and partitions.
 pub(super) type Selection = Vec<(Arc<str>, i32)>;
 
+impl Committed {
+    /// About what it takes in memory.
+    pub(super) fn held_bytes(&self) -> usize {
+        128 + self.metadata.len()
+    }
+}
+
 impl Offsets {
     pub fn is_empty(&self) -> bool {
         self.settled.is_empty() && self.pending.is_empty()
     }
 
-    pub fn insert(&mut self, topic: &str, partition: i32, committed: Committed) {
+    /// Returns the one that it replaces.
+    pub fn insert(&mut self, topic: &str, partition: i32, new: Committed) -> Option<Committed> {
         self.pending.supersede(topic, partition);
-        self.settle(topic, partition, committed);
+        self.settle(topic, partition, new)
     }
 
-    pub fn settle(&mut self, topic: &str, partition: i32, committed: Committed) {
+    pub fn settle(&mut self, topic: &str, partition: i32, new: Committed) -> Option<Committed> {
         if let Some(partitions) = self.settled.get_mut(topic) {
-            partitions.insert(partition, committed);
-        } else {
-            self.settled
-                .insert(topic.into(), [(partition, committed)].into());
+            return partitions.insert(partition, new);
         }
+        self.settled.insert(topic.into(), [(partition, new)].into());
+        None
     }
 
-    pub fn remove(&mut self, topic: &str, partition: i32) {
+    pub fn remove(&mut self, topic: &str, partition: i32) -> Option<Committed> {
         self.pending.supersede(topic, partition);
-        if let Some(partitions) = self.settled.get_mut(topic) {
-            partitions.remove(&partition);
-            if partitions.is_empty() {
-                self.settled.remove(topic);
-            }
+        let partitions = self.settled.get_mut(topic)?;
+        let removed = partitions.remove(&partition);
+        if partitions.is_empty() {
+            self.settled.remove(topic);
         }
+        removed
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        let all = self.settled.values().flat_map(BTreeMap::values);
+        all.map(Committed::held_bytes).sum()
     }
 
     /// The partitions in which every offset, pending ones too, is `wanted`.
@@ -193,6 +205,7 @@ impl GroupShard {
                 expires_at: commit.retention.map(|retention| step.timestamp + retention),
                 topic_id: topic.id,
             };
+            self.check_room(&key, &committed)?;
             self.write(Record::Offset(key, Some(committed)), step);
             Ok(())
         };
@@ -214,6 +227,14 @@ impl GroupShard {
         } else {
             Err(ErrorCode::GroupIdNotFound)
         }
+    }
+
+    /// A full shard still takes an offset that is no larger than the one it replaces.
+    fn check_room(&self, key: &OffsetKey, new: &Committed) -> Result<(), ErrorCode> {
+        let replaced = || (self.groups.get(key.group)?.offsets).get(key.topic, key.partition);
+        let fits = self.offset_bytes + new.held_bytes() <= self.rules.offset_bytes_max
+            || replaced().is_some_and(|old| old.held_bytes() >= new.held_bytes());
+        fits.then_some(()).ok_or(ErrorCode::PolicyViolation)
     }
 
     fn check_metadata(&self, metadata: &str) -> Result<(), ErrorCode> {

@@ -133,7 +133,9 @@ impl GroupShard {
         {
             if let Some(group) = self.groups.get_mut(&id) {
                 for (topic, partition, committed) in group.offsets.pending.end(marker) {
-                    group.offsets.settle(&topic, partition, committed);
+                    self.offset_bytes += committed.held_bytes();
+                    let replaced = group.offsets.settle(&topic, partition, committed);
+                    self.offset_bytes -= replaced.map_or(0, |old| old.held_bytes());
                 }
             }
         }

@@ -9,9 +9,6 @@ use crate::config::Settings;
 /// every offset record, so a long one would let a small request write a great deal.
 pub const NAME_BYTES_MAX: usize = 1024;
 
-/// Groups in all shards together.
-const GROUPS_MAX: usize = 500_000;
-
 /// Members of one group, and again member ids that were handed out but not used yet.
 pub const MEMBERS_MAX: usize = 20_000;
 
@@ -33,6 +30,8 @@ pub struct Rules {
     pub members_max: usize,
     /// Groups in one shard.
     pub groups_max: usize,
+    /// The memory for the committed offsets of one shard.
+    pub offset_bytes_max: usize,
     pub offset_metadata_max: usize,
     pub offsets_retention: Duration,
     pub offsets_retention_check_interval: Duration,
@@ -47,7 +46,8 @@ impl Rules {
                 ..=settings.group_max_session_timeout,
             initial_rebalance_delay: settings.group_initial_rebalance_delay,
             members_max: settings.group_max_size,
-            groups_max: GROUPS_MAX.div_ceil(shards),
+            groups_max: settings.memory.groups().div_ceil(shards),
+            offset_bytes_max: settings.memory.offset_bytes(),
             offset_metadata_max: settings.offset_metadata_max_bytes,
             offsets_retention: settings.offsets_retention,
             offsets_retention_check_interval: settings.offsets_retention_check_interval,

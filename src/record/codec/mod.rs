@@ -10,6 +10,8 @@ mod zstd;
 
 use std::cell::RefCell;
 
+use parking_lot::{Mutex, MutexGuard};
+
 use super::Corrupt;
 use crate::types::Codec;
 
@@ -20,6 +22,9 @@ const BUFFER_BYTES_MIN: usize = 64 << 10;
 
 /// A buffer that has grown beyond this is freed after use.
 const BUFFER_BYTES_KEPT: usize = 4 << 20;
+
+/// Held while a buffer is larger than that, so that one thread at a time has such a buffer.
+static LARGE: Mutex<()> = Mutex::new(());
 
 thread_local! {
     static BUFFER: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
@@ -44,14 +49,15 @@ pub fn unpack<T>(
             buffer,
             filled: 0,
             limit_bytes,
+            large: None,
         };
         let outcome = match decode(packed, &mut output) {
             Ok(()) => Ok(read(output.filled())),
             Err(Failure::Malformed) => Err(Corrupt::Compression(codec)),
             Err(Failure::Oversized) => Err(Corrupt::Oversized { limit_bytes }),
         };
-        if buffer.len() > BUFFER_BYTES_KEPT {
-            *buffer = Vec::new();
+        if output.large.is_some() {
+            *output.buffer = Vec::new();
         }
         outcome
     })
@@ -79,6 +85,7 @@ struct Output<'a> {
     buffer: &'a mut Vec<u8>,
     filled: usize,
     limit_bytes: usize,
+    large: Option<MutexGuard<'static, ()>>,
 }
 
 impl Output<'_> {
@@ -102,6 +109,9 @@ impl Output<'_> {
             return Err(Failure::Oversized);
         }
         let grown = (size * 2).max(BUFFER_BYTES_MIN).min(self.limit_bytes);
+        if grown > BUFFER_BYTES_KEPT {
+            self.large.get_or_insert_with(|| LARGE.lock());
+        }
         self.buffer.reserve_exact(grown - size);
         self.buffer.resize(grown, 0);
         Ok(())

@@ -24,6 +24,7 @@ const CODECS: [Codec; 5] = [
 fn rules() -> Rules {
     Rules {
         max_bytes: 1_048_588,
+        memory_bytes: usize::MAX,
         compression: None,
         log_append_time: false,
         timestamp_before_max: Duration::MAX,

@@ -384,3 +384,21 @@ fn compaction_keeps_up_with_a_log_that_rolls_before_every_pass() {
     }
     assert_eq!(offsets(&storage, &log), [37, 38, 39]);
 }
+
+#[test]
+fn past_its_bound_a_log_forgets_the_producers_that_wrote_longest_ago() {
+    let batch = |id: i64| {
+        let mut builder = BatchBuilder::new(Codec::None).producer(ProducerId(id), 0, 0);
+        builder.push(NOW, None, None, &[]);
+        // A batch's checksum leaves out its offset.
+        let bytes = [&id.to_be_bytes()[..], &builder.finish().bytes()[8..]].concat();
+        crate::record::batches(bytes.into())
+            .next()
+            .unwrap()
+            .unwrap()
+    };
+    let mut producers = crate::storage::producers::Producers::default();
+    (0..=100_000).for_each(|id| producers.record(batch(id).header(), NOW));
+    let known = [0, 12_499, 12_500, 100_000].map(|id| producers.is_last(batch(id).header()));
+    assert_eq!(known, [false, false, true, true]);
+}

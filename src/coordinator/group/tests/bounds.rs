@@ -150,3 +150,17 @@ fn a_commit_cannot_write_far_more_than_was_sent() {
     assert_eq!(outcome, vec![Err(InvalidCommitOffsetSize); 40_000]);
     assert_eq!(world.log.len(), 0);
 }
+
+#[test]
+fn a_shard_full_of_offsets_takes_only_those_that_replace_one() {
+    let mut world = World::new(&[]);
+    world.shard.rules.offset_bytes_max = 200;
+    world.step(|shard, image, step| {
+        for (group, want) in [("g", Ok(())), ("h", Err(PolicyViolation)), ("g", Ok(()))] {
+            let commit = standalone(vec![entry("t", 0, 1)]);
+            assert_eq!(shard.commit(group, &commit, image, step), [want]);
+        }
+        shard.delete_offsets("g", &[("t", 0)], image, step).unwrap();
+        assert_eq!(shard.offset_bytes, 0);
+    });
+}
