@@ -116,7 +116,7 @@ pub async fn run(args: Args, cluster: Cluster, json: bool) -> Result<()> {
     let records = sender.await??;
     fed.map_err(|error| {
         let written = counted(records, "record");
-        anyhow!("line {line}: {error:#}\nWrote the {written} before it, and nothing after.")
+        anyhow!("line {line}: {error:#}\nWrote {written} before this line, and none after it.")
     })?;
     let topic = topic.name.clone();
     Ok(output::report(&Written { topic, records }, json)?)
@@ -132,7 +132,8 @@ async fn send(mut producer: Producer, mut rounds: mpsc::Receiver<Round>) -> Resu
                 last => format!("Lines {first_line} to {last} were"),
             };
             anyhow!(
-                "{error}\n{doubtful} not acknowledged. Wrote the {} before that, and nothing after.",
+                "{error}\n{doubtful} not acknowledged, and may or may not be in the topic. Wrote {} \
+                 before that, and none after.",
                 counted(records, "record")
             )
         })?;
