@@ -1,4 +1,4 @@
-//! A real client, with its default settings, against a node in this process.
+//! A real client against a node in this process.
 
 use std::path::Path;
 use std::time::Duration;
@@ -46,6 +46,8 @@ fn produce(node: &Node, values: impl Iterator<Item = u32>) {
 fn consume(node: &Node, count: usize) -> Vec<u32> {
     let consumer: BaseConsumer = (config(node).set("group.id", "billing"))
         .set("auto.offset.reset", "earliest")
+        // Dropping a consumer drains what it has fetched, and it would commit that too.
+        .set("enable.auto.commit", "false")
         .create()
         .unwrap();
     consumer.subscribe(&["orders"]).unwrap();
