@@ -25,6 +25,9 @@ pub struct Ahead {
     next: Option<Offset>,
     /// The checked batches from there on.
     batches: Bytes,
+    /// The log's shape before they were read. After a compaction they may hold records that are
+    /// no longer listed as aborted.
+    shape: u64,
 }
 
 #[derive(Default)]
@@ -58,7 +61,7 @@ impl Storage {
         let records = self.read_where_it_is(log, wanted)?;
         *log.ahead.lock() = Ahead {
             next: Some(records.next),
-            batches: Bytes::new(),
+            ..Ahead::default()
         };
         if follows {
             self.wish(log, wanted, records.next);
@@ -67,7 +70,8 @@ impl Storage {
     }
 
     fn take_ahead(&self, log: &Log, ahead: &mut Ahead, wanted: &Wanted) -> Option<Records> {
-        if ahead.next != Some(wanted.from) || ahead.batches.is_empty() {
+        let is_at_hand = ahead.next == Some(wanted.from) && !ahead.batches.is_empty();
+        if !is_at_hand || ahead.shape != log.state.lock().shape {
             return None;
         }
         let (taken, next) = select(&ahead.batches, wanted);
@@ -103,6 +107,7 @@ impl Storage {
                 continue;
             }
             self.forget(holders, partition);
+            ahead.shape = log.state.lock().shape;
             // The consumer's own read will meet any error again, and report it.
             if holders.bytes < self.options.memory_bytes / MEMORY_SHARE
                 && let Ok(Records {

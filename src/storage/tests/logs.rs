@@ -402,3 +402,31 @@ fn past_its_bound_a_log_forgets_the_producers_that_wrote_longest_ago() {
     let known = [0, 12_499, 12_500, 100_000].map(|id| producers.is_last(batch(id).header()));
     assert_eq!(known, [false, false, true, true]);
 }
+
+#[test]
+fn what_was_read_ahead_before_a_compaction_is_not_served_after_it() {
+    let (_, storage, log) = fresh();
+    let terms = AppendTerms {
+        segment_bytes: 1,
+        ..TERMS
+    };
+    for _ in 0..6 {
+        let batch = keyed(&[("k", Some("v"))]);
+        storage.append(&log, &batch, &terms, NOW).unwrap();
+    }
+    settle(&storage);
+    let read = |from| {
+        let wanted = Wanted {
+            from: Offset(from),
+            until: Offset(6),
+            bytes_max: 1 << 20,
+            at_least_one: true,
+        };
+        storage.read(&log, &wanted).unwrap().next
+    };
+    assert_eq!([read(0), read(1)], [Offset(1), Offset(2)]);
+    assert!(storage.read_ahead());
+    let pass = storage.compact(&log, &COMPACTION, Offset::MAX, NOW, &|| false);
+    assert!(pass.unwrap().is_some());
+    assert_eq!(read(2), Offset(5));
+}
