@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io::{self, IoSlice};
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::task::{Context, Poll};
 
 use bytes::Buf;
@@ -14,6 +14,10 @@ use crate::protocol::Frame;
 
 /// How many pieces one write takes.
 const PIECES_MAX: usize = 128;
+
+/// After a write of this much, other connections get a turn. Sending a whole fetch of old records
+/// would hold up their replies for milliseconds.
+const TURN_BYTES: usize = 512 << 10;
 
 /// This much may wait for a client without a lease.
 const UNSENT_BYTES_FREE: usize = 8 << 10;
@@ -77,6 +81,13 @@ impl<'a> Outbox<'a> {
             for frame in &self.sending {
                 count += frame.chunks_vectored(&mut pieces[count..]);
             }
+            let mut bytes = 0;
+            let fills_turn = |piece: &IoSlice<'_>| {
+                bytes += piece.len();
+                bytes >= TURN_BYTES
+            };
+            let count =
+                (pieces[..count].iter().position(fills_turn)).map_or(count, |last| last + 1);
             // `send` costs less than `writev`, and most replies are one piece.
             let written = match &pieces[..count] {
                 [piece] => stream.as_mut().poll_write(cx, piece),
@@ -84,12 +95,18 @@ impl<'a> Outbox<'a> {
             };
             match written? {
                 Poll::Ready(0) => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
-                Poll::Ready(written) => self.advance(written),
-                Poll::Pending => {
-                    self.count_unsent()?;
-                    return Poll::Pending;
+                Poll::Ready(written) => {
+                    self.advance(written);
+                    if written < TURN_BYTES || self.sending.is_empty() {
+                        continue;
+                    }
+                    // Polled once, this wakes us after the sockets have been looked at.
+                    let _ = pin!(tokio::task::yield_now()).poll(cx);
                 }
+                Poll::Pending => {}
             }
+            self.count_unsent()?;
+            return Poll::Pending;
         }
         self.lease = None;
         match self.waiting.front() {

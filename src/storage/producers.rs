@@ -16,6 +16,18 @@ const BATCHES_KEPT: usize = 5;
 /// Past this many producers in one log, the eighth that has been silent longest expires early.
 const PRODUCERS_MAX: usize = 100_000;
 
+/// All that an append has to read of its producer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Cursor {
+    id: ProducerId,
+    next_sequence: i32,
+    epoch: i16,
+    /// It has a transaction open here, and is not forgotten before that ends.
+    in_transaction: bool,
+    /// The last batch's place in the history.
+    newest: u8,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct Written {
     first_sequence: i32,
@@ -24,15 +36,12 @@ struct Written {
     max_timestamp: Timestamp,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-struct State {
-    epoch: i16,
-    /// It has a transaction open here, and is not forgotten before that ends.
-    in_transaction: bool,
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct History {
     /// That of its last marker, or -1.
     coordinator_epoch: i32,
     seen: Timestamp,
-    /// Newest first. Until there are enough, the oldest is repeated.
+    /// A ring. Until there are enough batches, the oldest is repeated.
     batches: [Written; BATCHES_KEPT],
 }
 
@@ -48,11 +57,12 @@ pub struct ProducerState {
     pub transaction_start: Option<Offset>,
 }
 
-/// Two arrays sorted by id, so that a search stays within a few cache lines.
+/// Two arrays sorted by id. With many producers and partitions the histories do not fit the
+/// processor's cache, so an append only writes to them, which it need not wait for.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Producers {
-    ids: Vec<ProducerId>,
-    states: Vec<State>,
+    cursors: Vec<Cursor>,
+    histories: Vec<History>,
 }
 
 impl Producers {
@@ -62,25 +72,25 @@ impl Producers {
         let Some(batch) = sequenced(header) else {
             return Ok(None);
         };
-        let expected = match self.get(batch.id) {
+        let expected = match self.find(batch.id).map(|at| (at, self.cursors[at])) {
             // Its state has expired, or its topic was made again, which is no fault of its own.
-            None => return Ok(None),
-            Some(state) if batch.epoch < state.epoch => {
-                let (got, current) = (batch.epoch, state.epoch);
+            Err(_) => return Ok(None),
+            Ok((_, cursor)) if batch.epoch < cursor.epoch => {
+                let (got, current) = (batch.epoch, cursor.epoch);
                 return Err(Error::OldProducerEpoch { got, current });
             }
-            Some(state) if state.in_transaction && !header.is_transactional() => {
+            Ok((_, cursor)) if cursor.in_transaction && !header.is_transactional() => {
                 return Err(Error::OutsideTransaction);
             }
-            Some(state) if batch.epoch > state.epoch => 0,
-            Some(state) => {
-                let next = state.batches[0].last_sequence.checked_add(1).unwrap_or(0);
-                if batch.first_sequence != next
-                    && let Some(original) = state.batches.iter().find(|old| old.matches(&batch))
+            Ok((_, cursor)) if batch.epoch > cursor.epoch => 0,
+            Ok((at, cursor)) => {
+                if batch.first_sequence != cursor.next_sequence
+                    && let Some(original) =
+                        self.histories[at].batches.iter().find(|old| old.is(&batch))
                 {
                     return Ok(Some((original.base, original.max_timestamp)));
                 }
-                next
+                cursor.next_sequence
             }
         };
         match batch.first_sequence {
@@ -100,29 +110,33 @@ impl Producers {
             base: header.base_offset(),
             max_timestamp: header.max_timestamp(),
         };
-        let fresh = || State {
-            epoch: batch.epoch,
-            in_transaction: header.is_transactional(),
+        let fresh = || History {
             coordinator_epoch: -1,
             seen: now,
-            batches: [written; BATCHES_KEPT],
+            batches: [written; _],
         };
-        match self.ids.binary_search(&batch.id) {
-            Ok(at) if self.states[at].epoch == batch.epoch => {
-                let state = &mut self.states[at];
-                state.batches.copy_within(..BATCHES_KEPT - 1, 1);
-                state.batches[0] = written;
-                state.in_transaction = header.is_transactional();
-                state.seen = now;
+        let mut cursor = Cursor {
+            id: batch.id,
+            next_sequence: batch.next_sequence(),
+            epoch: batch.epoch,
+            in_transaction: header.is_transactional(),
+            newest: 0,
+        };
+        match self.find(batch.id) {
+            Ok(at) if self.cursors[at].epoch == batch.epoch => {
+                cursor.newest = (self.cursors[at].newest + 1) % BATCHES_KEPT as u8;
+                self.cursors[at] = cursor;
+                self.histories[at].batches[usize::from(cursor.newest)] = written;
+                self.histories[at].seen = now;
             }
-            Ok(at) => self.states[at] = fresh(),
+            Ok(at) => (self.cursors[at], self.histories[at]) = (cursor, fresh()),
             Err(at) => {
-                if self.states.is_empty() {
-                    self.states.reserve_exact(1);
+                if self.histories.is_empty() {
+                    self.histories.reserve_exact(1);
                 }
-                self.ids.insert(at, batch.id);
-                self.states.insert(at, fresh());
-                if self.ids.len() > PRODUCERS_MAX {
+                self.cursors.insert(at, cursor);
+                self.histories.insert(at, fresh());
+                if self.cursors.len() > PRODUCERS_MAX {
                     self.forget_quietest();
                 }
             }
@@ -131,26 +145,26 @@ impl Producers {
 
     /// Notes a marker. One with a later epoch fences the producer, whose sequence starts again.
     pub fn end_transaction(&mut self, marker: &Marker, header: Header<'_>, now: Timestamp) {
-        let Ok(at) = self.ids.binary_search(&marker.producer.id) else {
+        let Ok(at) = self.find(marker.producer.id) else {
             return;
         };
-        let state = &mut self.states[at];
-        state.in_transaction = false;
-        state.coordinator_epoch = marker.coordinator_epoch;
-        state.seen = now;
-        if marker.producer.epoch > state.epoch {
-            state.epoch = marker.producer.epoch;
-            state.batches = [Written {
+        let (cursor, history) = (&mut self.cursors[at], &mut self.histories[at]);
+        cursor.in_transaction = false;
+        history.coordinator_epoch = marker.coordinator_epoch;
+        history.seen = now;
+        if marker.producer.epoch > cursor.epoch {
+            (cursor.epoch, cursor.next_sequence) = (marker.producer.epoch, 0);
+            history.batches = [Written {
                 first_sequence: -1,
                 last_sequence: -1,
                 base: header.base_offset(),
                 max_timestamp: header.max_timestamp(),
-            }; BATCHES_KEPT];
+            }; _];
         }
     }
 
     pub fn contains(&self, id: ProducerId) -> bool {
-        self.get(id).is_some()
+        self.find(id).is_ok()
     }
 
     /// These producers, and those for which the broker has written in an `open` transaction.
@@ -158,16 +172,16 @@ impl Producers {
         &self,
         open: impl Iterator<Item = (&'a ProducerId, &'a Open)>,
     ) -> Vec<ProducerState> {
-        let describe = |id, epoch, state: Option<&State>| ProducerState {
+        let describe = |id, epoch, at: Option<usize>| ProducerState {
             id,
             epoch,
-            last_sequence: state.map_or(-1, |state| state.batches[0].last_sequence),
-            last_timestamp: state.map_or(Timestamp::NONE, |state| state.batches[0].max_timestamp),
-            coordinator_epoch: state.map_or(-1, |state| state.coordinator_epoch),
+            last_sequence: at.map_or(-1, |at| self.last_batch(at).last_sequence),
+            last_timestamp: at.map_or(Timestamp::NONE, |at| self.last_batch(at).max_timestamp),
+            coordinator_epoch: at.map_or(-1, |at| self.histories[at].coordinator_epoch),
             transaction_start: None,
         };
-        let mut all: BTreeMap<_, _> = (self.ids.iter().zip(&self.states))
-            .map(|(&id, state)| (id, describe(id, state.epoch, Some(state))))
+        let mut all: BTreeMap<_, _> = (self.cursors.iter().enumerate())
+            .map(|(at, cursor)| (cursor.id, describe(cursor.id, cursor.epoch, Some(at))))
             .collect();
         for (&id, open) in open {
             let producer = all.entry(id).or_insert(describe(id, open.epoch, None));
@@ -178,35 +192,47 @@ impl Producers {
 
     /// Whether this batch is its producer's last.
     pub fn is_last(&self, header: Header<'_>) -> bool {
-        let state = header.producer().and_then(|batch| self.get(batch.id));
-        state.is_some_and(|state| state.batches[0].base == header.base_offset())
+        let at = header.producer().and_then(|batch| self.find(batch.id).ok());
+        at.is_some_and(|at| self.last_batch(at).base == header.base_offset())
     }
 
     /// Forgets the producers silent for `age`, and says whether there were any.
     pub fn expire(&mut self, age: Duration, now: Timestamp) -> bool {
-        let before = self.ids.len();
-        self.retain(|state| now.since(state.seen) < age);
-        self.ids.len() < before
+        let before = self.cursors.len();
+        self.retain(|seen, _| now.since(seen) < age);
+        self.cursors.len() < before
     }
 
     fn forget_quietest(&mut self) {
-        let last_batch = |state: &State| state.batches[0].base;
-        let mut offsets: Vec<Offset> = self.states.iter().map(last_batch).collect();
-        let cut = *offsets.select_nth_unstable(PRODUCERS_MAX / 8).1;
-        self.retain(|state| last_batch(state) >= cut);
+        let last_batches = (0..self.cursors.len()).map(|at| self.last_batch(at).base);
+        let cut = *Vec::from_iter(last_batches)
+            .select_nth_unstable(PRODUCERS_MAX / 8)
+            .1;
+        self.retain(|_, last| last.base >= cut);
     }
 
-    fn retain(&mut self, keep: impl Fn(&State) -> bool) {
-        let keep = |state: &State| state.in_transaction || keep(state);
-        let mut states = self.states.iter();
-        self.ids.retain(|_| states.next().is_some_and(keep));
-        self.states.retain(keep);
-        self.ids.shrink_to(self.ids.len() * 2);
-        self.states.shrink_to(self.states.len() * 2);
+    /// Keeps the producers that `keep` accepts, by when they were seen and their last batch.
+    fn retain(&mut self, keep: impl Fn(Timestamp, &Written) -> bool) {
+        let mut kept = 0;
+        for at in 0..self.cursors.len() {
+            if self.cursors[at].in_transaction || keep(self.histories[at].seen, self.last_batch(at))
+            {
+                (self.cursors[kept], self.histories[kept]) = (self.cursors[at], self.histories[at]);
+                kept += 1;
+            }
+        }
+        self.cursors.truncate(kept);
+        self.histories.truncate(kept);
+        self.cursors.shrink_to(kept * 2);
+        self.histories.shrink_to(kept * 2);
     }
 
-    fn get(&self, id: ProducerId) -> Option<&State> {
-        Some(&self.states[self.ids.binary_search(&id).ok()?])
+    fn last_batch(&self, at: usize) -> &Written {
+        &self.histories[at].batches[usize::from(self.cursors[at].newest)]
+    }
+
+    fn find(&self, id: ProducerId) -> Result<usize, usize> {
+        self.cursors.binary_search_by_key(&id, |cursor| cursor.id)
     }
 }
 
@@ -216,7 +242,7 @@ fn sequenced(header: Header<'_>) -> Option<Producer> {
 }
 
 impl Written {
-    fn matches(&self, batch: &Producer) -> bool {
+    fn is(&self, batch: &Producer) -> bool {
         (self.first_sequence, self.last_sequence) == (batch.first_sequence, batch.last_sequence)
     }
 }
