@@ -118,8 +118,11 @@ class Backlog(Load):
         return super().run(lab, kind)
 
     def generate(self, lab: Lab, topic: Topic) -> Report:
-        with lab.generating(self.history(lab, topic.broker.kind), "consume", duration(lab.options.seconds)):
-            return super().generate(lab, topic)
+        with lab.generating(self.history(lab, topic.broker.kind), "consume", duration(lab.options.seconds)) as read:
+            report = super().generate(lab, topic)
+        if read["consume"]["records"] == 0:
+            raise ComparisonError("no history was read")
+        return report
 
     def tidy(self, lab: Lab, kind: Kind) -> None:
         """The history serves all runs."""
@@ -130,10 +133,12 @@ class Replay(Row):
         # Written anew for each run, or a broker that writes past the page cache would find it there the second time.
         topic = lab.topic(lab.broker(kind), self.name, PARTITIONS)
         lab.fill_cache()
-        fill(lab, topic, 2 * GB, shape(4, 4, 16))
+        records = PARTITIONS + fill(lab, topic, 2 * GB, shape(4, 4, 16))
         with lab.charging(topic.broker) as cost:
             report = lab.generate(topic, "consume")
         lab.delete_topics(kind)
+        if report["consume"]["records"] != records:
+            raise ComparisonError(f"{records} records were written, and {report['consume']['records']} were read")
         return {
             RATE: report["consume"]["records_per_second"],
             CPU: cost.cpu_seconds * 1e6 / report["consume"]["records"],

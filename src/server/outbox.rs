@@ -26,7 +26,7 @@ pub struct Outbox<'a> {
     waiting: VecDeque<Reply>,
     sending: VecDeque<Frame>,
     share: &'a Share,
-    /// Taken only when the socket is full, so a reply that leaves at once is never counted.
+    /// Taken only when a reply has to wait, so one that leaves at once is never counted.
     lease: Option<Lease>,
     /// Since the connection last took the count.
     pub sent_bytes: usize,
@@ -43,7 +43,7 @@ impl<'a> Outbox<'a> {
         }
     }
 
-    /// Whether the last flush found the socket full.
+    /// Whether the last flush left part of a reply unsent.
     pub fn is_blocked(&self) -> bool {
         !self.sending.is_empty()
     }
@@ -97,16 +97,19 @@ impl<'a> Outbox<'a> {
                 Poll::Ready(0) => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
                 Poll::Ready(written) => {
                     self.advance(written);
-                    if written < TURN_BYTES || self.sending.is_empty() {
-                        continue;
+                    // Without room to count what is left, it is better sent than held.
+                    let is_long = written >= TURN_BYTES && !self.sending.is_empty();
+                    if is_long && self.count_unsent().is_ok() {
+                        // Polled once, this wakes us after the sockets have been looked at.
+                        let _ = pin!(tokio::task::yield_now()).poll(cx);
+                        return Poll::Pending;
                     }
-                    // Polled once, this wakes us after the sockets have been looked at.
-                    let _ = pin!(tokio::task::yield_now()).poll(cx);
                 }
-                Poll::Pending => {}
+                Poll::Pending => {
+                    self.count_unsent()?;
+                    return Poll::Pending;
+                }
             }
-            self.count_unsent()?;
-            return Poll::Pending;
         }
         self.lease = None;
         match self.waiting.front() {
