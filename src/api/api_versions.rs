@@ -7,11 +7,9 @@ use kafka_protocol::messages::api_versions_response::{
 use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse};
 
 use super::Context;
+use crate::broker::admin::features;
 use crate::protocol::{self, Api, Frame};
 use crate::types::{ErrorCode, NodeId};
-
-/// Each feature with its level, which is fixed. Clients choose a protocol by these (KIP-584).
-const FEATURES: [(&str, i16); 1] = [("transaction.version", 2)];
 
 /// Answers for node `node` of the cluster `cluster_id`.
 pub fn handle(
@@ -68,21 +66,21 @@ fn is_software_label(label: &str) -> bool {
 }
 
 fn with_features(response: ApiVersionsResponse) -> ApiVersionsResponse {
-    let supported = FEATURES.map(|(name, level)| {
+    let supported = features::enabled().map(|(name, level)| {
         SupportedFeatureKey::default()
             .with_name(name.into())
             .with_min_version(level)
             .with_max_version(level)
     });
-    let finalized = FEATURES.map(|(name, level)| {
+    let finalized = features::enabled().map(|(name, level)| {
         FinalizedFeatureKey::default()
             .with_name(name.into())
             .with_min_version_level(level)
             .with_max_version_level(level)
     });
     response
-        .with_supported_features(supported.into())
-        .with_finalized_features(finalized.into())
+        .with_supported_features(supported.collect())
+        .with_finalized_features(finalized.collect())
         .with_finalized_features_epoch(1)
 }
 

@@ -147,8 +147,15 @@ impl Dispatcher {
             Api::DeleteTopics => answer!(admin, admin::delete_topics),
             Api::DescribeCluster => answer!(admin, admin::describe_cluster),
             Api::DescribeConfigs => answer!(admin, admin::describe_configs),
+            Api::DescribeQuorum => answer!(admin, admin::describe_quorum),
+            Api::DescribeTopicPartitions => answer!(admin, admin::describe_topic_partitions),
             Api::IncrementalAlterConfigs => answer!(admin, admin::incremental_alter_configs),
+            Api::ListConfigResources => answer!(admin, admin::list_config_resources),
             Api::Metadata => answer!(admin, admin::metadata),
+            Api::UpdateFeatures => answer!(admin, admin::update_features),
+
+            Api::AlterReplicaLogDirs => answer!(log_dir, admin::alter_replica_log_dirs),
+            Api::DescribeLogDirs => answer!(log_dir, admin::describe_log_dirs),
 
             Api::DeleteGroups => answer!(groups, group::delete_groups),
             Api::DescribeGroups => answer!(groups, group::describe_groups),

@@ -5,6 +5,7 @@ pub mod api_versions;
 pub mod data;
 mod dispatch;
 pub mod group;
+mod items;
 pub mod transaction;
 
 use std::net::SocketAddr;
@@ -27,4 +28,8 @@ pub struct Context {
     /// The address that the client reached, which stands in for a wildcard listener's.
     pub local: SocketAddr,
     pub client_id: StrBytes,
+}
+
+fn text(text: impl AsRef<str>) -> StrBytes {
+    StrBytes::from_string(text.as_ref().to_owned())
 }

@@ -2,17 +2,21 @@
 
 pub mod admin;
 pub mod groups;
+mod log_dir;
+mod operations;
 mod records;
 pub mod transactions;
 
 pub use admin::Admin;
 pub use groups::Groups;
+pub use log_dir::LogDir;
 pub use records::{Records, TopicRef, Writable, Written};
 pub use transactions::Transactions;
 
 pub struct Broker {
     pub admin: Admin,
     pub groups: Groups,
+    pub log_dir: LogDir,
     pub records: Records,
     pub transactions: Transactions,
 }

@@ -10,6 +10,7 @@ use crate::types::{ErrorCode, Refusal};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope {
     Topic,
+    Group,
     /// One node.
     Broker,
     /// Every node: the broker resource named "".
@@ -43,6 +44,12 @@ impl Defaults<'_> {
 
         let none = Overrides::new();
         let config = match scope {
+            Scope::Group => {
+                let fits = self.settings.group_defaults.check(&checked);
+                return fits
+                    .map(|()| checked)
+                    .map_err(|reason| scope.bad_value(reason));
+            }
             Scope::Topic => self.topic_config(&checked),
             Scope::Broker => Defaults {
                 broker: &checked,
@@ -111,6 +118,14 @@ impl Scope {
             let rows = table::TOPIC.iter().copied();
             return table::topic(key).ok_or_else(|| unknown("topic", table::nearest(key, rows)));
         }
+        if self == Self::Group {
+            let mut not_built = table::GROUP_NOT_BUILT.iter();
+            if let Some((_, reason)) = not_built.find(|(prefix, _)| key.starts_with(prefix)) {
+                return Err(self.bad_value(format!("{key:?} is not supported. {reason}")));
+            }
+            let rows = table::GROUP.iter().copied();
+            return table::group(key).ok_or_else(|| unknown("group", table::nearest(key, rows)));
+        }
         table::dynamic(key).ok_or_else(|| match table::broker(key) {
             Some(_) => self.bad_value(format!("{key} cannot change while the node runs")),
             None => unknown("dynamic broker", table::nearest(key, table::dynamic_rows())),
@@ -132,10 +147,10 @@ impl Scope {
             .unwrap_or_default())
     }
 
-    /// Kafka has one code for a topic's bad value and another for a broker's.
+    /// Kafka has one code for a topic's or group's bad value and another for a broker's.
     fn bad_value(self, message: String) -> Refusal {
         match self {
-            Self::Topic => Refusal::new(ErrorCode::InvalidConfig, message),
+            Self::Topic | Self::Group => Refusal::new(ErrorCode::InvalidConfig, message),
             Self::Broker | Self::Cluster => Refusal::new(ErrorCode::InvalidRequest, message),
         }
     }

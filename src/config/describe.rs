@@ -1,4 +1,4 @@
-//! What DescribeConfigs says of a topic or a broker.
+//! What DescribeConfigs says of a topic, a group or a broker.
 
 use super::setting::{OURS, Setting, ValueType};
 use super::topic::{Candidate, Defaults, value_of};
@@ -33,6 +33,7 @@ pub enum Source {
     DynamicDefault = 3,
     StaticBroker = 4,
     Default = 5,
+    Group = 8,
 }
 
 impl Defaults<'_> {
@@ -47,6 +48,18 @@ impl Defaults<'_> {
             .map(|row| Entry::new(row, self.topic_candidates(row, overrides), false))
             .filter(|entry| entry.source != Source::Default || !unlisted(entry.name))
             .collect()
+    }
+
+    /// Every setting of a group with these overrides.
+    pub fn describe_group(self, overrides: &Overrides) -> Vec<Entry> {
+        let describe = |row: &Setting| {
+            let mut found = Vec::from_iter(Candidate::find(row.name, overrides, Source::Group));
+            if let Some(broker_row) = row.broker_name.and_then(table::broker) {
+                found.extend(self.broker_candidates(&broker_row));
+            }
+            Entry::new(row, found, false)
+        };
+        table::GROUP.iter().map(describe).collect()
     }
 
     /// Every setting of this node: the broker resource named by its id.

@@ -116,6 +116,17 @@ impl Given {
             .map_or(&Origin::Default, |(_, origin)| origin)
     }
 
+    /// Refuses the number under `min_key` if it is above the one under `max_key`.
+    pub fn in_order(&self, min_key: &str, max_key: &str) -> Result<(), Notice> {
+        let (min, max): (i64, i64) = (self.get(min_key), self.get(max_key));
+        if min > max {
+            let origin = self.origin(max_key);
+            let reason = format!("{min} is above {max_key}, which is {max} ({origin})");
+            return Err(self.refuse(min_key, reason));
+        }
+        Ok(())
+    }
+
     pub fn refuse(&self, key: &str, reason: impl Into<String>) -> Notice {
         Notice {
             key: key.to_owned(),

@@ -11,6 +11,7 @@ mod describe;
 mod environment;
 mod forwarders;
 mod given;
+mod group;
 mod listeners;
 mod one_node;
 mod properties;
@@ -30,11 +31,12 @@ pub use budget::Budget;
 pub use describe::{Entry, Source, Synonym};
 pub use forwarders::Forwarders;
 pub use given::{Error, Notice, Origin};
+pub use group::{GroupConfig, GroupDefaults};
 pub use listeners::{Address, Listener};
 pub use setting::ValueType;
 pub use settings::{LogFormat, Settings};
 pub use startup_topics::StartupTopic;
 pub use topic::{Defaults, Durability, TimestampType, TopicConfig};
 
-/// The settings given for one topic, for one broker or for the whole cluster.
+/// The settings given for one topic or group, for one broker or for the whole cluster.
 pub type Overrides = BTreeMap<String, String>;

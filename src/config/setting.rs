@@ -14,7 +14,7 @@ pub(super) struct Setting {
     pub kind: Kind,
     pub default: Option<&'static str>,
     pub effect: Effect,
-    /// For a topic setting, the dynamic broker setting that gives its default.
+    /// For a topic's or a group's setting, the broker setting that gives its default.
     pub broker_name: Option<&'static str>,
     /// Static broker settings that stand in for `broker_name`, each with its unit in milliseconds.
     pub fallbacks: &'static [(&'static str, i64)],

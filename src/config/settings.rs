@@ -11,7 +11,9 @@ use super::given::{Error, Given, Notice, Origin};
 use super::listeners::{self, Address, Listener};
 use super::setting::items;
 use super::startup_topics::{self, StartupTopic};
-use super::{Budget, Defaults, Overrides, ServeArgs, environment, one_node, properties};
+use super::{
+    Budget, Defaults, GroupDefaults, Overrides, ServeArgs, environment, one_node, properties,
+};
 use crate::types::NodeId;
 
 /// What a node is started with.
@@ -72,6 +74,7 @@ pub struct Settings {
     /// `None` unless it was set, which asks for Kafka's rule.
     pub group_initial_rebalance_delay: Option<Duration>,
     pub group_problem_delay: Duration,
+    pub group_defaults: GroupDefaults,
 
     pub transaction_topic_partitions: i32,
     pub transaction_topic_segment_bytes: u64,
@@ -177,6 +180,7 @@ impl Settings {
                 .optional("group.initial.rebalance.delay.ms")
                 .map(Duration::from_millis),
             group_problem_delay: given.millis("klamm.group.problem.delay.ms"),
+            group_defaults: GroupDefaults::read(&given)?,
 
             transaction_topic_partitions: given.get("transaction.state.log.num.partitions"),
             transaction_topic_segment_bytes: given.get("transaction.state.log.segment.bytes"),
@@ -186,13 +190,11 @@ impl Settings {
             ignored,
             given: given.values(),
         };
-        in_order(
-            &given,
+        given.in_order(
             "group.min.session.timeout.ms",
             "group.max.session.timeout.ms",
         )?;
-        in_order(
-            &given,
+        given.in_order(
             "log.cleaner.min.compaction.lag.ms",
             "log.cleaner.max.compaction.lag.ms",
         )?;
@@ -248,16 +250,4 @@ fn http(given: &Given) -> Result<Address, Notice> {
 fn network_threads() -> usize {
     let cores = thread::available_parallelism().map_or(1, NonZero::get);
     (cores - 1).clamp(1, 8)
-}
-
-fn in_order(given: &Given, min_key: &str, max_key: &str) -> Result<(), Notice> {
-    let (min, max): (i64, i64) = (given.get(min_key), given.get(max_key));
-    if min > max {
-        let reason = format!(
-            "{min} is above {max_key}, which is {max} ({})",
-            given.origin(max_key)
-        );
-        return Err(given.refuse(min_key, reason));
-    }
-    Ok(())
 }

@@ -1,5 +1,6 @@
 //! The way to the controller, with a typed method for each kind of request.
 
+use super::Quorum;
 use super::consensus::Unagreed;
 use super::request::{Batch, ConfigChange, CreatedTopic, DeletedTopic, NewBroker, NewPartitions};
 use super::request::{NewTopic, Reply, Request, TopicRef};
@@ -47,6 +48,15 @@ impl Client {
         validate_only: bool,
     ) -> Vec<Result<(), Refusal>> {
         (self.call(changes, Request::AlterConfigs, validate_only, drop)).await
+    }
+
+    pub async fn describe_quorum(&self) -> Result<Quorum, Refusal> {
+        let quorum = |reply| match reply {
+            Reply::Quorum(quorum) => quorum,
+            other => mismatched(&other),
+        };
+        let outcomes = self.call(vec![()], |()| Request::DescribeQuorum, false, quorum);
+        outcomes.await.remove(0)
     }
 
     pub(super) async fn register(&self, broker: NewBroker) -> Result<BrokerEpoch, Refusal> {

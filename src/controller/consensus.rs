@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::Quorum;
 use crate::metadata::{Image, Impossible, Record};
 use crate::types::{ErrorCode, Refusal};
 
@@ -21,6 +22,9 @@ pub trait Consensus: Send + Sync + 'static {
 
     /// Resolves once the proposal is committed, applied here, and seen by the observer.
     fn propose(&self, proposal: Proposal) -> impl Future<Output = Result<(), Unagreed>> + Send;
+
+    /// Confirms that this node leads, and tells how far each member has come.
+    fn quorum(&self) -> impl Future<Output = Result<Quorum, Unagreed>> + Send;
 }
 
 /// Is shown each new image before the proposals in it are acknowledged.

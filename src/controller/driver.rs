@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::consensus::{Consensus, ENTRY_BYTES_MAX, Lead, Proposal};
 use super::decide::decide;
-use super::request::{Batch, Outcome, Outcomes, Request};
+use super::request::{Batch, Outcome, Outcomes, Reply, Request};
 use super::store::RESERVE_BYTES;
 use crate::client::local::Incoming;
 use crate::config::Settings;
@@ -79,6 +79,9 @@ struct Draft {
 
 impl<C: Consensus> Turn<'_, C> {
     async fn take(&mut self, request: &Request, validate_only: bool) -> Outcome {
+        if matches!(request, Request::DescribeQuorum) {
+            return Ok(Reply::Quorum(self.consensus.quorum().await?));
+        }
         loop {
             let draft = match &mut self.draft {
                 Some(draft) => draft,
@@ -142,7 +145,7 @@ impl Draft {
         let keep_bytes = match request {
             Request::CreateTopic(_) | Request::AddPartitions(_) => RESERVE_BYTES / 2,
             Request::DeleteTopic(_) | Request::AlterConfigs(_) => RESERVE_BYTES / 8,
-            Request::Register(_) => 0,
+            Request::Register(_) | Request::DescribeQuorum => 0,
         };
         if (self.record_bytes + bytes) as u64 + keep_bytes <= self.room_bytes {
             return Ok(());

@@ -10,6 +10,7 @@ mod consensus;
 mod decide;
 mod driver;
 mod publisher;
+mod quorum;
 mod raft;
 mod request;
 #[doc(hidden)]
@@ -27,6 +28,7 @@ pub use client::Client;
 #[doc(hidden)]
 pub use consensus::{Applied, Proposal};
 pub use publisher::OnImage;
+pub use quorum::{Quorum, QuorumMember};
 pub use request::{ConfigChange, ConfigEdit, ConfigResource, CreatedTopic, DeletedTopic};
 pub use request::{NewPartitions, NewTopic, TopicRef};
 pub use store::{OpenError as StoreError, PATH as LOG_PATH, stored_image};

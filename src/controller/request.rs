@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::Quorum;
 use crate::client::local::Call;
 use crate::config::{Operation, Overrides};
 use crate::metadata::{BrokerEpoch, Registration};
@@ -30,6 +31,7 @@ pub enum Request {
     AddPartitions(NewPartitions),
     DeleteTopic(TopicRef),
     AlterConfigs(ConfigChange),
+    DescribeQuorum,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -82,6 +84,7 @@ pub enum ConfigResource {
     Cluster,
     Broker(NodeId),
     Topic(String),
+    Group(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -114,6 +117,7 @@ pub enum Reply {
     Registered(BrokerEpoch),
     Created(CreatedTopic),
     Deleted(DeletedTopic),
+    Quorum(Quorum),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

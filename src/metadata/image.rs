@@ -7,8 +7,10 @@ use imbl::ordmap::DiffItem;
 
 use super::topic::collision_key;
 use super::{Broker, BrokerEpoch, Resource, Topic};
-use crate::config::{Defaults, Overrides, Settings, TopicConfig};
+use crate::config::{Defaults, GroupConfig, Overrides, Settings, TopicConfig};
 use crate::types::{NodeId, TopicId};
+
+static NONE: Overrides = Overrides::new();
 
 /// Nodes, topics and configs. A clone takes constant time, and versions share what did not change.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -18,6 +20,7 @@ pub struct Image {
     pub(super) last_broker_epoch: BrokerEpoch,
     pub(super) cluster_configs: Arc<Overrides>,
     pub(super) broker_configs: OrdMap<NodeId, Arc<Overrides>>,
+    pub(super) group_configs: OrdMap<Arc<str>, Arc<Overrides>>,
     pub(super) topics: OrdMap<TopicId, Arc<Topic>>,
     // The rest is derived from `topics`.
     pub(super) topics_by_name: OrdMap<Arc<str>, Arc<Topic>>,
@@ -85,12 +88,23 @@ impl Image {
 
     /// A resource's overrides; none if there is no such resource.
     pub fn configs(&self, resource: Resource) -> &Overrides {
-        static NONE: Overrides = Overrides::new();
         match resource {
             Resource::Cluster => &self.cluster_configs,
             Resource::Broker(id) => self.broker_configs.get(&id).map_or(&NONE, Arc::as_ref),
             Resource::Topic(id) => self.topics.get(&id).map_or(&NONE, |topic| &topic.configs),
+            Resource::Group(id) => self.group_configs.get(&id).map_or(&NONE, Arc::as_ref),
         }
+    }
+
+    /// The groups that have overrides, in order of id.
+    pub fn configured_groups(&self) -> impl ExactSizeIterator<Item = &Arc<str>> {
+        self.group_configs.keys()
+    }
+
+    /// How a group behaves on the node that runs with `settings`.
+    pub fn group_config(&self, settings: &Settings, group: &str) -> GroupConfig {
+        let overrides = self.group_configs.get(group).map_or(&NONE, Arc::as_ref);
+        settings.group_defaults.resolve(overrides)
     }
 
     /// What topics inherit on the node that runs with `settings`.

@@ -51,10 +51,12 @@ pub struct Placement {
 }
 
 /// Something that has configs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Resource {
     /// The defaults of every broker.
     Cluster,
     Broker(NodeId),
     Topic(TopicId),
+    /// Whether or not the group exists.
+    Group(Arc<str>),
 }

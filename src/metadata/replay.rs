@@ -75,13 +75,19 @@ impl Image {
                 topic.partitions.extend(new_partitions(placement));
             }),
             Record::DeleteTopic(id) => self.remove_topic(*id),
-            Record::SetConfigs { resource, configs } => match *resource {
+            Record::SetConfigs { resource, configs } => match resource.clone() {
                 Resource::Cluster => self.cluster_configs = Arc::new(configs.clone()),
                 Resource::Broker(id) if configs.is_empty() => {
                     self.broker_configs.remove(&id);
                 }
                 Resource::Broker(id) => {
                     self.broker_configs.insert(id, Arc::new(configs.clone()));
+                }
+                Resource::Group(id) if configs.is_empty() => {
+                    self.group_configs.remove(&id);
+                }
+                Resource::Group(id) => {
+                    self.group_configs.insert(id, Arc::new(configs.clone()));
                 }
                 Resource::Topic(id) => self.edit_topic(id, |topic| topic.configs = configs.clone()),
             },
@@ -91,9 +97,9 @@ impl Image {
 
     /// Records that rebuild this image from an empty one.
     fn to_records(&self) -> Vec<Record> {
-        let set_configs = |resource| Record::SetConfigs {
+        let set_configs = |resource: Resource| Record::SetConfigs {
+            configs: self.configs(resource.clone()).clone(),
             resource,
-            configs: self.configs(resource).clone(),
         };
         let mut records = Vec::new();
         records.extend(
@@ -106,6 +112,8 @@ impl Image {
         records.push(set_configs(Resource::Cluster));
         let configured = self.broker_configs.keys();
         records.extend(configured.map(|&id| set_configs(Resource::Broker(id))));
+        let groups = self.configured_groups().cloned();
+        records.extend(groups.map(|id| set_configs(Resource::Group(id))));
         records.extend(self.topics().cloned().map(Record::RestoreTopic));
         records
     }

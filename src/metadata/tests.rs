@@ -168,6 +168,7 @@ fn an_image_is_rebuilt_from_its_records() {
         Record::DeleteTopic(id(2)),
         set(Resource::Cluster),
         set(Resource::Broker(NodeId(2))),
+        set(Resource::Group("g".into())),
     ]);
     let bytes = postcard::to_stdvec(&image).unwrap();
     let rebuilt: Image = postcard::from_bytes(&bytes).unwrap();

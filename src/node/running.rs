@@ -15,7 +15,7 @@ use super::scrape::Scraper;
 use super::status::Status;
 use crate::api::Dispatcher;
 use crate::api::data::FetchSessions;
-use crate::broker::{Admin, Broker, Groups, Records, Transactions};
+use crate::broker::{Admin, Broker, Groups, LogDir, Records, Transactions};
 use crate::config::{Address, Settings};
 use crate::controller::Controller;
 use crate::env::{Share, machine};
@@ -98,6 +98,7 @@ impl Running {
                 settings.clone(),
             ),
             groups,
+            log_dir: LogDir::new(&data_dir.path, admin.clone(), replicas.clone()),
             records: Records::new(replicas.clone(), &settings, limits.replies.clone()),
             admin,
         });

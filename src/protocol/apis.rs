@@ -78,14 +78,20 @@ apis! {
     TxnOffsetCommit 0..=6,
     DescribeConfigs 1..=4,
     AlterConfigs 0..=2,
+    AlterReplicaLogDirs 1..=2,
+    DescribeLogDirs 1..=5,
     CreatePartitions 0..=3,
     DeleteGroups 0..=3,
     IncrementalAlterConfigs 0..=1,
     OffsetDelete 0..=0,
+    DescribeQuorum 0..=2,
+    UpdateFeatures 0..=2,
     DescribeCluster 0..=2,
     DescribeProducers 0..=0,
     DescribeTransactions 0..=0,
     ListTransactions 0..=2,
+    ListConfigResources 0..=1,
+    DescribeTopicPartitions 0..=0,
 }
 
 impl Api {

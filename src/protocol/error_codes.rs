@@ -41,6 +41,7 @@ error_codes! {
         results_by_topic_v3_and_below { results_by_partition { partition_error_code } }
     }
     AlterConfigsResponse { responses { error_code } }
+    AlterReplicaLogDirsResponse { results { partitions { error_code } } }
     ApiVersionsResponse { error_code }
     CreatePartitionsResponse { results { error_code } }
     CreateTopicsResponse { topics { error_code } }
@@ -50,7 +51,10 @@ error_codes! {
     DescribeClusterResponse { error_code }
     DescribeConfigsResponse { results { error_code } }
     DescribeGroupsResponse { groups { error_code } }
+    DescribeLogDirsResponse { error_code, results { error_code } }
     DescribeProducersResponse { topics { partitions { error_code } } }
+    DescribeQuorumResponse { error_code, topics { partitions { error_code } } }
+    DescribeTopicPartitionsResponse { topics { error_code, partitions { error_code } } }
     DescribeTransactionsResponse { transaction_states { error_code } }
     EndTxnResponse { error_code }
     FetchResponse { error_code, responses { partitions { error_code } } }
@@ -60,6 +64,7 @@ error_codes! {
     InitProducerIdResponse { error_code }
     JoinGroupResponse { error_code }
     LeaveGroupResponse { error_code, members { error_code } }
+    ListConfigResourcesResponse { error_code }
     ListGroupsResponse { error_code }
     ListOffsetsResponse { topics { partitions { error_code } } }
     ListTransactionsResponse { error_code }
@@ -75,5 +80,6 @@ error_codes! {
     ProduceResponse { responses { partition_responses { error_code } } }
     SyncGroupResponse { error_code }
     TxnOffsetCommitResponse { topics { partitions { error_code } } }
+    UpdateFeaturesResponse { error_code }
     WriteTxnMarkersResponse { markers { topics { partitions { error_code } } } }
 }

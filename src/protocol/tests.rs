@@ -115,6 +115,12 @@ fn every_served_version_round_trips_and_survives_damage() {
             Api::DescribeProducers => exercise::<DescribeProducersRequest>,
             Api::DescribeTransactions => exercise::<DescribeTransactionsRequest>,
             Api::ListTransactions => exercise::<ListTransactionsRequest>,
+            Api::AlterReplicaLogDirs => exercise::<AlterReplicaLogDirsRequest>,
+            Api::DescribeLogDirs => exercise::<DescribeLogDirsRequest>,
+            Api::DescribeQuorum => exercise::<DescribeQuorumRequest>,
+            Api::UpdateFeatures => exercise::<UpdateFeaturesRequest>,
+            Api::ListConfigResources => exercise::<ListConfigResourcesRequest>,
+            Api::DescribeTopicPartitions => exercise::<DescribeTopicPartitionsRequest>,
         };
         exercise(api);
     }

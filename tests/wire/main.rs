@@ -1,5 +1,6 @@
 //! Requests made by hand, at every version, over a socket to a node in this process.
 
+mod admin;
 mod bad_input;
 mod fetch;
 mod limits;

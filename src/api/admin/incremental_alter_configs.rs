@@ -1,18 +1,15 @@
 //! IncrementalAlterConfigs, v0-1. It touches only the keys named (KIP-339). The versions differ only
 //! in encoding.
 
-use kafka_protocol::messages::incremental_alter_configs_request::{
-    AlterConfigsResource, AlterableConfig,
-};
+use kafka_protocol::messages::incremental_alter_configs_request::AlterableConfig;
 use kafka_protocol::messages::incremental_alter_configs_response::AlterConfigsResourceResponse;
 use kafka_protocol::messages::{IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse};
 
-use super::items::{carry_out, distinct};
-use super::resource;
+use super::resource::{self, Alteration};
 use crate::api::Context;
 use crate::broker::admin::Admin;
 use crate::config::Operation;
-use crate::controller::{ConfigChange, ConfigEdit};
+use crate::controller::ConfigEdit;
 use crate::types::Refusal;
 
 pub async fn handle(
@@ -20,29 +17,21 @@ pub async fn handle(
     cx: &Context,
     request: IncrementalAlterConfigsRequest,
 ) -> IncrementalAlterConfigsResponse {
-    let asked = distinct(&request.resources, |each| {
-        (each.resource_type, &each.resource_name)
+    let asked = request.resources.iter().map(|each| Alteration {
+        resource_type: each.resource_type,
+        name: &each.resource_name,
+        edits: each.configs.iter().map(edit).collect(),
     });
-    let converted = (asked.iter()).map(|each| convert(admin, resource::alone(each)?));
-    let alter = |changes| admin.alter_configs(&cx.principal, changes, request.validate_only);
-    let outcomes = carry_out(converted.collect(), alter).await;
-
-    let responses = asked.iter().zip(outcomes).map(|(asked, outcome)| {
+    let replace = false;
+    let outcomes = resource::alter(admin, cx, asked.collect(), replace, request.validate_only);
+    let responses = outcomes.await.into_iter().map(|(kind, name, outcome)| {
         AlterConfigsResourceResponse::default()
-            .with_resource_type(asked.item.resource_type)
-            .with_resource_name(asked.item.resource_name.clone())
+            .with_resource_type(kind)
+            .with_resource_name(name)
             .with_error_code(Refusal::code_of(&outcome))
             .with_error_message(Refusal::message_of(&outcome))
     });
     IncrementalAlterConfigsResponse::default().with_responses(responses.collect())
-}
-
-fn convert(admin: &Admin, asked: &AlterConfigsResource) -> Result<ConfigChange, Refusal> {
-    Ok(ConfigChange {
-        resource: resource::convert(admin, asked.resource_type, &asked.resource_name)?,
-        replace: false,
-        edits: asked.configs.iter().map(edit).collect::<Result<_, _>>()?,
-    })
 }
 
 fn edit(config: &AlterableConfig) -> Result<ConfigEdit, Refusal> {

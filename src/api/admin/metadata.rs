@@ -8,7 +8,7 @@ use kafka_protocol::messages::metadata_response::{
 use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse, TopicName};
 
 use super::items::distinct;
-use super::{OPERATIONS_OMITTED, text};
+use super::{OPERATIONS_OMITTED, partition, text};
 use crate::api::Context;
 use crate::broker::admin::Admin;
 use crate::metadata::{Image, Partition, Topic, check_topic_name};
@@ -40,7 +40,7 @@ pub async fn handle(admin: &Admin, cx: &Context, request: MetadataRequest) -> Me
         .collect();
     let view = View {
         image: &image,
-        brokers: &brokers,
+        reachable: partition::reachable(&image, cx),
         version: cx.version,
     };
     let mut topics: Vec<_> = match asked {
@@ -97,7 +97,7 @@ impl<'a> Key<'a> {
 /// The cluster as seen from one listener.
 struct View<'a> {
     image: &'a Image,
-    brokers: &'a [MetadataResponseBroker],
+    reachable: Vec<NodeId>,
     version: i16,
 }
 
@@ -134,22 +134,19 @@ impl View<'_> {
     }
 
     fn partition(&self, index: i32, partition: &Partition) -> MetadataResponsePartition {
-        let listed = |node: &NodeId| self.brokers.iter().any(|each| each.node_id == node.0);
-        let wire = |node: &NodeId| BrokerId(node.0);
-        let leader = partition.leader.filter(listed);
-        let error_code = match (leader, partition.leader) {
+        let shown = partition::show(partition, &self.reachable);
+        let error_code = match (shown.leader, partition.leader) {
             (Some(_), _) => 0,
             (None, Some(_)) if self.version >= 6 => ErrorCode::ListenerNotFound.code(),
             (None, _) => ErrorCode::LeaderNotAvailable.code(),
         };
-        let offline = partition.replicas.iter().filter(|node| !listed(node));
         MetadataResponsePartition::default()
             .with_error_code(error_code)
             .with_partition_index(index)
-            .with_leader_id(BrokerId(NodeId::to_wire(leader)))
+            .with_leader_id(BrokerId(NodeId::to_wire(shown.leader)))
             .with_leader_epoch(partition.leader_epoch.0)
-            .with_replica_nodes(partition.replicas.iter().map(wire).collect())
-            .with_isr_nodes(partition.isr.iter().map(wire).collect())
-            .with_offline_replicas(offline.map(wire).collect())
+            .with_replica_nodes(shown.replicas)
+            .with_isr_nodes(shown.isr)
+            .with_offline_replicas(shown.offline)
     }
 }

@@ -1,29 +1,31 @@
 //! The APIs for the cluster, its topics and their configs.
 
 pub mod alter_configs;
+pub mod alter_replica_log_dirs;
 pub mod create_partitions;
 pub mod create_topics;
 pub mod delete_topics;
 pub mod describe_cluster;
 pub mod describe_configs;
+pub mod describe_log_dirs;
+pub mod describe_quorum;
+pub mod describe_topic_partitions;
 pub mod incremental_alter_configs;
-mod items;
+pub mod list_config_resources;
 pub mod metadata;
+mod partition;
 mod resource;
 #[cfg(test)]
 mod tests;
+pub mod update_features;
 
 use kafka_protocol::messages::BrokerId;
-use kafka_protocol::protocol::StrBytes;
 
+use super::{items, text};
 use crate::types::NodeId;
 
 /// The value of an `authorized_operations` field that was not asked for.
 const OPERATIONS_OMITTED: i32 = i32::MIN;
-
-fn text(text: impl Into<String>) -> StrBytes {
-    StrBytes::from_string(text.into())
-}
 
 fn nodes(ids: &[BrokerId]) -> Vec<NodeId> {
     ids.iter().map(|id| NodeId(id.0)).collect()

@@ -14,20 +14,14 @@ pub mod sync_group;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashSet;
-
 use kafka_protocol::messages::{GroupId, TopicName};
 use kafka_protocol::protocol::StrBytes;
 use uuid::Uuid;
 
-use crate::api::Context;
+use super::{Context, items, text};
 use crate::coordinator::group::TopicRef;
 use crate::coordinator::group::classic::Identity;
 use crate::types::{ErrorCode, TopicId};
-
-pub(super) fn text(text: &str) -> StrBytes {
-    StrBytes::from_string(text.to_owned())
-}
 
 pub(super) fn code_of<T>(outcome: &Result<T, ErrorCode>) -> i16 {
     outcome.as_ref().err().map_or(0, ErrorCode::code)
@@ -61,7 +55,6 @@ fn topic_ref<'a>(cx: &Context, name: &'a TopicName, id: Uuid) -> TopicRef<'a> {
 
 /// Each group once, in order, so that a short request cannot ask for a large answer many times.
 fn distinct(groups: &[GroupId]) -> Vec<&str> {
-    let mut seen = HashSet::new();
-    let ids = groups.iter().map(|group| group.as_str());
-    ids.filter(|&id| seen.insert(id)).collect()
+    let groups = items::distinct(groups, |group| group);
+    groups.iter().map(|group| group.item.as_str()).collect()
 }

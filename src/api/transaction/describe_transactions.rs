@@ -6,7 +6,7 @@ use kafka_protocol::messages::describe_transactions_response::{TopicData, Transa
 use kafka_protocol::messages::{DescribeTransactionsRequest, DescribeTransactionsResponse};
 
 use crate::api::Context;
-use crate::api::group::text;
+use crate::api::text;
 use crate::broker::Transactions;
 use crate::coordinator::transaction::Transaction;
 

@@ -3,7 +3,7 @@
 use super::Admin;
 use crate::config::{Entry, Overrides};
 use crate::controller::{ConfigChange, ConfigResource};
-use crate::metadata::check_topic_name;
+use crate::metadata::{Resource, check_topic_name};
 use crate::types::{ErrorCode, Principal, Refusal};
 
 impl Admin {
@@ -21,6 +21,9 @@ impl Admin {
                 ErrorCode::InvalidRequest,
                 format!("Only node {id} knows the settings that it was started with."),
             )),
+            ConfigResource::Group(id) => {
+                Ok(defaults.describe_group(image.configs(Resource::Group(id.as_str().into()))))
+            }
             ConfigResource::Topic(name) => {
                 check_topic_name(name)?;
                 let topic = image.topic(name);
@@ -28,6 +31,19 @@ impl Admin {
                 Ok(self.describe_topic_configs(principal, &topic.configs))
             }
         }
+    }
+
+    /// Every topic and broker, and the groups that have overrides.
+    pub fn config_resources(&self, _: &Principal) -> Vec<ConfigResource> {
+        let image = self.image();
+        let groups = (image.configured_groups()).map(|id| ConfigResource::Group(id.to_string()));
+        let brokers = image
+            .brokers()
+            .map(|broker| ConfigResource::Broker(broker.id()));
+        let topics = image
+            .topics()
+            .map(|topic| ConfigResource::Topic(topic.name.to_string()));
+        groups.chain(brokers).chain(topics).collect()
     }
 
     /// Every setting of a topic with these overrides, which need not exist.

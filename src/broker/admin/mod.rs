@@ -1,6 +1,7 @@
 //! Operations on the cluster, its topics and their configs.
 
 mod configs;
+pub mod features;
 mod producer_ids;
 mod topics;
 
@@ -8,29 +9,12 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 
+use super::operations;
 use crate::config::Settings;
-use crate::controller::{self, Controller};
+use crate::controller::{self, Controller, Quorum};
 use crate::metadata::Image;
 use crate::types::{NodeId, Principal, ProducerId, Refusal};
 use producer_ids::ProducerIds;
-
-/// Kafka's numbers for ACL operations, as bits.
-mod operation {
-    const READ: i32 = 1 << 3;
-    const WRITE: i32 = 1 << 4;
-    const CREATE: i32 = 1 << 5;
-    const DELETE: i32 = 1 << 6;
-    const ALTER: i32 = 1 << 7;
-    const DESCRIBE: i32 = 1 << 8;
-    const CLUSTER_ACTION: i32 = 1 << 9;
-    const DESCRIBE_CONFIGS: i32 = 1 << 10;
-    const ALTER_CONFIGS: i32 = 1 << 11;
-    const IDEMPOTENT_WRITE: i32 = 1 << 12;
-
-    const MANAGE: i32 = CREATE | ALTER | DESCRIBE | DESCRIBE_CONFIGS | ALTER_CONFIGS;
-    pub const ALL_ON_TOPIC: i32 = MANAGE | READ | WRITE | DELETE;
-    pub const ALL_ON_CLUSTER: i32 = MANAGE | CLUSTER_ACTION | IDEMPOTENT_WRITE;
-}
 
 /// The part of the broker that reads metadata and asks the controller to change it. Clones are
 /// the same part.
@@ -64,12 +48,17 @@ impl Admin {
 
     /// What the principal may do to the cluster, with a bit for each ACL operation.
     pub fn cluster_operations(&self, _: &Principal) -> i32 {
-        operation::ALL_ON_CLUSTER
+        operations::ALL_ON_CLUSTER
     }
 
     /// What the principal may do to a topic, with a bit for each ACL operation.
     pub fn topic_operations(&self, _: &Principal, _topic: &str) -> i32 {
-        operation::ALL_ON_TOPIC
+        operations::ALL_ON_TOPIC
+    }
+
+    /// The nodes that agree on the metadata, as their leader sees them.
+    pub async fn describe_quorum(&self, _: &Principal) -> Result<Quorum, Refusal> {
+        self.controller.describe_quorum().await
     }
 
     /// An id for an idempotent producer, which starts at epoch 0.

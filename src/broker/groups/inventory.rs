@@ -57,9 +57,7 @@ impl Groups {
 
     /// What the principal may do to a group, with a bit for each of Kafka's ACL operations.
     pub fn operations(&self, _principal: &Principal, _group: &str) -> i32 {
-        let (read, delete, describe, describe_configs, alter_configs) = (3, 6, 8, 10, 11);
-        let allowed = [read, delete, describe, describe_configs, alter_configs];
-        allowed.into_iter().map(|operation| 1 << operation).sum()
+        crate::broker::operations::ALL_ON_GROUP
     }
 
     /// The groups that this node coordinates, as they are this instant. It waits for nothing, and

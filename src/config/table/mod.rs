@@ -1,8 +1,10 @@
 //! The table of settings. Names, bounds and defaults are Kafka 4.4's unless a row says otherwise.
 
+mod group;
 mod node;
 mod topic;
 
+pub(super) use group::{GROUP, GROUP_NOT_BUILT};
 pub(super) use node::NODE;
 pub(super) use topic::TOPIC;
 
@@ -22,6 +24,10 @@ const fn long(min: i64) -> Kind {
 
 pub(super) fn topic(name: &str) -> Option<Setting> {
     TOPIC.iter().find(|row| row.name == name).copied()
+}
+
+pub(super) fn group(name: &str) -> Option<Setting> {
+    GROUP.iter().find(|row| row.name == name).copied()
 }
 
 /// The topic settings under their broker names. Only these can change while a node runs.

@@ -121,6 +121,18 @@ pub const NODE: &[Setting] = &[
         .doc("How long an empty group's first rebalance waits for more members, by Kafka's rule. \
               Unset, a lone member waits 100 ms and members that arrive together still share a \
               rebalance."),
+    Setting::new("group.consumer.session.timeout.ms", int(1)).default("45000")
+        .doc("The `consumer.session.timeout.ms` of a group that does not set it."),
+    Setting::new("group.consumer.min.session.timeout.ms", int(1)).default("45000")
+        .doc("The lowest `consumer.session.timeout.ms` of any group."),
+    Setting::new("group.consumer.max.session.timeout.ms", int(1)).default("60000")
+        .doc("The highest `consumer.session.timeout.ms` of any group."),
+    Setting::new("group.consumer.heartbeat.interval.ms", int(1)).default("5000")
+        .doc("The `consumer.heartbeat.interval.ms` of a group that does not set it."),
+    Setting::new("group.consumer.min.heartbeat.interval.ms", int(1)).default("5000")
+        .doc("The lowest `consumer.heartbeat.interval.ms` of any group."),
+    Setting::new("group.consumer.max.heartbeat.interval.ms", int(1)).default("15000")
+        .doc("The highest `consumer.heartbeat.interval.ms` of any group."),
     Setting::new("klamm.group.problem.delay.ms", int(0)).default("300000")
         .doc("How long members must subscribe to different topics, or fence each other, before it is \
               logged and shown in `klamm_group_problem`."),

@@ -1,5 +1,7 @@
 mod dynamic;
+mod groups;
 mod images;
+mod kafkas;
 mod reference;
 mod sources;
 

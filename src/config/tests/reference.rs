@@ -51,7 +51,11 @@ fn the_sample_file_changes_nothing_and_each_of_its_examples_works() {
 
 #[test]
 fn rows_are_distinct_and_their_defaults_valid() {
-    for rows in [table::TOPIC.to_vec(), table::broker_rows().collect()] {
+    for rows in [
+        table::TOPIC.to_vec(),
+        table::GROUP.to_vec(),
+        table::broker_rows().collect(),
+    ] {
         let mut names = BTreeSet::new();
         for row in rows {
             assert!(names.insert(row.name), "{} has two rows", row.name);
@@ -78,6 +82,7 @@ fn tables() -> String {
         ),
         section("Topic settings", topic),
         section("Topic settings accepted only at their default", topic_fixed),
+        section("Group settings", table::GROUP.to_vec()),
     ]
     .concat()
 }

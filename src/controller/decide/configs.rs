@@ -1,4 +1,4 @@
-//! Changes the configs of topics and brokers.
+//! Changes the configs of topics, groups and brokers.
 
 use super::Decision;
 use crate::config::{self, Overrides, Scope, Settings};
@@ -11,9 +11,12 @@ use crate::types::{ErrorCode, Refusal, is_internal_topic};
 const INTERNAL_CONFIGS: [(&str, &str); 2] =
     [("cleanup.policy", "compact"), ("klamm.durability", "fsync")];
 
+/// The most groups that may have overrides, which outlive the group.
+const CONFIGURED_GROUPS_MAX: usize = 10_000;
+
 pub fn alter(change: &ConfigChange, image: &Image, settings: &Settings) -> Decision {
     let (resource, scope) = resolve(&change.resource, image)?;
-    let (present, none) = (image.configs(resource), Overrides::new());
+    let (present, none) = (image.configs(resource.clone()), Overrides::new());
     let start = if change.replace { &none } else { present };
     let edits = (change.edits.iter()).map(|edit| (edit.key.as_str(), &edit.operation));
     let edited = config::apply(scope, start, edits)?;
@@ -21,6 +24,11 @@ pub fn alter(change: &ConfigChange, image: &Image, settings: &Settings) -> Decis
         ConfigResource::Topic(name) => validate_for_topic(name, &edited, image, settings)?,
         _ => image.defaults(settings).validate(scope, &edited)?,
     };
+    let is_new_group = scope == Scope::Group && present.is_empty() && !configs.is_empty();
+    if is_new_group && image.configured_groups().len() >= CONFIGURED_GROUPS_MAX {
+        let message = format!("At most {CONFIGURED_GROUPS_MAX} groups may have settings.");
+        return Err(Refusal::new(ErrorCode::PolicyViolation, message));
+    }
     let record = (configs != *present).then_some(Record::SetConfigs { resource, configs });
     Ok((Vec::from_iter(record), Reply::Done))
 }
@@ -54,6 +62,7 @@ fn resolve(resource: &ConfigResource, image: &Image) -> Result<(Resource, Scope)
                 format!("No node with id {id} found."),
             )),
         },
+        ConfigResource::Group(id) => Ok((Resource::Group(id.as_str().into()), Scope::Group)),
         ConfigResource::Topic(name) if name.is_empty() => Err(Refusal::new(
             ErrorCode::InvalidRequest,
             "Default topic resources are not allowed.",

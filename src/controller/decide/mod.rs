@@ -27,5 +27,6 @@ pub fn decide(request: &Request, image: &Image, settings: &Settings, random: Uui
         Request::AddPartitions(new) => topics::grow(new, image, settings),
         Request::DeleteTopic(topic) => topics::delete(topic, image, settings),
         Request::AlterConfigs(change) => configs::alter(change, image, settings),
+        Request::DescribeQuorum => unreachable!("the driver answers what is not about the image"),
     }
 }

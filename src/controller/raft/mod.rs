@@ -4,6 +4,7 @@ mod convert;
 mod log;
 mod machine;
 mod network;
+mod progress;
 #[cfg(test)]
 mod tests;
 
@@ -13,6 +14,7 @@ use std::sync::Arc;
 use openraft::{Config, EmptyNode, ReadPolicy, SnapshotPolicy};
 use parking_lot::Mutex;
 
+use super::Quorum;
 use super::consensus::{Applied, Consensus, Lead, Observer, Proposal, Unagreed};
 use super::store::{RaftId, Store};
 use machine::Machine;
@@ -81,6 +83,11 @@ impl Consensus for Raft {
             applied: self.latest.lock().clone(),
             room_bytes: room_bytes.map_err(|_| Unagreed::NotLeader)?,
         })
+    }
+
+    async fn quorum(&self) -> Result<Quorum, Unagreed> {
+        let image = self.lead().await?.applied.image;
+        progress::quorum(&self.raft, &image).ok_or(Unagreed::NotLeader)
     }
 
     async fn propose(&self, proposal: Proposal) -> Result<(), Unagreed> {

@@ -19,13 +19,12 @@ use std::time::Instant;
 
 pub use offsets::{Commit, PartitionCommit, TopicOffsets, TopicRef};
 pub use record::Committed;
-pub use rules::Rules;
+pub use rules::{NAME_BYTES_MAX, Rules};
 
 use self::classic::{ClassicGroup, Description, Identity, Join, JoinRefusal, Joined, Sync, Synced};
 use self::offsets::Offsets;
 use self::problems::Problems;
 use self::record::Record;
-use self::rules::NAME_BYTES_MAX;
 use super::fields::Malformed;
 use super::runtime::{Parked, StateMachine, Step};
 use super::timers::Timers;

@@ -12,6 +12,7 @@ use crate::types::NodeId;
 const TOPIC: i8 = 2;
 const BROKER: i8 = 4;
 const LOGGER: i8 = 8;
+const GROUP: i8 = 32;
 const SET: i8 = 0;
 const DELETE: i8 = 1;
 const APPEND: i8 = 2;
@@ -139,7 +140,7 @@ async fn alter_configs_replaces_all_overrides() {
             let response = node.ask(alter_configs::handle, version, request).await;
             let want = [OK, OK, Some(InvalidConfig), invalid, invalid];
             assert_codes!(response.responses, want);
-            assert_eq!(node.overrides(topic), [left]);
+            assert_eq!(node.overrides(topic.clone()), [left]);
         }
         let broker = Resource::Broker(NodeId(1));
         assert_eq!(node.overrides(broker), ["log.retention.ms=6"]);
@@ -173,7 +174,45 @@ async fn incremental_alter_configs_touches_only_the_keys_named() {
         ] {
             let resources = vec![edit(TOPIC, "t", edits)];
             node.edit(version, resources, &[code]).await;
-            assert_eq!(node.overrides(topic), left, "{edits:?}");
+            assert_eq!(node.overrides(topic.clone()), left, "{edits:?}");
         }
     }
+}
+
+#[tokio::test]
+async fn a_group_has_configs_whether_or_not_it_exists() {
+    let node = Node::start(&[]).await;
+    let key = "consumer.session.timeout.ms";
+    let edits = vec![
+        edit(GROUP, "g", &[(SET, key, Some("45000"))]),
+        edit(GROUP, "too low", &[(SET, key, Some("44999"))]),
+        edit(GROUP, "share", &[(SET, "share.isolation.level", Some("a"))]),
+        edit(GROUP, "", &[(SET, key, Some("45000"))]),
+    ];
+    let want = [
+        OK,
+        Some(InvalidConfig),
+        Some(InvalidConfig),
+        Some(InvalidRequest),
+    ];
+    node.edit(1, edits, &want).await;
+    assert_eq!(node.admin.image().configured_groups().len(), 1);
+
+    let resources = ["g", "other"].map(|id| {
+        DescribeConfigsResource::default()
+            .with_resource_type(GROUP)
+            .with_resource_name(text(id))
+            .with_configuration_keys(Some(vec![text(key)]))
+    });
+    let request = DescribeConfigsRequest::default().with_resources(resources.into());
+    let results = node.ask(describe_configs::handle, 4, request).await.results;
+    let sources: Vec<_> = results
+        .iter()
+        .map(|each| each.configs[0].config_source)
+        .collect();
+    assert_eq!(sources, [8, 5]);
+
+    node.edit(1, vec![edit(GROUP, "g", &[(DELETE, key, None)])], &[OK])
+        .await;
+    assert_eq!(node.admin.image().configured_groups().len(), 0);
 }

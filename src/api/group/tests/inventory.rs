@@ -51,8 +51,8 @@ async fn list_groups_at_every_version() {
     node.commit(9, "list-idle", -1, &["t"]).await;
     let list = async |version, states: &[&str], types: &[&str]| {
         let request = ListGroupsRequest::default()
-            .with_states_filter(states.iter().map(|state| text(state)).collect())
-            .with_types_filter(types.iter().map(|kind| text(kind)).collect());
+            .with_states_filter(states.iter().map(text).collect())
+            .with_types_filter(types.iter().map(text).collect());
         let groups = node.send(version, request).await.groups.into_iter();
         let mut shown: Vec<_> = groups
             .map(|it| {

@@ -1,0 +1,54 @@
+//! A group's settings, between the broker's defaults and its bounds.
+
+use super::*;
+
+fn millis(broker: &str, group: &str) -> (u128, u128) {
+    let config = settings(broker).group_defaults.resolve(&pairs(group));
+    (
+        config.session_timeout.as_millis(),
+        config.heartbeat_interval.as_millis(),
+    )
+}
+
+#[test]
+fn an_override_beats_the_default_but_not_the_bounds() {
+    let session = "consumer.session.timeout.ms=50000";
+    for (broker, group, want) in [
+        ("", "", (45_000, 5000)),
+        (
+            "group.consumer.heartbeat.interval.ms=6000",
+            "",
+            (45_000, 6000),
+        ),
+        ("", session, (50_000, 5000)),
+        (
+            "group.consumer.max.session.timeout.ms=47000",
+            session,
+            (47_000, 5000),
+        ),
+    ] {
+        assert_eq!(millis(broker, group), want, "{broker} {group}");
+    }
+}
+
+#[test]
+fn what_no_member_could_live_by_is_refused() {
+    let wide = settings("group.consumer.max.heartbeat.interval.ms=50000").group_defaults;
+    for (group, want) in [
+        ("consumer.session.timeout.ms=60001", "allow 45000 to 60000"),
+        (
+            "consumer.heartbeat.interval.ms=45000",
+            "not below the session",
+        ),
+    ] {
+        let reason = wide.check(&pairs(group)).unwrap_err();
+        assert!(reason.contains(want), "{reason}");
+    }
+    for broker in [
+        "group.consumer.session.timeout.ms=6000",
+        "group.consumer.heartbeat.interval.ms=15001",
+        "group.consumer.min.session.timeout.ms=1 group.consumer.session.timeout.ms=5000",
+    ] {
+        assert!(Settings::from_pairs(pairs(broker)).is_err(), "{broker}");
+    }
+}
