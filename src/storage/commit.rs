@@ -105,7 +105,7 @@ impl Storage {
         self.commit().map(drop)
     }
 
-    /// A step: gives the last round a successor, so that damage to it would be noticed.
+    /// A step: writes an empty round, so that the loss of what came last would be noticed.
     pub fn seal(&self) -> Result<(), Fault> {
         let mut journal = self.journal.lock();
         if !journal.is_sealed() {

@@ -114,6 +114,12 @@ impl Storage {
         for snapshot in &checkpoint.logs {
             adopt(&debts.changed[&snapshot.identity.id], snapshot);
         }
+        // Tidying outdates the checkpoint before, which recovery must not take for the newest. On
+        // a full disk it cannot wait for that, since it is what makes room.
+        match self.seal() {
+            Err(fault) if fault.is_out_of_space() => {}
+            sealed => sealed?,
+        }
         self.tidy(&checkpoint, debts)?;
         debts.changed.clear();
         if full {

@@ -38,6 +38,8 @@ pub struct Journal {
     previous: Vec<LogId>,
     /// The newest checkpoint, so that recovery notices if it has gone missing.
     pub checkpoint: u64,
+    /// The one that the last round names.
+    vouched_for: u64,
 }
 
 /// A round that is on disk, and that the next must not overwrite.
@@ -55,6 +57,7 @@ impl Journal {
             next: None,
             previous: Vec::new(),
             checkpoint,
+            vouched_for: checkpoint,
         }
     }
 
@@ -66,9 +69,10 @@ impl Journal {
         self.next_round
     }
 
-    /// Whether the last round has a successor, so that damage to it cannot pass for a torn write.
+    /// Whether a round follows the last change and the last checkpoint, so that the loss of
+    /// either cannot pass for a crash before it was written.
     pub fn is_sealed(&self) -> bool {
-        self.previous.is_empty()
+        self.previous.is_empty() && self.vouched_for == self.checkpoint
     }
 
     /// Writes and syncs a round. Until [`Journal::advance`], another can take its place.
@@ -127,6 +131,7 @@ impl Journal {
         }
         self.next_round += 1;
         self.previous = written.logs;
+        self.vouched_for = self.checkpoint;
         written.bytes
     }
 }

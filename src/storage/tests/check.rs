@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::damage::{FIRST_SEGMENT, checkpointed, flip, journaled, served};
+use super::damage::{FIRST_SEGMENT, checkpointed, flip, journaled, round, served};
 use super::model::Workload;
 use super::*;
 use crate::env::{Cut, Disk, Mode};
@@ -169,12 +169,12 @@ fn damaged_segments_are_salvaged_whenever_the_power_fails() {
 #[test]
 fn a_damaged_journal_is_salvaged_whenever_the_power_fails() {
     let disk = journaled();
-    flip(&disk, "journal/0", 2 * 4096 + 600);
+    flip(&disk, "journal/0", round(2) + 600);
     let lost = [("a", 1, Some(1))];
     assert_salvages("a last record", &disk, &lost, &[&[0, 2], &[0, 1]]);
 
     let disk = journaled();
-    flip(&disk, "journal/0", 2 * 4096 + 3);
+    flip(&disk, "journal/0", round(2) + 3);
     assert_eq!(served(&disk), [None, Some(1)]);
     let (lost, kept) = ([("a", 1, None)], [0, 1 + LEAP]);
     assert_salvages(
@@ -185,8 +185,8 @@ fn a_damaged_journal_is_salvaged_whenever_the_power_fails() {
     );
 
     let disk = journaled();
-    flip(&disk, "journal/0", 3);
-    flip(&disk, "journal/0", 4096 + 3);
+    flip(&disk, "journal/0", round(0) + 3);
+    flip(&disk, "journal/0", round(1) + 3);
     let lost = [("a", 0, Some(0)), ("b", 0, None), ("c", 0, None)];
     assert_salvages("two rounds", &disk, &lost, &[&[1, 2], &[LEAP], &[LEAP]]);
 

@@ -17,6 +17,12 @@ pub fn flip(disk: &SimDisk, path: &str, position: usize) {
     file.write_at(&[byte ^ 4], position as u64).unwrap();
 }
 
+/// Where the `n`th round after a node's start lies in its journal, if each takes one block. The
+/// seal of recovery's checkpoint comes before them.
+pub const fn round(n: usize) -> usize {
+    (n + 1) * 4096
+}
+
 /// A killed node whose journal has a round for log `a`, one for `b`, another for `a`, and a seal.
 pub fn journaled() -> SimDisk {
     let disk = SimDisk::default();
@@ -63,16 +69,16 @@ pub fn served(disk: &SimDisk) -> Vec<Option<usize>> {
 #[test]
 fn damage_in_the_journal_takes_only_its_log_offline_and_for_good() {
     for (case, position, want) in [
-        ("a header", 3, [None, Some(1)]),
-        ("a table", 4096 + 50, [Some(2), None]),
-        ("a record", 4096 + 600, [Some(2), None]),
+        ("a header", round(0) + 3, [None, Some(1)]),
+        ("a table", round(1) + 50, [Some(2), None]),
+        ("a record", round(1) + 600, [Some(2), None]),
         (
             "the last round before the seal",
-            2 * 4096 + 600,
+            round(2) + 600,
             [None, Some(1)],
         ),
-        ("padding", 4000, [Some(2), Some(1)]),
-        ("the seal", 3 * 4096 + 3, [Some(2), Some(1)]),
+        ("padding", round(0) + 4000, [Some(2), Some(1)]),
+        ("the seal", round(3) + 3, [Some(2), Some(1)]),
     ] {
         let disk = journaled();
         flip(&disk, "journal/0", position);
@@ -85,7 +91,7 @@ fn damage_in_the_journal_takes_only_its_log_offline_and_for_good() {
 fn a_misplaced_round_does_not_hide_those_in_its_span() {
     let disk = SimDisk::default();
     let storage = Storage::open(Arc::new(disk.clone()), Options::default(), 1, NOW).unwrap();
-    // Rounds in blocks 0 to 2, 3 and 4, and the seal in block 5.
+    // Rounds in blocks 1 to 3, 4 and 5, and the seal in block 6.
     for (id, name, bytes) in [(1, "a", 10_000), (1, "a", 10), (2, "b", 10)] {
         let log = storage.log(partition(id), &name.into());
         storage.append(&log, &batch(bytes), &TERMS, NOW).unwrap();
@@ -93,9 +99,9 @@ fn a_misplaced_round_does_not_hide_those_in_its_span() {
     }
     storage.seal().unwrap();
     let path = Path::new("journal/0");
-    let first_block = &disk.read(path).unwrap()[..4096];
+    let first_block = &disk.read(path).unwrap()[4096..2 * 4096];
     let file = disk.open(path, Mode::Write).unwrap();
-    file.write_at(first_block, 4 * 4096).unwrap();
+    file.write_at(first_block, 5 * 4096).unwrap();
     assert_eq!(served(&disk), [None, None]);
 }
 
@@ -168,8 +174,8 @@ fn a_directory_that_cannot_be_trusted_is_refused_with_the_reason() {
         ),
         (
             journaled(),
-            &|d| [3, 4099].iter().for_each(|at| flip(d, "journal/0", *at)),
-            "rounds 0 to 1",
+            &|d| (0..2).for_each(|n| flip(d, "journal/0", round(n) + 3)),
+            "rounds 1 to 2",
         ),
         (
             checkpointed(),
@@ -208,6 +214,32 @@ fn a_directory_that_cannot_be_trusted_is_refused_with_the_reason() {
         let error = open(&disk).err().expect(want).to_string();
         assert!(error.contains(want), "{error}");
         assert_eq!(disk.list(Path::new("")).unwrap(), names, "{want}");
+    }
+}
+
+/// Recovery would else start from the checkpoint before, whose files may be gone or replaced, and
+/// take a damaged run in the last round for one that a crash had torn.
+#[test]
+fn the_loss_of_the_newest_checkpoint_is_noticed_though_nothing_was_written_after_it() {
+    for (case, appends, stopping) in [
+        ("a clean stop", true, true),
+        ("a kill while idle", true, false),
+        ("a start, then a stop", false, true),
+    ] {
+        let disk = checkpointed();
+        let storage = open(&disk).unwrap();
+        if appends {
+            (storage.append(&storage.logs()[1], &batch(30_000), &TERMS, NOW)).unwrap();
+            storage.commit().unwrap();
+        }
+        storage.checkpoint(stopping).unwrap();
+        let segment = disk.open(Path::new("b-0/00000000000000000000.log"), Mode::Write);
+        segment.unwrap().set_size(20_000).unwrap();
+        for missing in ["checkpoints/4", "checkpoints/3"] {
+            disk.remove_file(Path::new(missing)).unwrap();
+            let error = open(&disk).err().expect(case).to_string();
+            assert!(error.contains("is missing"), "{case}: {error}");
+        }
     }
 }
 
