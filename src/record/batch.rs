@@ -1,5 +1,7 @@
 //! Whole batches whose checksum holds.
 
+use std::ops::Range;
+
 use bytes::Bytes;
 
 use super::header::{self, BASE_OFFSET, Draft, LEADER_EPOCH};
@@ -17,6 +19,17 @@ impl Batch {
         }
         verify(&bytes)?;
         Ok(Self(bytes))
+    }
+
+    /// Batches without records or a producer that span `offsets`: one, unless those are too many.
+    pub fn blanks(offsets: Range<Offset>, epoch: LeaderEpoch) -> impl Iterator<Item = Self> {
+        const SPAN_MAX: u64 = i32::MAX as u64;
+        let bases = (offsets.start.0..offsets.end.0).step_by(SPAN_MAX as usize);
+        bases.map(move |base| {
+            let mut draft = Draft::new();
+            draft.set_last_offset_delta((offsets.end.0 - base).min(SPAN_MAX) as u32 - 1);
+            Self::seal(draft, vec![0; HEADER_BYTES]).placed(Offset(base), epoch)
+        })
     }
 
     pub fn header(&self) -> Header<'_> {

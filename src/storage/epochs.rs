@@ -1,8 +1,10 @@
 //! Where each leader epoch begins in a log (KIP-101).
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
-use crate::record::Header;
+use crate::record::{Batch, Header};
 use crate::types::{LeaderEpoch, Offset};
 
 /// The epochs that have records here, each with its first offset, ascending in both.
@@ -27,6 +29,19 @@ impl Epochs {
     pub fn correction(&self, header: Header<'_>) -> Option<LeaderEpoch> {
         let recorded = self.at(header.base_offset() + (header.offset_count() - 1));
         recorded.filter(|epoch| header.leader_epoch() != Some(*epoch))
+    }
+
+    /// Empty batches that fill `gap`, divided where an epoch begins.
+    pub fn blanks(&self, gap: Range<Offset>) -> Vec<Batch> {
+        let (mut from, mut blanks) = (gap.start, Vec::new());
+        while from < gap.end {
+            let later = self.0.partition_point(|(_, start)| *start <= from);
+            let to = (self.0.get(later)).map_or(gap.end, |(_, start)| gap.end.min(*start));
+            let epoch = self.at(from).unwrap_or(LeaderEpoch(0));
+            blanks.extend(Batch::blanks(from..to, epoch));
+            from = to;
+        }
+        blanks
     }
 
     /// The greatest epoch here that is at most `epoch`, and the offset at which the next begins.

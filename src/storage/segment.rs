@@ -1,4 +1,7 @@
 //! One file's worth of a log: what it holds, and what its file still lacks.
+//!
+//! A batch's checksum leaves out its offset, so within a segment each batch begins where the last
+//! one ended, and an empty batch stands for those that are gone. Gaps lie only between segments.
 
 use std::io::{self, IoSlice};
 use std::path::PathBuf;
@@ -21,7 +24,7 @@ pub struct Summary {
     /// The offset after its last batch.
     pub end: Offset,
     pub bytes: u64,
-    /// How often it has been compacted. At zero, its offsets have no gaps.
+    /// How often it has been rewritten.
     pub version: u32,
     /// The time of its first batch, from which its age counts.
     pub opened: Timestamp,

@@ -122,10 +122,7 @@ impl<'a> SegmentReader<'a> {
                 checked => checked.map_err(|cause| self.damage(at, &cause))?,
             };
             // A batch's checksum leaves out its offset.
-            let gap_allowed = self.summary.version > 0 && header.base_offset() > next;
-            if header.base_offset() != next && !gap_allowed
-                || header.next_offset() > self.summary.end
-            {
+            if header.base_offset() != next || header.next_offset() > self.summary.end {
                 return Err(self.damage(at, &"the batch is at the wrong offset"));
             }
             if self.epochs.correction(header).is_some() {

@@ -18,8 +18,8 @@ pub struct Stretch<'a> {
     pub read: &'a dyn Fn(&mut [u8], u64) -> io::Result<()>,
     pub bytes: u64,
     pub offsets: Range<Offset>,
-    /// Every offset has its batch, which compaction ends.
-    pub dense: bool,
+    /// Nothing is missing from its end, so its last batch ends where `offsets` do.
+    pub whole: bool,
     pub epochs: &'a Epochs,
 }
 
@@ -71,7 +71,7 @@ impl Stretch<'_> {
                     lost: from..to,
                 });
             };
-            let batch = match sieve.judge(position, self.dense)? {
+            let batch = match sieve.judge(position, true)? {
                 Verdict::Good(batch) => batch,
                 Verdict::Corrected(batch) => {
                     note(Corrupt::Field("leader epoch"), from);
@@ -113,7 +113,7 @@ impl Sieve<'_> {
     }
 
     /// A checksum covers neither offset nor epoch. With `in_step` the offset can only be `next`,
-    /// and so the epoch is known too. Otherwise each must bear the other out.
+    /// and so the epoch is known too. Otherwise what follows must bear the offset out.
     fn judge(&mut self, position: u64, in_step: bool) -> io::Result<Verdict> {
         let bad = |cause, resume| Ok(Verdict::Bad { cause, resume });
         let head = self.bytes_at(position, HEADER_BYTES as u64)?;
@@ -140,15 +140,22 @@ impl Sieve<'_> {
         if let Some(epoch) = correction {
             return Ok(Verdict::Corrected(batch.placed(base, epoch)));
         }
-        // One of two batches that overlap has the wrong offset, and nothing says which.
         if !in_step
-            && let Ok(follower) = Header::parse(&self.bytes_at(after, HEADER_BYTES as u64)?)
-            && (self.next..header.next_offset()).contains(&follower.base_offset())
+            && let Some(follower) = self.offset_at(after)?
+            && follower != header.next_offset()
         {
-            let after_both = after + follower.size() as u64;
-            return bad(Corrupt::Field("offset"), Some(after_both));
+            return bad(Corrupt::Field("offset"), Some(after));
         }
         Ok(Verdict::Good(batch))
+    }
+
+    /// The offset that is said to begin at `position`.
+    fn offset_at(&mut self, position: u64) -> io::Result<Option<Offset>> {
+        if self.stretch.whole && position == self.stretch.bytes {
+            return Ok(Some(self.stretch.offsets.end));
+        }
+        let head = self.bytes_at(position, HEADER_BYTES as u64)?;
+        Ok(Header::parse(&head).ok().map(Header::base_offset))
     }
 
     /// `size` bytes, or fewer at the stretch's end.
@@ -179,7 +186,7 @@ pub fn survivors(bytes: &[u8], offsets: Range<Offset>) -> io::Result<Vec<(u64, B
         },
         bytes: bytes.len() as u64,
         offsets,
-        dense: true,
+        whole: false,
         epochs: &Epochs::default(),
     };
     let mut good = Vec::new();

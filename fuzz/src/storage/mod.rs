@@ -126,6 +126,9 @@ fn consume(storage: &Storage, log: &Log, served: &mut Vec<Row>) -> Result<(), Er
         && let Some(last) = batches.last()
     {
         for batch in &batches {
+            let header = batch.header();
+            let epoch = log.epoch_at(header.base_offset() + (header.offset_count() - 1));
+            assert!(epoch.is_none_or(|epoch| header.leader_epoch() == Some(epoch)));
             served.extend(rows(batch)?.into_iter().filter(|row| row.offset >= from));
         }
         let next = last.header().next_offset();

@@ -29,7 +29,7 @@ const COMPACTION: Compaction = Compaction {
 };
 
 fn run(mut input: Input<'_>) {
-    let (run, compacted) = play(Input(input.bytes()));
+    let run = play(Input(input.bytes()));
     let before = harm::read(&run.disk, |f| f == "checkpoints" || f.ends_with("-0"));
     let held = |log: &Log| {
         let mut rows = Vec::new();
@@ -49,9 +49,6 @@ fn run(mut input: Input<'_>) {
         forge(&mut after, &mut input);
     } else {
         harm::damage(&mut after, &mut input);
-        if compacted {
-            restore_offsets(&before, &mut after);
-        }
     }
     harm::write(&run.disk, &before, &after);
     let intact = before == after;
@@ -73,9 +70,9 @@ fn run(mut input: Input<'_>) {
     }
 }
 
-/// Returns a run that has stopped cleanly, and whether it compacted anything.
-fn play(mut script: Input<'_>) -> (Run, bool) {
-    let (mut run, mut compacted) = (Run::new(), false);
+/// Returns a run that has stopped cleanly.
+fn play(mut script: Input<'_>) -> Run {
+    let mut run = Run::new();
     for _ in 0..24 {
         if script.0.is_empty() {
             break;
@@ -91,12 +88,12 @@ fn play(mut script: Input<'_>) -> (Run, bool) {
             let pass = run
                 .storage
                 .compact(log, &COMPACTION, Offset::MAX, NOW, &|| false);
-            compacted |= pass.unwrap().is_some();
+            pass.unwrap();
         }
     }
     run.storage.commit().unwrap();
     run.storage.checkpoint(true).unwrap();
-    (run, compacted)
+    run
 }
 
 /// Looks records up by time and by offset, then reads them all.
@@ -167,20 +164,6 @@ fn forge(files: &mut Files, input: &mut Input<'_>) {
         let from = batch.iter_mut().skip(input.below(2 * HEADER_BYTES));
         from.zip(input.bytes()).for_each(|(old, new)| *old = *new);
         repair(batch);
-    }
-}
-
-/// A batch's checksum leaves out its offset, and compaction leaves gaps that it could move into
-/// unnoticed. `docs/fuzzing.md` lists this limit.
-fn restore_offsets(before: &Files, after: &mut Files) {
-    for (path, range) in batches(before) {
-        let offset = range.start..range.start + 8;
-        if let Some(bytes) = after
-            .get_mut(&path)
-            .and_then(|file| file.get_mut(offset.clone()))
-        {
-            bytes.copy_from_slice(&before[&path][offset]);
-        }
     }
 }
 

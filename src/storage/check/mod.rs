@@ -229,7 +229,7 @@ fn sift(
         read: &|buffer, position| file.read_at(buffer, position).map(drop).map_err(named),
         bytes: file.size()?.min(segment.bytes),
         offsets,
-        dense: segment.version == 0,
+        whole: file.size()? >= segment.bytes,
         epochs,
     };
     stretch.sift(|_, batch| keep(batch))

@@ -203,10 +203,10 @@ impl Pass<'_> {
                 {
                     output.push(&thinned, last.modified)?;
                     self.note_kept(&thinned);
-                    self.tally.written_bytes += header.size() as u64;
                 }
             }
         }
+        self.tally.written_bytes += output.bytes();
         output.replace(group, self.policy.file_delay)
     }
 

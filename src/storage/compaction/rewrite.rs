@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use crate::env::{File, Mode};
 use crate::record::{Batch, HEADER_BYTES};
+use crate::storage::epochs::Epochs;
 use crate::storage::log::Log;
 use crate::storage::segment::{Segment, Summary, whole_blocks};
 use crate::storage::{Error, Storage, index};
@@ -17,6 +18,7 @@ pub struct Rewrite<'a> {
     storage: &'a Storage,
     log: &'a Arc<Log>,
     segment: Segment,
+    epochs: Epochs,
     file: Box<dyn File>,
     /// `None` once the log has taken the file.
     path: Option<PathBuf>,
@@ -33,15 +35,24 @@ impl<'a> Rewrite<'a> {
             storage,
             log,
             segment,
+            epochs: log.state.lock().ledger.epochs.clone(),
             file,
             path: Some(path),
         })
     }
 
+    pub fn bytes(&self) -> u64 {
+        self.segment.summary.bytes
+    }
+
+    /// Adds a batch, and fills the gap before it.
     pub fn push(&mut self, batch: &Batch, modified: Timestamp) -> io::Result<()> {
-        let (head, body) = batch.bytes().split_at(HEADER_BYTES);
         let segment = &mut self.segment;
-        segment.push(&self.storage.memory, batch.header(), [head, body], modified);
+        let gap = segment.summary.end..batch.header().base_offset();
+        for batch in self.epochs.blanks(gap).iter().chain([batch]) {
+            let (head, body) = batch.bytes().split_at(HEADER_BYTES);
+            segment.push(&self.storage.memory, batch.header(), [head, body], modified);
+        }
         let end = segment.summary.bytes;
         if end - segment.written() >= self.storage.options.write_back_bytes {
             self.write(whole_blocks(end))?;

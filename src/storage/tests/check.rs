@@ -55,7 +55,8 @@ fn offsets_with_one_more(disk: &SimDisk) -> Vec<Vec<u64>> {
         let end = log.offsets().end;
         let last = storage.scan(&log, Offset(end.0 - 1), end).unwrap();
         assert_eq!(last.len(), 1, "a consumer can reach the end");
-        storage.append(&log, &batch(1), &TERMS, NOW).unwrap();
+        let epoch = log.epoch_at(end).unwrap_or(TERMS.epoch);
+        (storage.append(&log, &batch(1), &AppendTerms { epoch, ..TERMS }, NOW)).unwrap();
     }
     storage.commit().unwrap();
     let disk = disk.cut_after(disk.steps(), Cut::LoseAll);
@@ -241,14 +242,59 @@ fn a_batch_inside_a_damaged_record_is_not_taken_for_the_next() {
 }
 
 #[test]
-fn where_offsets_have_gaps_two_batches_that_overlap_both_go() {
-    let disk = checkpointed();
-    flip(&disk, FIRST_SEGMENT, 500);
-    salvage(&disk);
-    // The batch at offset 2 now claims offset 6.
-    flip(&disk, FIRST_SEGMENT, batch_bytes() + 7);
-    assert_eq!(salvage(&disk), [("a".to_owned(), 2, Some(3))]);
-    assert_eq!(offsets_with_one_more(&disk)[0], [1, 4, 5, 6, 7, 8, 9]);
+fn no_flipped_bit_moves_a_batch_of_a_compacted_segment_or_changes_its_epoch() {
+    let original = SimDisk::default();
+    let storage = open(&original).unwrap();
+    let log = storage.log(partition(1), &"a".into());
+    // Offsets 8 and 23 stay, with room to move. An epoch begins in the gap between them.
+    for offset in 0..=24 {
+        let mut builder = BatchBuilder::new(Codec::None);
+        builder.push(NOW, Some(&[u8::from(offset == 8)]), Some(b"v"), &[]);
+        let terms = AppendTerms {
+            epoch: LeaderEpoch(offset / 12),
+            segment_bytes: if offset == 24 { 1 } else { 1 << 20 },
+            ..TERMS
+        };
+        (storage.append(&log, &builder.finish(), &terms, NOW)).unwrap();
+    }
+    storage.commit().unwrap();
+    storage.checkpoint(false).unwrap();
+    (storage.compact(&log, &COMPACTION, Offset::MAX, NOW, &|| false)).unwrap();
+    storage.checkpoint(true).unwrap();
+    let batches = storage.scan(&log, Offset::ZERO, Offset::MAX).unwrap();
+    let bases = batches.iter().map(|batch| batch.header().base_offset().0);
+    assert_eq!(Vec::from_iter(bases), [0, 8, 9, 12, 23]);
+
+    let mut start = 0;
+    for batch in &batches {
+        let base = batch.header().base_offset().0;
+        // The last bytes of the offset and of the epoch.
+        for (position, bit) in [7, 15].into_iter().flat_map(|at| [(at, 1), (at, 4)]) {
+            let disk = original.cut_after(original.steps(), Cut::Kill);
+            let file = disk.open(Path::new(FIRST_SEGMENT), Mode::Write).unwrap();
+            let byte = batch.bytes()[position] ^ bit;
+            file.write_at(&[byte], (start + position) as u64).unwrap();
+            let case = format!("byte {position} of the batch at {base}");
+            assert_eq!(served(&disk), [None], "{case}");
+            salvage(&disk);
+            let mut kept = vec![8, 23, 24, 25];
+            kept.retain(|offset| position == 15 || *offset != base);
+            assert_eq!(offsets_with_one_more(&disk), [kept], "{case}");
+        }
+        start += batch.bytes().len();
+    }
+}
+
+#[test]
+fn after_a_bad_batch_an_offset_that_the_next_does_not_bear_out_is_not_believed() {
+    for (moved, kept) in [(5, &[0, 6, 7, 8, 9][..]), (8, &[0, 9])] {
+        let disk = checkpointed();
+        (1..moved).for_each(|at| flip(&disk, FIRST_SEGMENT, at * batch_bytes() + 500));
+        let file = disk.open(Path::new(FIRST_SEGMENT), Mode::Write).unwrap();
+        (file.write_at(&[1], (moved * batch_bytes() + 7) as u64)).unwrap();
+        assert_eq!(salvage(&disk), [("a".to_owned(), 1, Some(moved as u64))]);
+        assert_eq!(offsets_with_one_more(&disk)[0], kept);
+    }
 }
 
 #[test]

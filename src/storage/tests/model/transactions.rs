@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Content, KEYED, Workload, table};
-use crate::record::{Batch, BatchBuilder, Marker, Outcome};
+use crate::record::{BatchBuilder, Marker, Outcome};
 use crate::storage::tests::{Row, rows_of};
 use crate::storage::{Log, Storage, Wanted};
 use crate::types::{Codec, Offset, ProducerId, ProducerIdAndEpoch};
@@ -97,7 +97,10 @@ pub fn read_committed(
         from = records.next;
         let mut dropping = BTreeSet::new();
         for batch in records.into_batches()? {
-            let (header, id) = (batch.header(), writer(&batch));
+            let header = batch.header();
+            let Some(id) = header.producer().map(|producer| producer.id) else {
+                continue;
+            };
             let begun = aborted.extract_if(.., |aborted| aborted.first < header.next_offset());
             dropping.extend(begun.map(|aborted| aborted.producer));
             if (batch.marker()).is_some_and(|marker| marker.outcome == Outcome::Abort) {
@@ -107,8 +110,4 @@ pub fn read_committed(
             }
         }
     }
-}
-
-fn writer(batch: &Batch) -> ProducerId {
-    batch.header().producer().unwrap().id
 }
