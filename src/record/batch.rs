@@ -58,7 +58,7 @@ impl Batch {
     }
 
     /// The records as they are stored, perhaps compressed.
-    pub(super) fn payload(&self) -> &[u8] {
+    pub fn payload(&self) -> &[u8] {
         &self.0[HEADER_BYTES..]
     }
 

@@ -171,6 +171,7 @@ impl Partition {
                 true => config.segment_age.min(config.max_compaction_lag),
                 false => config.segment_age,
             },
+            high_watermark: self.high_watermark.get(),
         };
         let appended = self.storage.append(&self.log, batch, &terms, now)?;
         if batch.header().is_transactional() {

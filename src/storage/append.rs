@@ -10,11 +10,16 @@ use super::{Error, Storage};
 use crate::record::{Batch, HEADER_BYTES, Header};
 use crate::types::{LeaderEpoch, Offset, Timestamp};
 
+/// No log has a gap this wide, and filling one would take memory in proportion.
+const GAP_OFFSETS_MAX: u64 = 1 << 44;
+
 #[derive(Clone, Copy, Debug)]
 pub struct AppendTerms {
     pub epoch: LeaderEpoch,
     pub segment_bytes: u64,
     pub segment_age: Duration,
+    /// Transactions that end at or after this go on holding readers back.
+    pub high_watermark: Offset,
 }
 
 /// Where a batch stands in its log.
@@ -52,16 +57,81 @@ impl Storage {
                 log_start,
             });
         }
-        if log.identity.get().is_none() {
-            self.register(log, state);
+        // A read would take a batch of an earlier epoch for damage.
+        if Some(terms.epoch) < state.ledger.epochs.last() {
+            return Err(Error::Diverged { base });
         }
-
         let (head, body) = batch.bytes().split_at(HEADER_BYTES);
         let mut head: [u8; HEADER_BYTES] = head.try_into().expect("split to size");
         let prefix = batch.prefix(base, terms.epoch);
         head[..prefix.len()].copy_from_slice(&prefix);
-        let roll = must_roll(state, header, terms, now);
-        let segment = state.push(&self.memory, [&head, body], roll, now).summary;
+        self.extend(log, state, [&head, body], header, terms, now);
+        Ok(Appended {
+            base,
+            end: state.ledger.end,
+            max_timestamp: header.max_timestamp(),
+            duplicate: false,
+            log_start,
+        })
+    }
+
+    /// A follower's append: batches keep the offsets and epochs that the leader gave them, and
+    /// sequences are not checked. Returns the log's end.
+    ///
+    /// It passes over what the log has already, and stops before an epoch later than that of
+    /// `terms`, which a leader that has since been deposed may not keep.
+    pub fn append_copies(
+        &self,
+        log: &Arc<Log>,
+        batches: &[Batch],
+        terms: &AppendTerms,
+        now: Timestamp,
+    ) -> Result<Offset, Error> {
+        let state = &mut *log.state.lock();
+        state.usable()?;
+        for batch in batches {
+            let (header, end) = (batch.header(), state.ledger.end);
+            let (base, next) = (header.base_offset(), header.next_offset());
+            if next <= end {
+                continue;
+            }
+            let last_epoch = state.ledger.epochs.last();
+            let epoch = header.leader_epoch().ok_or(Error::Diverged { base })?;
+            if epoch > terms.epoch {
+                break;
+            }
+            let fits = base >= end && Some(epoch) >= last_epoch;
+            // Replicas that compact by themselves divide their gaps differently.
+            let is_blank = header.record_count() == 0 && header.producer().is_none();
+            if !fits && !is_blank || base.since(end) > GAP_OFFSETS_MAX {
+                return Err(Error::Diverged { base });
+            }
+            let gap = end..if fits { base } else { next };
+            let blanks = Batch::blanks(gap, last_epoch.unwrap_or(epoch));
+            for batch in blanks.chain(fits.then(|| batch.clone())) {
+                let (head, body) = batch.bytes().split_at(HEADER_BYTES);
+                self.extend(log, state, [head, body], batch.header(), terms, now);
+            }
+        }
+        Ok(state.ledger.end)
+    }
+
+    /// Adds the batch that begins at the log's end, given as its header's bytes and the rest.
+    /// `header` need not have its offset.
+    fn extend(
+        &self,
+        log: &Arc<Log>,
+        state: &mut LogState,
+        parts @ [head, _]: [&[u8]; 2],
+        header: Header<'_>,
+        terms: &AppendTerms,
+        now: Timestamp,
+    ) {
+        if log.identity.get().is_none() {
+            self.register(log, state);
+        }
+        let (base, roll) = (state.ledger.end, must_roll(state, header, terms, now));
+        let segment = (state.push(&self.memory, parts, roll, terms.high_watermark, now)).summary;
 
         let bytes = header.size() as u64;
         self.admission.appended(bytes);
@@ -69,7 +139,7 @@ impl Storage {
             Some(Change::Append(append)) if !roll => {
                 append.bytes += bytes;
                 append.offsets.end = segment.end;
-                append.digest = extend_digest(append.digest, &head);
+                append.digest = extend_digest(append.digest, head);
                 self.changed(log, state);
             }
             _ => {
@@ -79,18 +149,11 @@ impl Storage {
                     bytes,
                     bytes_in_segment: 0,
                     offsets: base..segment.end,
-                    digest: extend_digest(0, &head),
+                    digest: extend_digest(0, head),
                 };
                 self.journal_change(log, state, Change::Append(append));
             }
         }
-        Ok(Appended {
-            base,
-            end: segment.end,
-            max_timestamp: header.max_timestamp(),
-            duplicate: false,
-            log_start,
-        })
     }
 }
 
@@ -101,7 +164,6 @@ fn must_roll(state: &LogState, header: Header<'_>, terms: &AppendTerms, now: Tim
         segment.bytes + header.size() as u64 > terms.segment_bytes
             || time_of(header, now).since(segment.opened) > terms.segment_age
             || segment.end <= state.ledger.start
-            // A salvage has rewritten it.
-            || segment.version > 0
+            || !segment.is_open_in(state.ledger.era)
     })
 }

@@ -1,6 +1,8 @@
 //! A commit round: all that waits, for every log, made durable with one write and one sync.
 
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -21,6 +23,19 @@ pub struct Waiting {
     barriers: Vec<oneshot::Sender<()>>,
     /// A round that could not be written. It goes first, and alone.
     stuck: Option<Round>,
+}
+
+/// Resolves once every change that came before it is durable.
+#[must_use]
+pub struct Synced(oneshot::Receiver<()>);
+
+impl Future for Synced {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let done = Pin::new(&mut self.0).poll(cx);
+        done.map(|done| done.expect("a round drops no barrier"))
+    }
 }
 
 #[derive(Default)]
@@ -56,12 +71,12 @@ impl Storage {
         self.signals.commit.raise();
     }
 
-    /// Waits until every change made so far is durable.
-    pub async fn synced(&self) {
+    /// Asks for a round that makes every change so far durable.
+    pub fn synced(&self) -> Synced {
         let (sender, done) = oneshot::channel();
         self.waiting.lock().barriers.push(sender);
         self.start_round();
-        done.await.expect("a round drops no barrier");
+        Synced(done)
     }
 
     pub(super) fn journal_change(&self, log: &Arc<Log>, state: &mut LogState, change: Change) {
@@ -103,6 +118,12 @@ impl Storage {
         // The first may be a round that was stuck.
         self.commit()?;
         self.commit().map(drop)
+    }
+
+    /// Whether a change to this log has yet to be synced. The caller holds the journal.
+    pub(super) fn awaits_round(&self, log: &Arc<Log>, state: &LogState) -> bool {
+        let has_log = |round: &Round| round.logs.iter().any(|(other, _)| Arc::ptr_eq(other, log));
+        state.queued.commit || self.waiting.lock().stuck.as_ref().is_some_and(has_log)
     }
 
     /// A step: writes an empty round, so that the loss of what came last would be noticed.
@@ -166,8 +187,9 @@ impl Storage {
             }
             tail.share(from..to, &mut round.payload);
         }
-        let log = log.identity().id;
-        round.entries.push(Entry { log, change });
+        // An era ends only while none of its changes wait.
+        let (log, era) = (log.identity().id, state.ledger.era);
+        round.entries.push(Entry { log, era, change });
     }
 
     /// Returns how much more recovery now has to read.
@@ -209,7 +231,7 @@ impl Storage {
             state.stage = state.stage.max(Stage::Journaled);
             wants_upkeep |= self.plan_write_back(log, &mut state);
             drop(state);
-            if let Some(listener) = log.listener.get().and_then(|weak| weak.upgrade()) {
+            if let Some(listener) = log.listener() {
                 listener.synced(*end, &mut wake);
             }
         }

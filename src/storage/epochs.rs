@@ -13,10 +13,14 @@ pub struct Epochs(Vec<(LeaderEpoch, Offset)>);
 
 impl Epochs {
     pub fn observe(&mut self, epoch: LeaderEpoch, offset: Offset) {
-        if self.0.last().is_none_or(|(last, _)| *last < epoch) {
+        if self.last() < Some(epoch) {
             self.0.reserve_exact(1);
             self.0.push((epoch, offset));
         }
+    }
+
+    pub fn last(&self) -> Option<LeaderEpoch> {
+        self.0.last().map(|(epoch, _)| *epoch)
     }
 
     /// The epoch in which the record at `offset` was written.
@@ -50,6 +54,11 @@ impl Epochs {
         let after = self.0.partition_point(|(known, _)| *known <= epoch);
         let found = after.checked_sub(1).map_or(epoch, |last| self.0[last].0);
         (found, self.0.get(after).map_or(log_end, |next| next.1))
+    }
+
+    /// Forgets what lies from the log's new `end` on.
+    pub fn truncate(&mut self, end: Offset) {
+        self.0.retain(|(_, first)| *first < end);
     }
 
     /// Forgets what lies before the log's new `start`.

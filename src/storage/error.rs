@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::types::{ErrorCode, Refusal};
+use crate::types::{ErrorCode, Offset, Refusal};
 
 /// Why one log cannot do what was asked.
 #[derive(Debug, thiserror::Error)]
@@ -21,6 +21,8 @@ pub enum Error {
     OutOfSequence { got: i32, expected: i32 },
     #[error("the producer has a transaction open here, and the batch is not part of it")]
     OutsideTransaction,
+    #[error("the batch at offset {base} does not follow from the log's last offset and epoch")]
+    Diverged { base: Offset },
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -37,6 +39,7 @@ impl From<Error> for Refusal {
         let code = match error {
             Error::Deleted => ErrorCode::UnknownTopicOrPartition,
             Error::Damaged(_) | Error::DiskFull | Error::Io(_) => ErrorCode::KafkaStorageError,
+            Error::Diverged { .. } => ErrorCode::NotLeaderOrFollower,
             Error::OutOfRange => ErrorCode::OffsetOutOfRange,
             Error::OldProducerEpoch { .. } => ErrorCode::InvalidProducerEpoch,
             Error::OutsideTransaction => ErrorCode::InvalidTxnState,

@@ -24,6 +24,8 @@ pub struct Entry {
     /// The greatest timestamp in the segment before it.
     pub latest_before: Timestamp,
     pub position: u64,
+    /// Its place in the index, from one. A segment's start has zero.
+    pub number: u32,
 }
 
 /// What a scan is looking for.
@@ -73,7 +75,8 @@ pub fn search(
     let mut best = None;
     while !rest.is_empty() {
         let middle = rest.len() / 2;
-        let entry = decode(&rest[middle], salt)?;
+        let passed = best.map_or(0, |best: Entry| best.number);
+        let entry = decode(&rest[middle], passed + middle as u32 + 1, salt)?;
         if entry.leads_to(target) {
             best = Some(entry);
             rest = &rest[middle + 1..];
@@ -84,7 +87,7 @@ pub fn search(
     Ok(best)
 }
 
-fn decode(bytes: &[u8; ENTRY_BYTES], salt: u32) -> Result<Entry, Unreadable> {
+fn decode(bytes: &[u8; ENTRY_BYTES], number: u32, salt: u32) -> Result<Entry, Unreadable> {
     let (mut fields, mut checksum) = bytes.split_at(ENTRY_BYTES - 4);
     if crc32c::crc32c_append(salt, fields) != checksum.get_u32_le() {
         return Err(Unreadable);
@@ -93,5 +96,6 @@ fn decode(bytes: &[u8; ENTRY_BYTES], salt: u32) -> Result<Entry, Unreadable> {
         offset: Offset(fields.get_u64_le()),
         latest_before: Timestamp(fields.get_i64_le()),
         position: fields.get_u32_le().into(),
+        number,
     })
 }

@@ -115,27 +115,36 @@ impl Storage {
     fn aborted_in(&self, log: &Log, range: &Range<Offset>) -> Result<Vec<Aborted>, Problem> {
         let (mut aborted, chunks) = log.with_transactions(|all| all.aborted_in(range));
         for chunk in chunks {
-            aborted.extend(overlapping(&self.load(log, chunk)?, range));
+            aborted.extend(overlapping(&self.load_aborts(log, chunk)?, range));
         }
         Ok(aborted)
     }
 
-    fn load(&self, log: &Log, chunk: Chunk) -> Result<Vec<Aborted>, Problem> {
-        let path = SegmentFile::Aborts.path(&log.identity().folder, chunk.last_marker);
+    pub(super) fn load_aborts(&self, log: &Log, chunk: Chunk) -> Result<Vec<Aborted>, Problem> {
+        let path = SegmentFile::Aborts.path(&log.identity().folder, chunk.stem());
         let damage = || Problem::Damage(format!("{} fails its checksum", path.display()));
         unseal(&self.disk.read(&path)?).ok_or_else(damage)
     }
 
     /// Moves a log's older aborts to files, durably. Only a checkpoint calls this.
     pub(super) fn store_aborts(&self, log: &Arc<Log>) -> io::Result<()> {
-        while let Some((chunk, aborts)) = log.with_transactions(Transactions::next_chunk) {
-            if log.state.lock().deleted {
-                break;
-            }
+        let next_chunk = || {
+            let state = log.state.lock();
+            let transactions = state
+                .ledger
+                .transactions
+                .as_ref()
+                .filter(|_| !state.deleted);
+            transactions?.next_chunk(state.ledger.era)
+        };
+        while let Some((chunk, aborts)) = next_chunk() {
             self.house(log)?;
-            let path = SegmentFile::Aborts.path(&log.identity().folder, chunk.last_marker);
+            let path = SegmentFile::Aborts.path(&log.identity().folder, chunk.stem());
             replace_file(&*self.disk, &path, &seal(&aborts))?;
-            if let Some(transactions) = &mut log.state.lock().ledger.transactions {
+            let ledger = &mut log.state.lock().ledger;
+            if let Some(transactions) = &mut ledger.transactions
+                && ledger.era == chunk.stem().era
+            {
                 transactions.adopt(chunk);
             }
         }

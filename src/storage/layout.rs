@@ -13,8 +13,14 @@
 //! TOPIC-PARTITION/BASE.VERSION.next   a compacted segment, until a checkpoint adopts it
 //! TOPIC-PARTITION/LAST.aborts         aborted transactions, up to the marker at offset LAST
 //! ```
+//!
+//! A truncation writes over nothing, since a crash may yet undo it. It begins a new era of the log,
+//! whose files have `.eERA` after their offset.
 
+use std::fmt;
 use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
 
 use super::error::{Fault, OpenError, if_present};
 use crate::env::{Disk, replace_file};
@@ -31,6 +37,32 @@ const OWN_FOLDERS: [&str; 3] = [JOURNAL, CHECKPOINTS, TRASH];
 const FORMAT_FILE: &str = "format";
 const FORMAT: &str = "klamm 1\n";
 
+/// How often a log has been truncated or reset.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Era(pub u32);
+
+impl Era {
+    pub fn next(self) -> Self {
+        Self(self.0 + 1)
+    }
+}
+
+/// What the name of a file in a log's folder begins with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stem {
+    pub offset: Offset,
+    pub era: Era,
+}
+
+impl fmt::Display for Stem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.offset.0, self.era.0) {
+            (offset, 0) => write!(f, "{offset:020}"),
+            (offset, era) => write!(f, "{offset:020}.e{era}"),
+        }
+    }
+}
+
 /// One of the files in a log's folder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SegmentFile {
@@ -41,19 +73,22 @@ pub enum SegmentFile {
 }
 
 impl SegmentFile {
-    pub fn path(self, folder: &str, base: Offset) -> PathBuf {
-        let base = base.0;
+    pub fn path(self, folder: &str, stem: Stem) -> PathBuf {
         PathBuf::from(match self {
-            Self::Log => format!("{folder}/{base:020}.log"),
-            Self::Aborts => format!("{folder}/{base:020}.aborts"),
-            Self::Index { version } => format!("{folder}/{base:020}.{version}.marks"),
-            Self::Compacted { version } => format!("{folder}/{base:020}.{version}.next"),
+            Self::Log => format!("{folder}/{stem}.log"),
+            Self::Aborts => format!("{folder}/{stem}.aborts"),
+            Self::Index { version } => format!("{folder}/{stem}.{version}.marks"),
+            Self::Compacted { version } => format!("{folder}/{stem}.{version}.next"),
         })
     }
 
     /// `None` for a name that is not ours.
-    pub fn parse(name: &str) -> Option<(Offset, Self)> {
-        let (base, kind) = name.split_once('.')?;
+    pub fn parse(name: &str) -> Option<(Stem, Self)> {
+        let (offset, rest) = name.split_once('.')?;
+        let (era, kind) = match rest.strip_prefix('e') {
+            Some(rest) => rest.split_once('.')?,
+            None => ("0", rest),
+        };
         let kind = match kind.split_once('.') {
             None if kind == "log" => Self::Log,
             None if kind == "aborts" => Self::Aborts,
@@ -65,7 +100,8 @@ impl SegmentFile {
             },
             _ => return None,
         };
-        Some((Offset(base.parse().ok()?), kind))
+        let (offset, era) = (Offset(offset.parse().ok()?), Era(era.parse().ok()?));
+        Some((Stem { offset, era }, kind))
     }
 }
 

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Error;
 use super::epochs::Epochs;
 use super::journal::Change;
+use super::layout::{Era, Stem};
 use super::loss::Loss;
 use super::producers::Producers;
 use super::read_ahead::Ahead;
@@ -43,6 +44,9 @@ pub trait SyncListener: Send + Sync {
     /// Everything before `end` is durable. Tasks to wake go to `wake`, so that none runs before
     /// the round's other logs have heard too.
     fn synced(&self, end: Offset, wake: &mut Vec<Waker>);
+
+    /// The log has just gone offline. Its state is locked meanwhile.
+    fn damaged(&self) {}
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -58,16 +62,51 @@ pub struct LogOffsets {
 pub struct Ledger {
     pub start: Offset,
     pub end: Offset,
+    pub era: Era,
     pub epochs: Epochs,
     pub producers: Producers,
     /// `None` until the log's first transaction.
     pub transactions: Option<Box<Transactions>>,
     /// Before this offset, no key stands twice.
     pub compacted_to: Offset,
+    /// Before this offset, tombstones and markers may be gone.
+    pub thinned_to: Offset,
     /// When the first tombstone that compaction has seen may go.
     pub tombstones_due: Option<Timestamp>,
     /// What the journal lost of this log. The evidence is recycled, so the finding must last.
     pub loss: Option<Box<Loss>>,
+}
+
+impl Ledger {
+    /// Notes the log's next batch, given as its header and the rest.
+    pub fn observe(
+        &mut self,
+        header: Header<'_>,
+        body: &[u8],
+        high_watermark: Offset,
+        now: Timestamp,
+    ) {
+        if let Some(epoch) = header.leader_epoch() {
+            self.epochs.observe(epoch, header.base_offset());
+        }
+        self.producers.record(header, now);
+        if header.is_transactional() {
+            let marker = Marker::read(header, body);
+            marker.inspect(|marker| self.producers.end_transaction(marker, header, now));
+            let transactions = self.transactions.get_or_insert_default();
+            transactions.record(header, marker, high_watermark);
+        }
+        self.end = header.next_offset();
+        if u64::from(header.record_count()) < header.offset_count() {
+            self.thinned_to = self.end;
+        }
+    }
+
+    /// How a file that is begun now is named after `offset`.
+    pub fn stem(&self, offset: Offset) -> Stem {
+        let era = self.era;
+        Stem { offset, era }
+    }
 }
 
 /// A log as a checkpoint holds it.
@@ -147,6 +186,7 @@ impl LogState {
         memory: &Arc<TailMemory>,
         parts: [&[u8]; 2],
         roll: bool,
+        high_watermark: Offset,
         now: Timestamp,
     ) -> &Segment {
         let header = Header::parse(parts[0]).expect("checked before");
@@ -154,19 +194,10 @@ impl LogState {
             if self.segments.is_empty() {
                 self.segments.reserve_exact(1);
             }
-            self.segments.push(Segment::new(header.base_offset(), 0));
+            let stem = self.ledger.stem(header.base_offset());
+            self.segments.push(Segment::new(stem, 0));
         }
-        if let Some(epoch) = header.leader_epoch() {
-            self.ledger.epochs.observe(epoch, header.base_offset());
-        }
-        self.ledger.producers.record(header, now);
-        if header.is_transactional() {
-            let marker = Marker::read(header, parts[1]);
-            marker.inspect(|marker| self.ledger.producers.end_transaction(marker, header, now));
-            let transactions = self.ledger.transactions.get_or_insert_default();
-            transactions.record(header, marker, self.synced);
-        }
-        self.ledger.end = header.next_offset();
+        self.ledger.observe(header, parts[1], high_watermark, now);
         let segment = self.segments.last_mut().expect("an empty log rolls");
         segment.push(memory, header, parts, now);
         segment
@@ -220,7 +251,7 @@ pub struct Log {
     /// Held by whoever writes to the segments' files.
     pub(super) writing: Mutex<()>,
     pub(super) ahead: Mutex<Ahead>,
-    pub(super) listener: OnceLock<Weak<dyn SyncListener>>,
+    listener: OnceLock<Weak<dyn SyncListener>>,
 }
 
 impl Log {
@@ -273,6 +304,20 @@ impl Log {
         let state = self.state.lock();
         let segments = state.segments_from(state.ledger.start);
         segments.iter().map(|segment| segment.summary.bytes).sum()
+    }
+
+    pub(super) fn listener(&self) -> Option<Arc<dyn SyncListener>> {
+        self.listener.get()?.upgrade()
+    }
+
+    /// A copy that ends before this may have missed a tombstone or a marker for good.
+    pub fn thinned_to(&self) -> Offset {
+        self.state.lock().ledger.thinned_to
+    }
+
+    /// The epoch of its last batch.
+    pub fn last_epoch(&self) -> Option<LeaderEpoch> {
+        self.state.lock().ledger.epochs.last()
     }
 
     /// The epoch in which the record at `offset` was written.

@@ -54,6 +54,7 @@ impl LogState {
                 partition,
                 "taking a damaged partition offline: {reason}; see `klamm check`"
             );
+            log.listener().inspect(|listener| listener.damaged());
         }
         self.damage = Some(reason);
     }

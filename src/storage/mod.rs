@@ -30,6 +30,7 @@ mod read;
 mod read_ahead;
 mod recovery;
 mod registry;
+mod replay;
 mod reserve;
 mod retention;
 mod runs;
@@ -43,6 +44,7 @@ mod tests;
 mod threads;
 mod transactions;
 mod trash;
+mod truncation;
 mod write_back;
 
 use std::sync::Arc;
@@ -51,6 +53,7 @@ use std::sync::atomic::AtomicBool;
 use parking_lot::Mutex;
 
 pub use append::{AppendTerms, Appended};
+pub use commit::Synced;
 pub use compaction::{Compacted, Compaction};
 pub use error::{Error, OpenError};
 pub use isolation::Stability;

@@ -11,7 +11,7 @@ use crate::record::{Header, Marker, Producer};
 use crate::types::{Offset, ProducerId, Timestamp};
 
 /// Clients keep at most this many requests in flight.
-const BATCHES_KEPT: usize = 5;
+pub const BATCHES_KEPT: usize = 5;
 
 /// Past this many producers in one log, the eighth that has been silent longest expires early.
 const PRODUCERS_MAX: usize = 100_000;
@@ -41,6 +41,8 @@ struct History {
     /// That of its last marker, or -1.
     coordinator_epoch: i32,
     seen: Timestamp,
+    /// Its batches before this offset have no bearing on its state.
+    since: Offset,
     /// A ring. Until there are enough batches, the oldest is repeated.
     batches: [Written; BATCHES_KEPT],
 }
@@ -55,6 +57,15 @@ pub struct ProducerState {
     pub coordinator_epoch: i32,
     /// Where its open transaction begins.
     pub transaction_start: Option<Offset>,
+}
+
+/// A producer from which a truncation takes batches.
+#[derive(Clone, Copy)]
+pub struct Loser {
+    /// As the first of those names it.
+    pub first_cut: Producer,
+    /// Its batches before this offset have no bearing on its state.
+    pub since: Offset,
 }
 
 /// Two arrays sorted by id. With many producers and partitions the histories do not fit the
@@ -110,9 +121,10 @@ impl Producers {
             base: header.base_offset(),
             max_timestamp: header.max_timestamp(),
         };
-        let fresh = || History {
+        let fresh = |since| History {
             coordinator_epoch: -1,
             seen: now,
+            since,
             batches: [written; _],
         };
         let mut cursor = Cursor {
@@ -129,13 +141,15 @@ impl Producers {
                 self.histories[at].batches[usize::from(cursor.newest)] = written;
                 self.histories[at].seen = now;
             }
-            Ok(at) => (self.cursors[at], self.histories[at]) = (cursor, fresh()),
+            Ok(at) => {
+                (self.cursors[at], self.histories[at]) = (cursor, fresh(self.histories[at].since));
+            }
             Err(at) => {
                 if self.histories.is_empty() {
                     self.histories.reserve_exact(1);
                 }
                 self.cursors.insert(at, cursor);
-                self.histories.insert(at, fresh());
+                self.histories.insert(at, fresh(written.base));
                 if self.cursors.len() > PRODUCERS_MAX {
                     self.forget_quietest();
                 }
@@ -165,6 +179,29 @@ impl Producers {
 
     pub fn contains(&self, id: ProducerId) -> bool {
         self.find(id).is_ok()
+    }
+
+    /// Where the batches that bear on a producer's state begin.
+    pub fn since(&self, id: ProducerId) -> Option<Offset> {
+        self.find(id).ok().map(|at| self.histories[at].since)
+    }
+
+    /// Gives each producer that has lost batches the state that it has in `earlier`, or none.
+    pub fn rewind(&mut self, losers: &BTreeMap<ProducerId, Loser>, earlier: Self) {
+        let entries = |all: Self| all.cursors.into_iter().zip(all.histories);
+        let others = entries(std::mem::take(self)).filter(|(c, _)| !losers.contains_key(&c.id));
+        let rewound = entries(earlier).map(|(mut cursor, mut history)| {
+            let Loser { first_cut, since } = losers[&cursor.id];
+            history.since = history.since.min(since);
+            // Compaction may have taken the batches just before it.
+            if first_cut.epoch == cursor.epoch && first_cut.first_sequence >= 0 {
+                cursor.next_sequence = first_cut.first_sequence;
+            }
+            (cursor, history)
+        });
+        let mut all: Vec<_> = others.chain(rewound).collect();
+        all.sort_by_key(|(cursor, _)| cursor.id);
+        (self.cursors, self.histories) = all.into_iter().unzip();
     }
 
     /// These producers, and those for which the broker has written in an `open` transaction.

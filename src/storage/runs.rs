@@ -7,16 +7,16 @@ use std::sync::Arc;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::error::Fault;
+use super::layout::{SegmentFile, Stem};
 use super::log::Log;
 use super::segment::Segment;
 use super::write_back::write_segment;
 use crate::env::{Disk, Mode};
-use crate::types::Offset;
 
 /// One sync that a round waits for, besides the journal's.
 pub struct Run {
     log: Arc<Log>,
-    segment: Offset,
+    segment: Stem,
     work: Work,
 }
 
@@ -31,7 +31,7 @@ impl Run {
     /// What it takes for `segment` to be durable up to position `to`.
     pub fn all_for(log: &Arc<Log>, segment: &Segment, to: u64) -> impl Iterator<Item = Self> {
         let link = (!segment.linked).then_some(Work::Link);
-        let segment = segment.summary.base;
+        let segment = segment.summary.stem();
         [Work::Write(to)]
             .into_iter()
             .chain(link)
@@ -45,17 +45,17 @@ impl Run {
     fn perform(&self, disk: &dyn Disk) -> Result<(), Fault> {
         let Self { log, segment, .. } = self;
         let folder = &log.identity().folder;
-        let path = super::layout::SegmentFile::Log.path(folder, *segment);
+        let path = SegmentFile::Log.path(folder, *segment);
         let file = disk.open(&path, Mode::Write)?;
         match self.work {
             Work::Write(to) => {
-                write_segment(disk, log, &log.writing.lock(), *segment, to)?;
+                write_segment(disk, log, &log.writing.lock(), segment.offset, to)?;
                 file.sync().map_err(Fault::Sync)
             }
             Work::Link => {
                 let folder = [Path::new(folder).to_owned()];
                 disk.sync_paths(&folder).map_err(Fault::Sync)?;
-                if let Some(segment) = log.state.lock().segment(*segment) {
+                if let Some(segment) = log.state.lock().segment(segment.offset) {
                     segment.linked = true;
                 }
                 Ok(())

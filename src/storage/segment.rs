@@ -11,7 +11,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::index;
-use super::layout::SegmentFile;
+use super::layout::{Era, SegmentFile, Stem};
 use super::tail::{Tail, TailMemory};
 use crate::env::{BLOCK_BYTES, Disk, Mode};
 use crate::record::Header;
@@ -26,6 +26,10 @@ pub struct Summary {
     pub bytes: u64,
     /// How often it has been rewritten.
     pub version: u32,
+    /// The log's when the segment was opened.
+    pub era: Era,
+    /// A truncation has cut it, and its file may still be longer.
+    pub shortened: bool,
     /// The time of its first batch, from which its age counts.
     pub opened: Timestamp,
     pub max_timestamp: Timestamp,
@@ -36,12 +40,14 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub fn empty(base: Offset, version: u32) -> Self {
+    pub fn empty(stem: Stem, version: u32) -> Self {
         Self {
-            base,
-            end: base,
+            base: stem.offset,
+            end: stem.offset,
             bytes: 0,
             version,
+            era: stem.era,
+            shortened: false,
             opened: Timestamp::NONE,
             max_timestamp: Timestamp::NONE,
             modified: Timestamp::NONE,
@@ -57,6 +63,7 @@ impl Summary {
             offset: self.end,
             latest_before: self.max_timestamp,
             position: self.bytes,
+            number: self.index_entries + 1,
         });
         if due {
             self.index_entries += 1;
@@ -72,6 +79,30 @@ impl Summary {
         entry
     }
 
+    /// What is left of it up to `end`, where a batch begins at `bytes`. `entry` is the last before
+    /// that in its index.
+    pub fn shortened(self, end: Offset, bytes: u64, entry: index::Entry) -> Self {
+        Self {
+            end,
+            bytes,
+            shortened: true,
+            max_timestamp: entry.latest_before,
+            index_entries: entry.number,
+            last_indexed_position: entry.position,
+            ..self
+        }
+    }
+
+    /// Whether it may be appended to. One that was rewritten or truncated may not.
+    pub fn is_open_in(&self, era: Era) -> bool {
+        self.era == era && self.version == 0
+    }
+
+    pub fn stem(&self) -> Stem {
+        let (offset, era) = (self.base, self.era);
+        Stem { offset, era }
+    }
+
     /// The time that retention and the compaction lag go by.
     pub fn latest(&self) -> Timestamp {
         if self.max_timestamp > Timestamp::NONE {
@@ -82,17 +113,17 @@ impl Summary {
     }
 
     pub fn log_path(&self, folder: &str) -> PathBuf {
-        SegmentFile::Log.path(folder, self.base)
+        SegmentFile::Log.path(folder, self.stem())
     }
 
     pub fn index_path(&self, folder: &str) -> PathBuf {
         let version = self.version;
-        SegmentFile::Index { version }.path(folder, self.base)
+        SegmentFile::Index { version }.path(folder, self.stem())
     }
 
     pub fn compacted_path(&self, folder: &str) -> PathBuf {
         let version = self.version;
-        SegmentFile::Compacted { version }.path(folder, self.base)
+        SegmentFile::Compacted { version }.path(folder, self.stem())
     }
 }
 
@@ -119,11 +150,11 @@ pub struct Segment {
 }
 
 impl Segment {
-    pub fn new(base: Offset, version: u32) -> Self {
+    pub fn new(stem: Stem, version: u32) -> Self {
         Self {
             linked: false,
             settled: false,
-            ..Self::checkpointed(Summary::empty(base, version))
+            ..Self::checkpointed(Summary::empty(stem, version))
         }
     }
 
@@ -154,6 +185,13 @@ impl Segment {
         self.new_index.extend(self.summary.add(header, now));
         self.grown = true;
         self.settled = false;
+    }
+
+    /// Becomes `summary`, which is what a truncation leaves of it.
+    pub fn shorten(&mut self, summary: Summary) {
+        (self.new_index).retain(|entry| entry.number <= summary.index_entries);
+        self.tail.take_if(|tail| !tail.shorten(summary.bytes));
+        (self.summary, self.settled) = (summary, false);
     }
 
     /// The file has everything before this position.

@@ -87,6 +87,7 @@ impl<'a> SegmentReader<'a> {
             offset: self.summary.base,
             latest_before: Timestamp::NONE,
             position: 0,
+            number: 0,
         }))
     }
 
@@ -180,7 +181,7 @@ impl<'a> SegmentReader<'a> {
     }
 
     fn entries_by_scan(&self) -> Result<Vec<Entry>, Problem> {
-        let mut seen = Summary::empty(self.summary.base, self.summary.version);
+        let mut seen = Summary::empty(self.summary.stem(), self.summary.version);
         let mut entries = Vec::new();
         // What the stored entries cover is in the file, even if the tail still has it too.
         let whole = Self {

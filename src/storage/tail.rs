@@ -198,6 +198,18 @@ impl Tail {
         self.drop_pages_before(self.start());
     }
 
+    /// Forgets the batches from `position` on, and says whether any are left. Nothing may be
+    /// pushed afterwards.
+    pub fn shorten(&mut self, position: u64) -> bool {
+        while (self.batches.pop_back_if(|last| last.position >= position)).is_some() {}
+        while let Some((_, page)) = self.pages.pop_back_if(|(start, _)| *start >= position) {
+            self.memory.refund(page.size() as u64);
+        }
+        (self.end, self.written) = (position, self.written.min(position));
+        self.released_to = self.start();
+        !self.is_empty()
+    }
+
     fn drop_pages_before(&mut self, position: u64) {
         while let Some((start, page)) = self.pages.front()
             && start + page.size() as u64 <= position

@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::layout::{Era, Stem};
 use crate::record::{Header, Marker, Outcome};
 use crate::types::{Offset, ProducerId};
 
@@ -34,7 +35,15 @@ pub struct Aborted {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Chunk {
     first: Offset,
-    pub last_marker: Offset,
+    last_marker: Offset,
+    era: Era,
+}
+
+impl Chunk {
+    pub fn stem(&self) -> Stem {
+        let (offset, era) = (self.last_marker, self.era);
+        Stem { offset, era }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,7 +51,7 @@ pub struct Transactions {
     open: BTreeMap<ProducerId, Open>,
     /// The first offset of each that is open.
     firsts: BTreeSet<Offset>,
-    /// From first offset to marker, for those whose markers may not be durable yet.
+    /// From first offset to marker, for those whose markers may be above the high watermark.
     #[serde(skip)]
     closing: VecDeque<Range<Offset>>,
     /// Both in the order of their markers, the chunks first.
@@ -53,13 +62,17 @@ pub struct Transactions {
 }
 
 impl Transactions {
-    /// Notes a transactional batch that has its place in a log that is durable up to `synced`.
-    pub fn record(&mut self, header: Header<'_>, marker: Option<Marker>, synced: Offset) {
+    /// Notes a transactional batch that has its place in the log.
+    pub fn record(&mut self, header: Header<'_>, marker: Option<Marker>, high_watermark: Offset) {
         let Some(producer) = header.producer() else {
             return;
         };
         let at = header.base_offset();
         let Some(marker) = marker else {
+            // A marker that compaction has emptied.
+            if header.is_control() {
+                return;
+            }
             self.open.entry(producer.id).or_insert_with(|| {
                 self.firsts.insert(at);
                 let epoch = producer.epoch;
@@ -71,7 +84,11 @@ impl Transactions {
             return;
         };
         self.firsts.remove(&first);
-        while (self.closing.pop_front_if(|closing| closing.end < synced)).is_some() {}
+        while (self
+            .closing
+            .pop_front_if(|closing| closing.end < high_watermark))
+        .is_some()
+        {}
         self.closing.push_back(first..at);
         if marker.outcome == Outcome::Abort {
             self.recent.push(Aborted {
@@ -124,12 +141,39 @@ impl Transactions {
         chunks > 0
     }
 
+    /// The first chunk with a marker at or after `offset`.
+    pub fn chunk_from(&self, offset: Offset) -> Option<Chunk> {
+        let before = (self.chunks).partition_point(|chunk| chunk.last_marker < offset);
+        self.chunks.get(before).copied()
+    }
+
+    /// Undoes all from `end` on. `reopened` are open there, and `stored` is what the first chunk
+    /// that goes had held.
+    pub fn truncate(
+        &mut self,
+        end: Offset,
+        reopened: &BTreeMap<ProducerId, Open>,
+        stored: Vec<Aborted>,
+    ) {
+        self.open.retain(|_, open| open.first < end);
+        for (producer, open) in reopened {
+            self.open.entry(*producer).or_insert(*open);
+        }
+        self.firsts = self.open.values().map(|open| open.first).collect();
+        self.closing.retain(|closing| closing.end < end);
+        self.chunks.retain(|chunk| chunk.last_marker < end);
+        self.floor = self.floor.min(end);
+        self.recent.splice(..0, stored);
+        (self.recent).retain(|abort| (self.floor..end).contains(&abort.marker));
+    }
+
     /// The oldest aborts in memory, if there are enough for a file.
-    pub fn next_chunk(&self) -> Option<(Chunk, Vec<Aborted>)> {
+    pub fn next_chunk(&self, era: Era) -> Option<(Chunk, Vec<Aborted>)> {
         let aborts = self.recent.get(..CHUNK_ABORTS)?;
         let chunk = Chunk {
             first: aborts.iter().map(|aborted| aborted.first).min()?,
             last_marker: aborts.last()?.marker,
+            era,
         };
         Some((chunk, aborts.to_vec()))
     }
@@ -142,9 +186,8 @@ impl Transactions {
         self.chunks.push(chunk);
     }
 
-    pub fn has_chunk(&self, last_marker: Offset) -> bool {
-        let by_marker = |chunk: &Chunk| chunk.last_marker;
-        (self.chunks.binary_search_by_key(&last_marker, by_marker)).is_ok()
+    pub fn has_chunk(&self, stem: Stem) -> bool {
+        (self.chunk_from(stem.offset)).is_some_and(|chunk| chunk.stem() == stem)
     }
 }
 

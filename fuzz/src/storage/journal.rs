@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use klamm::storage::Storage;
-use klamm::types::PartitionId;
+use klamm::types::{Offset, PartitionId};
 
-use super::{Model, Run, consume, open};
+use super::{Era, Model, Run, consume, open};
 use crate::harm::{self, BLOCK, Files, u32_at};
 use crate::{Input, Target};
 
@@ -172,26 +172,37 @@ fn check(storage: &Storage, written: &Models, owed: Option<&Models>, intact: boo
             .unwrap_or(&nothing);
         let Some(log) = logs.iter().find(|log| log.partition() == *partition) else {
             assert!(
-                model.deleted || owed.rows.is_empty(),
+                model.deleted || owed.eras.len() == 1 && owed.eras[0].rows.is_empty(),
                 "{partition:?} has vanished"
             );
             continue;
         };
-        let (mut served, start) = (Vec::new(), log.offsets().start);
+        let (mut served, offsets) = (Vec::new(), log.offsets());
+        let (start, end) = (offsets.start, offsets.end);
         let outcome = consume(storage, log, &mut served);
-        assert!(start <= model.start, "{partition:?} starts too late");
-        let genuine = model.rows[start.0 as usize..].starts_with(&served);
-        assert!(genuine, "{partition:?} serves what was not written");
+        let held = |era: &Era, until: Offset| {
+            let rows = era
+                .rows
+                .iter()
+                .filter(|row| (start..until).contains(&row.offset));
+            Vec::from_iter(rows.cloned())
+        };
         if let Err(error) = outcome {
             assert!(!intact, "{error}");
+            let is_genuine = |era| held(era, Offset::MAX).starts_with(&served);
+            let genuine = model.eras.iter().any(is_genuine);
+            assert!(genuine, "{partition:?} serves what was not written");
             continue;
         }
+        assert!(!owed.deleted, "{partition:?} is back");
+        let (least, later) = (owed.eras.last().unwrap(), owed.eras.len());
+        let is_in = |era: &Era| start <= era.start && end <= era.end && held(era, end) == served;
+        let has_all = start >= least.start && end >= least.end;
+        let is_later = |era: &Era| is_in(era) && end >= era.first_end;
         assert!(
-            !owed.deleted && start >= owed.start,
-            "{partition:?} is back"
+            is_in(&model.eras[later - 1]) && has_all || model.eras[later..].iter().any(is_later),
+            "{partition:?} has lost records, or serves others, at {offsets:?}"
         );
-        let end = start.0 as usize + served.len();
-        assert!(end >= owed.rows.len(), "{partition:?} has lost records");
     }
 }
 
@@ -201,6 +212,10 @@ fn seeds() -> Vec<Vec<u8>> {
         &[2, 3, 9, 0x12, 0x23, 9, 2, 4, 13],
         // A run, a roll and a trim after a checkpoint.
         &[2, 3, 15, 2, 6, 9, 2, 0xc2, 1, 1, 14, 2, 6, 9],
+        // A truncation in a run, a copy after a gap, and a reset.
+        &[
+            2, 3, 15, 2, 6, 2, 6, 9, 6, 2, 8, 2, 6, 9, 0x17, 9, 0x12, 3, 13,
+        ],
         // A name that is used again.
         &[2, 3, 15, 2, 2, 9, 0, 9, 2, 3, 9, 0x12, 7, 9, 0x12, 1, 13],
     ])

@@ -31,11 +31,51 @@ const NAMES: [&str; 3] = ["a", "b", "c"];
 const VALUE_BYTES: [usize; 8] = [0, 1, 20, 100, 900, 4000, 13_000, 34_000];
 
 /// What a log was given.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 struct Model {
+    /// A truncation or a reset begins a new one.
+    eras: Vec<Era>,
+    deleted: bool,
+    batches: i32,
+}
+
+#[derive(Clone, Default)]
+struct Era {
     rows: Vec<Row>,
     start: Offset,
-    deleted: bool,
+    end: Offset,
+    /// Where the log ended when the era began.
+    first_end: Offset,
+    next_sequence: i32,
+}
+
+impl Default for Model {
+    fn default() -> Self {
+        Self {
+            eras: vec![Era::default()],
+            deleted: false,
+            batches: 0,
+        }
+    }
+}
+
+impl Model {
+    fn now(&mut self) -> &mut Era {
+        self.eras.last_mut().unwrap()
+    }
+
+    /// Keeps the rows from `start` to `end`.
+    fn begin_era(&mut self, start: Offset, end: Offset) {
+        let mut rows = self.now().rows.clone();
+        rows.retain(|row| (start..end).contains(&row.offset));
+        self.eras.push(Era {
+            rows,
+            start,
+            end,
+            first_end: end,
+            next_sequence: 0,
+        });
+    }
 }
 
 struct Run {
@@ -72,10 +112,26 @@ impl Run {
                 self.logs[name] = create(&self.storage, &mut self.models, NAMES[name]);
             }
             1 => {
-                let start = Offset(script.below(model.rows.len() + 1) as u64);
-                model.start = self.storage.trim(log, start, Duration::ZERO).unwrap();
+                let start = Offset(script.below(model.now().end.0 as usize + 1) as u64);
+                model.now().start = self.storage.trim(log, start, Duration::ZERO).unwrap();
             }
-            _ => append(&self.storage, log, model, script.byte()),
+            6 if model.now().end > Offset::ZERO => {
+                let to = Offset(script.below(model.now().end.0 as usize) as u64);
+                let end = self.storage.truncate(log, to).unwrap();
+                assert!(end <= to);
+                let start = model.now().start.min(to);
+                model.begin_era(start, end);
+            }
+            7 => {
+                let start = Offset(script.below(64) as u64);
+                self.storage.reset(log, start).unwrap();
+                model.begin_era(start, start);
+            }
+            8 => {
+                let gap = script.below(4) as u64;
+                append(&self.storage, log, model, script.byte(), Some(gap));
+            }
+            _ => append(&self.storage, log, model, script.byte(), None),
         }
     }
 }
@@ -93,30 +149,43 @@ fn create(storage: &Storage, models: &mut BTreeMap<PartitionId, Model>, name: &s
 }
 
 /// The bits of `shape` choose the size, the keys, the number of records and whether to roll.
-fn append(storage: &Storage, log: &Arc<Log>, model: &mut Model, shape: u8) {
-    let end = model.rows.len();
-    let id = log.partition().topic.0.as_u128() as u8;
-    let mut builder = BatchBuilder::new(Codec::None).producer(ProducerId(7), 0, end as i32);
-    for offset in end..=end + usize::from(shape >> 5 & 1) {
-        let timestamp = Timestamp(NOW.0 + (offset as i64 * 7) % 10);
-        let key = [(shape >> 3 & 3) + (offset - end) as u8];
+/// With a `gap` before it, the batch is a follower's copy.
+fn append(storage: &Storage, log: &Arc<Log>, model: &mut Model, shape: u8, gap: Option<u64>) {
+    let (id, eras) = (log.partition().topic.0.as_u128() as u8, model.eras.len());
+    let terms = AppendTerms {
+        epoch: LeaderEpoch(model.batches / 4),
+        segment_bytes: if shape >> 6 == 3 { 1 } else { 160 << 10 },
+        segment_age: Duration::MAX,
+        high_watermark: Offset::ZERO,
+    };
+    model.batches += 1;
+    let era = model.now();
+    let base = era.end + gap.unwrap_or(0);
+    let builder = BatchBuilder::new(Codec::None);
+    let mut builder = builder.producer(ProducerId(7), eras as i16, era.next_sequence);
+    for index in 0..=shape >> 5 & 1 {
+        let offset = base + index.into();
+        let timestamp = Timestamp(NOW.0 + (offset.to_wire() * 7) % 10);
+        let key = [(shape >> 3 & 3) + index];
         let size = VALUE_BYTES[usize::from(shape & 7)];
-        let value = (size > 0).then(|| [id, offset as u8].repeat(size.div_ceil(2)));
+        let pattern = [id, eras as u8, offset.0 as u8];
+        let value = (size > 0).then(|| pattern.repeat(size.div_ceil(pattern.len())));
         builder.push(timestamp, Some(&key), value.as_deref(), &[]);
-        model.rows.push(Row {
-            offset: Offset(offset as u64),
+        era.rows.push(Row {
+            offset,
             timestamp,
             key: Some(key.into()),
             value,
             headers: Vec::new(),
         });
+        (era.end, era.next_sequence) = (offset + 1, era.next_sequence + 1);
     }
-    let terms = AppendTerms {
-        epoch: LeaderEpoch(end as i32 / 8),
-        segment_bytes: if shape >> 6 == 3 { 1 } else { 160 << 10 },
-        segment_age: Duration::MAX,
+    let batch = builder.finish().placed(base, terms.epoch);
+    let end = match gap {
+        Some(_) => storage.append_copies(log, &[batch], &terms, NOW),
+        None => (storage.append(log, &batch, &terms, NOW)).map(|appended| appended.end),
     };
-    storage.append(log, &builder.finish(), &terms, NOW).unwrap();
+    assert_eq!(end.unwrap(), era.end);
 }
 
 /// Adds to `served` what a consumer gets, from the log's start to its end or the first error.

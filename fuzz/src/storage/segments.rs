@@ -34,11 +34,8 @@ fn run(mut input: Input<'_>) {
     let held = |log: &Log| {
         let mut rows = Vec::new();
         consume(&run.storage, log, &mut rows).unwrap();
-        let written = &run.models[&log.partition()].rows;
-        assert!(
-            rows.iter()
-                .all(|row| *row == written[row.offset.0 as usize])
-        );
+        let written = &run.models[&log.partition()].eras.last().unwrap().rows;
+        assert!(rows.iter().all(|row| written.contains(row)));
         (log.partition(), rows)
     };
     let held: Vec<_> = run.storage.logs().iter().map(|log| held(log)).collect();
@@ -173,6 +170,8 @@ fn seeds() -> Vec<Vec<u8>> {
         &[2, 3, 0x12, 0x23, 2, 0xc4, 2, 0x2a, 1, 1],
         // A segment with an index.
         &[2, 0x27, 2, 0x0f, 2, 0x27, 2, 3],
+        // A truncation in a segment with an index, and a copy after a gap.
+        &[2, 0x27, 2, 0x27, 2, 3, 14, 6, 4, 8, 3, 3],
         // Compaction, with a tombstone.
         &[2, 3, 2, 0x0b, 2, 0x23, 2, 0x10, 2, 0xc3, 15, 2, 2],
     ])

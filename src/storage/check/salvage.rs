@@ -70,13 +70,15 @@ fn replace_journal_files(disk: &dyn Disk, count: u64) -> io::Result<()> {
 fn keep_evidence(storage: &Storage, log: &Log, damaged: &Damaged, vault: &Vault) -> Result<()> {
     let folder = Path::new(&damaged.folder);
     for name in storage.disk.list(folder)? {
-        let Some((base, SegmentFile::Log)) = SegmentFile::parse(&name) else {
+        let Some((stem, SegmentFile::Log)) = SegmentFile::parse(&name) else {
             continue;
         };
         let path = folder.join(name);
-        let known_bytes = (log.state.lock().segment(base)).map_or(0, |s| s.summary.bytes);
+        let known = (log.state.lock().segment(stem.offset)).map(|segment| segment.summary);
+        let known = known.filter(|summary| summary.era == stem.era);
+        let known_bytes = known.map_or(0, |summary| summary.bytes);
         let has_more = storage.disk.open(&path, Mode::Read)?.size()? > known_bytes;
-        if has_more || damaged.flawed_segments.contains(&base) {
+        if has_more || damaged.flawed_segments.contains(&stem.offset) {
             vault.keep(&path)?;
         }
     }
@@ -85,13 +87,17 @@ fn keep_evidence(storage: &Storage, log: &Log, damaged: &Damaged, vault: &Vault)
 
 fn mend(storage: &Storage, log: &Arc<Log>, damaged: &Damaged, now: Timestamp) -> Result<()> {
     let end = damaged.next_offset;
-    let (epochs, segments): (_, Vec<Summary>) = {
+    let (epochs, era, segments): (_, _, Vec<Summary>) = {
         let state = &mut *log.state.lock();
         (state.ledger.loss, state.damage) = (None, None);
         (state.ledger.end, state.synced) = (end, end);
         storage.changed(log, state);
         let segments = state.segments.iter().map(|segment| segment.summary);
-        (state.ledger.epochs.clone(), segments.collect())
+        (
+            state.ledger.epochs.clone(),
+            state.ledger.era,
+            segments.collect(),
+        )
     };
     let is_flawed = |segment: &&Summary| damaged.flawed_segments.contains(&segment.base);
     for segment in segments.iter().filter(is_flawed) {
@@ -99,7 +105,7 @@ fn mend(storage: &Storage, log: &Arc<Log>, damaged: &Damaged, now: Timestamp) ->
         sift(&*storage.disk, &damaged.folder, segment, &epochs, |batch| {
             output.push(&batch, segment.modified)
         })?;
-        output.replace(&[*segment], Duration::ZERO)?;
+        output.replace(&[*segment], era, Duration::ZERO)?;
     }
 
     // A consumer that waits among offsets lost from the end needs a batch to carry it past them.
@@ -109,14 +115,14 @@ fn mend(storage: &Storage, log: &Arc<Log>, damaged: &Damaged, now: Timestamp) ->
         let last = Offset(end.0 - 1);
         // Its name must be one that no earlier segment has had.
         let version = segments.iter().map(|segment| segment.version).max();
-        let place = Summary::empty(last, version.unwrap_or(0));
+        let place = Summary::empty(state.ledger.stem(last), version.unwrap_or(0));
         state.segments.push(Segment::checkpointed(place));
         drop(state);
         let mut output = Rewrite::start(storage, log, &place)?;
         let epoch = epochs.at(last).unwrap_or(LeaderEpoch(0));
         let empty = BatchBuilder::new(Codec::None).finish();
         output.push(&empty.placed(last, epoch), now)?;
-        output.replace(&[place], Duration::ZERO)?;
+        output.replace(&[place], era, Duration::ZERO)?;
     }
     Ok(())
 }

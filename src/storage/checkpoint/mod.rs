@@ -187,8 +187,9 @@ impl Storage {
         let identity = &log.identity;
         let path = summary.log_path(&identity.folder);
         let file = self.disk.open(&path, Mode::Write)?;
-        // After a loss it may be runs that a second replay would need, and is evidence.
-        if file.size()? > summary.bytes && log.ledger.loss.is_none() {
+        // After a loss it may be runs that a second replay would need, and is evidence. What a
+        // truncation has cut off is needed until this checkpoint is durable.
+        if file.size()? > summary.bytes && log.ledger.loss.is_none() && !summary.shortened {
             file.set_size(summary.bytes)?;
         }
         debts.unsynced_files.insert(path);
@@ -221,7 +222,7 @@ fn adopt(log: &Log, snapshot: &Snapshot) {
     state.stage = Stage::Checkpointed;
     for summary in &snapshot.segments {
         if let Some(segment) = state.segment(summary.base)
-            && segment.summary.version == summary.version
+            && (segment.summary.era, segment.summary.version) == (summary.era, summary.version)
         {
             segment.linked = true;
             segment.settled = segment.summary == *summary;

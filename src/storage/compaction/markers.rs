@@ -54,6 +54,9 @@ impl Pass<'_> {
         // so an earlier pass must have made the log forget the abort.
         let goes = header.base_offset() < self.compacted_to
             && header.delete_horizon().is_some_and(|due| due <= self.now);
+        if goes {
+            self.thinned_to = header.next_offset();
+        }
         let thinned = batch.retain(|_| !goes, Some(self.now + self.policy.tombstone_age))?;
         let due = thinned.header().delete_horizon();
         self.tombstones_due = self.tombstones_due.into_iter().chain(due).min();

@@ -15,6 +15,7 @@ use foldhash::HashSet;
 use keys::LatestOffsets;
 pub use rewrite::Rewrite;
 
+use super::layout::Era;
 use super::log::{Log, LogState};
 use super::segment::{Segment, Summary};
 use super::{Error, Storage};
@@ -49,6 +50,8 @@ struct Pass<'a> {
     policy: &'a Compaction,
     now: Timestamp,
     cancelled: &'a dyn Fn() -> bool,
+    /// A truncation voids the pass, since it may take away the records that supersede others.
+    era: Era,
     latest: LatestOffsets,
     /// Records from here on are not in `latest`, and stay as they are.
     mapped_to: Offset,
@@ -57,6 +60,8 @@ struct Pass<'a> {
     /// The producers with a transactional batch that stays, and no marker after it yet.
     unended: HashSet<ProducerId>,
     tombstones_due: Option<Timestamp>,
+    /// The end of the last batch that has lost a tombstone or a marker to age.
+    thinned_to: Offset,
     tally: Compacted,
 }
 
@@ -71,7 +76,7 @@ impl Storage {
         now: Timestamp,
         cancelled: &dyn Fn() -> bool,
     ) -> Result<Option<Compacted>, Error> {
-        let (segments, dirty) = {
+        let (segments, dirty, era) = {
             let state = log.state.lock();
             state.usable()?;
             // An async topic's high watermark can be past bytes that a round still needs.
@@ -85,7 +90,8 @@ impl Storage {
                 return Ok(None);
             };
             let summaries: Vec<Summary> = segments.iter().map(|s| s.summary).collect();
-            (summaries, state.ledger.compacted_to.max(state.ledger.start))
+            let ledger = &state.ledger;
+            (summaries, ledger.compacted_to.max(ledger.start), ledger.era)
         };
         let mut pass = Pass {
             storage: self,
@@ -93,11 +99,13 @@ impl Storage {
             policy,
             now,
             cancelled,
+            era,
             latest: LatestOffsets::new(policy.keys_bytes),
             mapped_to: dirty,
             compacted_to: dirty,
             unended: HashSet::default(),
             tombstones_due: None,
+            thinned_to: Offset::ZERO,
             tally: Compacted::default(),
         };
         match pass.run(&segments) {
@@ -152,6 +160,9 @@ impl Pass<'_> {
         }
         let state = &mut *self.log.state.lock();
         state.usable()?;
+        if state.ledger.era != self.era {
+            return Ok(None);
+        }
         state.ledger.compacted_to = self.mapped_to;
         state.forget_aborts_before(self.mapped_to);
         state.ledger.tombstones_due = self.tombstones_due;
@@ -207,7 +218,11 @@ impl Pass<'_> {
             }
         }
         self.tally.written_bytes += output.bytes();
-        output.replace(group, self.policy.file_delay)
+        let mut state = self.log.state.lock();
+        let ledger = &mut state.ledger;
+        ledger.thinned_to = ledger.thinned_to.max(self.thinned_to.min(ledger.end));
+        drop(state);
+        output.replace(group, self.era, self.policy.file_delay)
     }
 
     fn thin(&mut self, batch: &Batch) -> Result<Batch, Error> {
@@ -216,17 +231,21 @@ impl Pass<'_> {
             return self.thin_marker(batch);
         }
         let tombstones_go = header.delete_horizon().is_some_and(|due| due <= self.now);
-        let mut keeps_tombstone = false;
+        let (mut keeps_tombstone, mut drops_tombstone) = (false, false);
         let keep = |record: &Record<'_>| {
             let superseded = |key| self.latest.get(key).is_some_and(|at| at > record.offset);
             let kept = record.offset >= self.mapped_to
                 || !record.key.is_none_or(superseded) && (record.value.is_some() || !tombstones_go);
             keeps_tombstone |= kept && record.value.is_none();
+            drops_tombstone |= !kept && tombstones_go && record.value.is_none();
             kept
         };
         // A tombstone's time starts only once it has removed what came before it.
         let mapped = header.next_offset() <= self.mapped_to;
         let thinned = batch.retain(keep, mapped.then(|| self.now + self.policy.tombstone_age))?;
+        if drops_tombstone {
+            self.thinned_to = header.next_offset();
+        }
         let due = thinned
             .header()
             .delete_horizon()

@@ -8,6 +8,7 @@ use std::time::Duration;
 use crate::env::{File, Mode};
 use crate::record::{Batch, HEADER_BYTES};
 use crate::storage::epochs::Epochs;
+use crate::storage::layout::Era;
 use crate::storage::log::Log;
 use crate::storage::segment::{Segment, Summary, whole_blocks};
 use crate::storage::{Error, Storage, index};
@@ -26,7 +27,7 @@ pub struct Rewrite<'a> {
 
 impl<'a> Rewrite<'a> {
     pub fn start(storage: &'a Storage, log: &'a Arc<Log>, first: &Summary) -> io::Result<Self> {
-        let segment = Segment::new(first.base, first.version + 1);
+        let segment = Segment::new(first.stem(), first.version + 1);
         let path = segment.summary.compacted_path(&log.identity().folder);
         let file = storage.disk.open(&path, Mode::Write)?;
         // A pass that a crash cut short may have left one.
@@ -60,8 +61,14 @@ impl<'a> Rewrite<'a> {
         Ok(())
     }
 
-    /// Puts the new segment in the place of `group`, unless the log has dropped any of it.
-    pub fn replace(mut self, group: &[Summary], file_delay: Duration) -> Result<bool, Error> {
+    /// Puts the new segment in the place of `group`, unless the log has dropped any of that or
+    /// has left `era`.
+    pub fn replace(
+        mut self,
+        group: &[Summary],
+        era: Era,
+        file_delay: Duration,
+    ) -> Result<bool, Error> {
         let summary = self.segment.summary;
         self.write(summary.bytes)?;
         // Nothing depends on this file yet, so a failure here loses nothing.
@@ -77,7 +84,7 @@ impl<'a> Rewrite<'a> {
         let state = &mut *self.log.state.lock();
         state.usable()?;
         let first = state.segments.iter().position(|s| s.summary == group[0]);
-        let Some(first) = first else {
+        let Some(first) = first.filter(|_| state.ledger.era == era) else {
             return Ok(false);
         };
         let compacted = (summary.bytes > 0).then(|| {

@@ -16,7 +16,7 @@ use bytes::{Buf, BufMut};
 use serde::{Deserialize, Serialize};
 
 use super::Generation;
-use crate::storage::layout::is_partition_folder;
+use crate::storage::layout::{Era, is_partition_folder};
 use crate::storage::log::LogId;
 use crate::types::Offset;
 
@@ -28,6 +28,8 @@ const DIGESTED_BYTES: usize = 21;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Entry {
     pub log: LogId,
+    /// The log's, once the change is made.
+    pub era: Era,
     pub change: Change,
 }
 
@@ -36,6 +38,8 @@ pub enum Change {
     Create { folder: String },
     Append(Append),
     Trim { start: Offset },
+    Truncate { end: Offset },
+    Reset { start: Offset },
     Delete,
 }
 
@@ -44,7 +48,7 @@ impl Change {
     pub fn bytes(&self) -> u64 {
         match self {
             Self::Append(append) => append.bytes,
-            Self::Create { .. } | Self::Trim { .. } | Self::Delete => 0,
+            _ => 0,
         }
     }
 
@@ -52,7 +56,7 @@ impl Change {
     pub fn payload_bytes(&self) -> u64 {
         match self {
             Self::Append(append) => append.bytes - append.bytes_in_segment,
-            Self::Create { .. } | Self::Trim { .. } | Self::Delete => 0,
+            _ => 0,
         }
     }
 }
@@ -147,11 +151,15 @@ impl Table {
                 append.bytes_in_segment <= append.bytes
                     && append.position.saturating_add(append.bytes) <= u32::MAX.into()
             }
-            Change::Trim { .. } | Change::Delete => true,
+            Change::Reset { start } => *start <= Offset::MAX,
+            Change::Trim { .. } | Change::Truncate { .. } | Change::Delete => true,
         };
         let mut logs = self.entries.iter().map(|e| &e.log).chain(&self.previous);
         logs.all(|log| log.incarnation < 1 << 63)
-            && self.entries.iter().all(|e| possible(&e.change))
+            && self
+                .entries
+                .iter()
+                .all(|e| e.era < Era(1 << 31) && possible(&e.change))
     }
 
     pub fn payload_bytes(&self) -> u64 {
@@ -188,6 +196,13 @@ mod tests {
             (0, create("../a-0"), false),
             (0, create("journal"), false),
             (u64::MAX, Change::Delete, false),
+            (
+                0,
+                Change::Reset {
+                    start: Offset(u64::MAX),
+                },
+                false,
+            ),
         ] {
             let topic = TopicId(uuid::Uuid::from_u128(1));
             let partition = PartitionId { topic, index: 0 };
@@ -195,7 +210,8 @@ mod tests {
                 partition,
                 incarnation,
             };
-            let entries = [Entry { log, change }];
+            let era = Era(0);
+            let entries = [Entry { log, era, change }];
             let place = Place {
                 generation: Generation(1),
                 number: 0,

@@ -13,7 +13,7 @@ use crate::env::{Cut, SimDisk, SyncSite};
 use crate::metrics::Metrics;
 use crate::storage::Threads;
 
-fn extra_seeds() -> u64 {
+pub fn extra_seeds() -> u64 {
     std::env::var("CUT_SEEDS").map_or(0, |seeds| seeds.parse().unwrap())
 }
 
@@ -124,17 +124,39 @@ fn no_cut_changes_which_transactions_are_open_or_aborted() {
         let mut workload = Workload::new(&disk, &storage, seed);
         for turn in 1..=40 {
             (0..3).for_each(|_| workload.transact());
+            if turn % 6 == 0 {
+                workload.truncate_transactions();
+            }
             workload.step();
             if turn % 10 == 0 {
                 storage.checkpoint(false).unwrap();
                 workload.compact();
             }
         }
-        for step in 0..=disk.steps() {
-            let kind = [Cut::LoseAll, Cut::Scramble(step as u64), Cut::Kill][step % 3];
-            cut(&disk, &workload.history, step, kind, false)
-                .unwrap_or_else(|fault| panic!("seed {seed}, {kind:?} after step {step}: {fault}"));
+        cut_each_step_once(&disk, &workload.history, seed);
+    }
+}
+
+#[test]
+fn no_cut_parts_a_truncation_or_a_reset_from_the_appends_around_it() {
+    for seed in 0..=1 + extra_seeds() {
+        let disk = SimDisk::default();
+        let storage = open(&disk).unwrap();
+        let mut workload = Workload::new(&disk, &storage, seed);
+        for _ in 0..50 {
+            workload.act();
+            workload.follow();
+            workload.step();
         }
+        cut_each_step_once(&disk, &workload.history, seed);
+    }
+}
+
+fn cut_each_step_once(disk: &SimDisk, history: &History, seed: u64) {
+    for step in 0..=disk.steps() {
+        let kind = [Cut::LoseAll, Cut::Scramble(step as u64), Cut::Kill][step % 3];
+        cut(disk, history, step, kind, false)
+            .unwrap_or_else(|fault| panic!("seed {seed}, {kind:?} after step {step}: {fault}"));
     }
 }
 
@@ -148,6 +170,9 @@ async fn no_cut_loses_anything_while_the_real_threads_race() {
         let mut workload = Workload::new(&disk, &storage, seed);
         for turn in 0..400 {
             workload.act();
+            if turn % 4 == 0 {
+                workload.follow();
+            }
             storage.start_round();
             if turn % 3 == 0 {
                 storage.synced().await;

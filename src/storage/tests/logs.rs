@@ -8,26 +8,26 @@ use crate::env::{Cut, Disk};
 use crate::storage::{Error, Found, Retention, Wanted};
 use crate::types::ProducerId;
 
-fn fresh() -> (SimDisk, Storage, Arc<Log>) {
+pub fn fresh() -> (SimDisk, Storage, Arc<Log>) {
     let disk = SimDisk::default();
     let storage = open(&disk).unwrap();
     let log = storage.log(partition(1), &"t".into());
     (disk, storage, log)
 }
 
-fn restart(disk: &SimDisk) -> (Storage, Arc<Log>) {
+pub fn restart(disk: &SimDisk) -> (Storage, Arc<Log>) {
     let storage = open(&disk.cut_after(disk.steps(), Cut::LoseAll)).unwrap();
     let log = storage.log(partition(1), &"t".into());
     (storage, log)
 }
 
-fn settle(storage: &Storage) {
+pub fn settle(storage: &Storage) {
     storage.commit().unwrap();
     storage.checkpoint(false).unwrap();
     storage.empty_trash(&mut || true).unwrap();
 }
 
-fn keyed(records: &[(&str, Option<&str>)]) -> Batch {
+pub fn keyed(records: &[(&str, Option<&str>)]) -> Batch {
     let mut builder = BatchBuilder::new(Codec::Lz4);
     for (key, value) in records {
         builder.push(NOW, Some(key.as_bytes()), value.map(str::as_bytes), &[]);
@@ -35,7 +35,7 @@ fn keyed(records: &[(&str, Option<&str>)]) -> Batch {
     builder.finish()
 }
 
-fn offsets(storage: &Storage, log: &Log) -> Vec<u64> {
+pub fn offsets(storage: &Storage, log: &Log) -> Vec<u64> {
     let rows = rows(storage, log).unwrap();
     rows.iter().map(|row| row.offset.0).collect()
 }
@@ -68,8 +68,17 @@ fn reads_and_lookups_agree_with_a_list() {
                 0 => storage.checkpoint(false).unwrap(),
                 1 => storage.release_idle(),
                 2 => drop(storage.trim(&log, Offset(random.u64(..=end.0 / 2)), Duration::ZERO)),
+                3 if batches.len() > 4 => {
+                    let to = batches[batches.len() - random.usize(2..5)].0;
+                    if to > log.offsets().start {
+                        assert_eq!(storage.truncate(&log, to).unwrap(), to);
+                        batches.retain(|(end, _)| *end <= to);
+                        times.truncate(to.0 as usize);
+                    }
+                }
                 _ => storage.write_back().unwrap(),
             }
+            let end = log.offsets().end;
 
             let start = log.offsets().start;
             let wanted = Wanted {
@@ -247,7 +256,9 @@ fn compaction_keeps_last_values_and_tombstones_for_their_time() {
     assert_eq!(compact(0, &lagging), (false, Vec::from_iter(0..7)));
     assert_eq!(compact(5000, &COMPACTION), (true, vec![2, 4, 5, 6]));
     assert_eq!(compact(5999, &COMPACTION), (false, vec![2, 4, 5, 6]));
+    assert_eq!(log.thinned_to(), Offset::ZERO);
     assert_eq!(compact(6000, &COMPACTION), (true, vec![2, 5, 6]));
+    assert_eq!(log.thinned_to(), Offset(6));
     assert_eq!(compact(9000, &COMPACTION), (false, vec![2, 5, 6]));
     let names = disk.list(Path::new("t-0")).unwrap();
     assert_eq!(names, [0, 6].map(|base| format!("{base:020}.log")));

@@ -3,6 +3,7 @@
 mod check;
 mod cuts;
 mod damage;
+mod follower;
 mod full_disk;
 mod logs;
 mod model;
@@ -33,6 +34,7 @@ const TERMS: AppendTerms = AppendTerms {
     epoch: LeaderEpoch(0),
     segment_bytes: 96 << 10,
     segment_age: Duration::MAX,
+    high_watermark: Offset::ZERO,
 };
 
 const COMPACTION: Compaction = Compaction {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Content, KEYED, Workload, table};
 use crate::record::{BatchBuilder, Marker, Outcome};
+use crate::storage::layout::Era;
 use crate::storage::tests::{Row, rows_of};
 use crate::storage::{Log, Storage, Wanted};
 use crate::types::{Codec, Offset, ProducerId, ProducerIdAndEpoch};
@@ -16,9 +17,7 @@ impl Workload<'_> {
             return self.trim(topic);
         }
         let id = ProducerId(self.random.i64(1..=3));
-        let content = self.history.contents.entry(self.logs[topic].partition());
-        let own = (content.or_default().batches.iter()).map(|(_, batch)| batch.header());
-        let own: Vec<_> = own.filter(|own| own.producer().unwrap().id == id).collect();
+        let own: Vec<_> = self.content(topic).batches_of(id).collect();
         let epoch = own.iter().filter(|own| own.is_control()).count() as i16;
         let sequence = own.iter().rev().take_while(|own| !own.is_control()).count() as i32;
         let batch = if sequence > 0 && self.random.u8(..3) > 0 {
@@ -43,25 +42,38 @@ impl Workload<'_> {
 impl Content {
     pub(super) fn check_transactions(&self, storage: &Storage, log: &Log) -> Result<(), String> {
         let offsets = log.offsets();
-        let mut open: BTreeMap<ProducerId, Vec<&Row>> = BTreeMap::new();
+        let mut open: BTreeMap<ProducerId, Vec<Row>> = BTreeMap::new();
         let mut committed = Vec::new();
-        // Each batch has one record.
-        for ((_, batch), row) in (self.batches.iter().zip(&self.rows)).take(offsets.end.0 as usize)
-        {
+        for batch in &self.batches {
             let id = batch.header().producer().unwrap().id;
             match batch.marker().map(|marker| marker.outcome) {
-                None => open.entry(id).or_default().push(row),
+                None => open.entry(id).or_default().extend(rows_of(batch)),
                 Some(Outcome::Commit) => committed.extend(open.remove(&id).unwrap()),
                 Some(Outcome::Abort) => drop(open.remove(&id)),
             }
         }
         let firsts = open.values().map(|rows| rows[0].offset);
-        let stable = firsts.fold(offsets.end, Offset::min).max(offsets.start);
-        let found = log.offsets_at(offsets.end).1.last_stable;
-        require!(found == stable, "stable up to {found}, and not {stable}");
+        let least = firsts.fold(offsets.end, Offset::min).max(offsets.start);
+        // What a truncation reopens begins with its first record that the log still holds.
+        let held = open.values().flatten().map(|row| row.offset);
+        let most = match self.first.era {
+            Era(0) => least,
+            _ => (held.filter(|at| *at >= offsets.start)).fold(offsets.end, Offset::min),
+        };
+        let stable = log.offsets_at(offsets.end).1.last_stable;
+        let allowed = least..=most;
+        require!(
+            allowed.contains(&stable),
+            "stable up to {stable}, and not {allowed:?}"
+        );
+        let aborted_end = log.offsets_at(offsets.end).1.aborted_end;
+        require!(
+            aborted_end <= offsets.end,
+            "an abort at {aborted_end} is left"
+        );
 
-        let visible = |row: &&Row| (offsets.start..stable).contains(&row.offset);
-        let mut owed: Vec<Row> = committed.into_iter().filter(visible).cloned().collect();
+        let visible = |row: &Row| (offsets.start..stable).contains(&row.offset);
+        let mut owed: Vec<Row> = committed.into_iter().filter(visible).collect();
         owed.sort_by_key(|row| row.offset);
         let read = read_committed(storage, log, stable).map_err(|error| error.to_string())?;
         let intact = match self.compacted {
