@@ -80,6 +80,22 @@ def test_compaction_keeps_the_last_record_of_each_key(own_cluster, codec):
         assert compacted_view(own_cluster, topic, client) == survivors, client
 
 
+def test_every_client_passes_the_empty_batches_that_fill_the_gaps(own_cluster):
+    topic = own_cluster.topic(configs=COMPACTED | {"max.message.bytes": 2 * MIB})
+    producer = own_cluster.producer(JAVA, {"max.request.size": 2 * MIB})
+    survivors = []
+    # The large one is more than a fetch asks for, so the gap before it comes alone.
+    for number, size in enumerate([1, MIB + 1000, 1]):
+        for _ in range(3):
+            producer.send(topic, [Record("gone", key=f"key-{number}")])
+        survivors += producer.send(topic, [Record("v" * size, key=f"key-{number}")])
+    offsets = [record.offset for record in survivors]
+
+    wait_for(lambda: [record.offset for record in compacted_view(own_cluster, topic)], offsets)
+    for client in CLIENTS:
+        assert [record.offset for record in compacted_view(own_cluster, topic, client)] == offsets, client
+
+
 def test_a_tombstone_goes_after_its_retention(own_cluster):
     topic = own_cluster.topic(configs=COMPACTED | {"delete.retention.ms": 100})
     sent = own_cluster.write(
