@@ -168,6 +168,11 @@ impl<'a> Header<'a> {
         })
     }
 
+    /// It has neither records nor a producer, and only stands for offsets that are gone.
+    pub fn is_blank(self) -> bool {
+        self.record_count() == 0 && self.producer().is_none()
+    }
+
     pub fn is_transactional(self) -> bool {
         self.has(TRANSACTIONAL)
     }

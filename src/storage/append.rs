@@ -102,8 +102,7 @@ impl Storage {
             }
             let fits = base >= end && Some(epoch) >= last_epoch;
             // Replicas that compact by themselves divide their gaps differently.
-            let is_blank = header.record_count() == 0 && header.producer().is_none();
-            if !fits && !is_blank || base.since(end) > GAP_OFFSETS_MAX {
+            if !fits && !header.is_blank() || base.since(end) > GAP_OFFSETS_MAX {
                 return Err(Error::Diverged { base });
             }
             let gap = end..if fits { base } else { next };

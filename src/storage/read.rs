@@ -7,7 +7,7 @@ use super::log::{Log, LogState};
 use super::segment::Segment;
 use super::segment_reader::{Problem, SegmentReader};
 use super::{Error, Storage};
-use crate::record::{self, Batch};
+use crate::record::{self, Batch, HEADER_BYTES, Header};
 use crate::types::Offset;
 
 /// A log keeps its written bytes in memory for this many turns of `release_idle` after a read.
@@ -51,6 +51,14 @@ impl Records {
         }
     }
 
+    fn are_blank(&self) -> bool {
+        let is_blank = |bytes: &[u8]| Header::parse(bytes).map(Header::is_blank);
+        self.bytes.is_multiple_of(HEADER_BYTES as u64)
+            && (self.pieces.first()).is_some_and(|first| is_blank(first) != Ok(false))
+            && self.bytes > 0
+            && (self.pieces.concat().chunks(HEADER_BYTES)).all(|head| is_blank(head) == Ok(true))
+    }
+
     pub fn into_batches(mut self) -> Result<Vec<Batch>, Error> {
         let bytes = match self.pieces.len() {
             1 => self.pieces.swap_remove(0),
@@ -92,6 +100,10 @@ fn locate<'a>(state: &'a LogState, wanted: &Wanted) -> Result<Source<'a>, Error>
 impl Storage {
     /// A consumer's read, which never waits. `None` if it takes [`Storage::read`].
     pub fn read_from_memory(&self, log: &Log, wanted: &Wanted) -> Result<Option<Records>, Error> {
+        past_blanks(wanted, |wanted| self.read_at_once(log, wanted))
+    }
+
+    fn read_at_once(&self, log: &Log, wanted: &Wanted) -> Result<Option<Records>, Error> {
         let mut state = log.state.lock();
         state.readers = READER_TURNS;
         if let Source::Memory(records) = locate(&state, wanted)? {
@@ -103,10 +115,13 @@ impl Storage {
 
     /// Reads from wherever the records are, and may wait for the disk.
     pub fn read(&self, log: &Log, wanted: &Wanted) -> Result<Records, Error> {
-        if let Source::Memory(records) = locate(&log.state.lock(), wanted)? {
-            return Ok(records);
-        }
-        self.read_in_sequence(log, wanted)
+        let records = past_blanks(wanted, |wanted| {
+            if let Source::Memory(records) = locate(&log.state.lock(), wanted)? {
+                return Ok(Some(records));
+            }
+            self.read_in_sequence(log, wanted).map(Some)
+        })?;
+        Ok(records.expect("it waits for the disk"))
     }
 
     pub(super) fn read_where_it_is(&self, log: &Log, wanted: &Wanted) -> Result<Records, Error> {
@@ -146,6 +161,23 @@ impl Storage {
         let (pool, epochs) = (&self.memory.pool, state.ledger.epochs.clone());
         SegmentReader::new(&*self.disk, pool, log.identity(), epochs, segment, target)
     }
+}
+
+/// Reads on while only blank batches come, unless nothing follows them. KafkaJS does not get past
+/// a response that has nothing else.
+fn past_blanks(
+    wanted: &Wanted,
+    read: impl Fn(&Wanted) -> Result<Option<Records>, Error>,
+) -> Result<Option<Records>, Error> {
+    let mut records = read(wanted)?;
+    while let Some(blanks) = records.as_ref().filter(|records| records.are_blank()) {
+        let from = blanks.next;
+        match read(&Wanted { from, ..*wanted })? {
+            Some(later) if later.bytes == 0 => break,
+            later => records = later,
+        }
+    }
+    Ok(records)
 }
 
 /// What came of reading a file while the log had this `shape`. `None` if its files have changed

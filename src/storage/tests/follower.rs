@@ -92,6 +92,17 @@ fn a_copy_is_taken_if_it_follows_from_the_log() {
         (LeaderEpoch(1), Offset(5))
     );
     assert_eq!(log.thinned_to(), Offset(1 << 33));
+
+    // A reader gets blanks alone only if it may read nothing after them.
+    for (until, next) in [(Offset::MAX, (1 << 33) + 2), (Offset(9), 9)] {
+        let wanted = Wanted {
+            from: Offset(7),
+            until,
+            bytes_max: 1,
+            at_least_one: true,
+        };
+        assert_eq!(storage.read(&log, &wanted).unwrap().next, Offset(next));
+    }
 }
 
 #[test]
