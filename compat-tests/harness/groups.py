@@ -9,6 +9,14 @@ from harness.cluster import DEFAULTS, QUICK, Cluster, close_all
 from harness.drivers import Client
 from harness.waiting import wait_until
 
+CONSUMER_PROTOCOL: Settings = {"group.protocol": "consumer"}
+# Under the consumer protocol the broker sets the pace. librdkafka gives a heartbeat one interval to be answered.
+QUICK_BROKER: Settings = {
+    "group.consumer.min.heartbeat.interval.ms": 300,
+    "group.consumer.heartbeat.interval.ms": 300,
+    "group.consumer.assignment.interval.ms": 100,
+}
+
 
 class Group:
     """New members take turns among `clients`."""
@@ -23,7 +31,12 @@ class Group:
         self._settings = {**QUICK, **settings}
 
     def add(self, settings: Settings = DEFAULTS) -> Consumer:
-        member = self._cluster.consumer(next(self._clients), self._topic, self.name, {**self._settings, **settings})
+        settings = {**self._settings, **settings}
+        if settings.get("group.protocol") == "consumer":
+            # Clients refuse these, which are the broker's to choose.
+            del settings["heartbeat.interval.ms"]
+            settings.pop("partition.assignment.strategy", None)
+        member = self._cluster.consumer(next(self._clients), self._topic, self.name, settings)
         self.members.append(member)
         self._all_time.append(member)
         return member
@@ -43,7 +56,8 @@ class Group:
 
         def views() -> tuple[list[list[int]] | None, dict[Consumer, frozenset[int] | None]]:
             held = {member: member.partitions for member in self.members}
-            return (None if None in held.values() else self._described_shares()), held
+            # Under the consumer protocol, librdkafka may not report a first assignment that is empty.
+            return (self._described_shares() if any(held.values()) else None), held
 
         def agreed(both: tuple[list[list[int]] | None, dict[Consumer, frozenset[int] | None]]) -> bool:
             described, held = both

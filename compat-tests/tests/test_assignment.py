@@ -9,7 +9,7 @@ import pytest
 
 from harness.clients import numbered
 from harness.drivers import CLIENTS, CONFLUENT, FRANZ_GO, JAVA, KAFKAJS, KCAT, SARAMA, all_clients_but
-from harness.groups import Group
+from harness.groups import CONSUMER_PROTOCOL, QUICK_BROKER, Group
 from harness.waiting import wait_for, wait_until
 
 ASSIGNOR = "partition.assignment.strategy"
@@ -25,6 +25,11 @@ SPLITS = [
     [1] * 10 + [0] * 10,
     [4, 4, 3, 3, 3, 3],
 ]
+
+
+@pytest.fixture
+def broker_settings():
+    return QUICK_BROKER
 
 
 def sizes(shares):
@@ -54,6 +59,24 @@ def test_partitions_are_split_evenly_among_mixed_clients(cluster, assignor, spli
     first = SPLITS.index(split) % len(clients)
     group = assert_split(cluster, split, clients[first:] + clients[:first], {ASSIGNOR: assignor})
     assert cluster.admin.describe_group(group.name).partition_assignor == assignor
+
+
+@pytest.mark.parametrize("assignor", ["range", "roundrobin"])
+def test_the_broker_splits_partitions_evenly(pytestconfig, own_cluster, assignor):
+    if assignor == "roundrobin" and pytestconfig.option.kafka:
+        pytest.skip("Kafka has no such assignor")
+
+    def check(split):
+        clients = [JAVA, CONFLUENT] if SPLITS.index(split) % 2 else [CONFLUENT, JAVA]
+        group = assert_split(own_cluster, split, clients, CONSUMER_PROTOCOL | {"group.remote.assignor": assignor})
+        assert own_cluster.admin.describe_group(group.name).partition_assignor == assignor
+        step = len(split) if assignor == "roundrobin" else 1
+        for share in filter(None, group.settle(sum(split))):
+            assert share == set(range(min(share), max(share) + 1, step))
+        group.resize(0)
+
+    with ThreadPoolExecutor(max_workers=3) as pool:
+        list(pool.map(check, SPLITS))
 
 
 def test_kafkajs_splits_partitions_with_its_own_assignor(cluster):
@@ -112,8 +135,16 @@ class Traffic:
     ],
 )
 def test_a_group_changes_size_and_gains_partitions_under_traffic(cluster, assignor, clients):
+    assert_changes_under_traffic(cluster, clients, {ASSIGNOR: assignor})
+
+
+def test_the_broker_follows_members_and_partitions_under_traffic(own_cluster):
+    assert_changes_under_traffic(own_cluster, [JAVA, CONFLUENT], CONSUMER_PROTOCOL)
+
+
+def assert_changes_under_traffic(cluster, clients, settings):
     topic = cluster.topic(8)
-    group = Group(cluster, topic, clients, {ASSIGNOR: assignor, "metadata.max.age.ms": 1000})
+    group = Group(cluster, topic, clients, settings | {"metadata.max.age.ms": 1000})
     traffic = Traffic(cluster, topic, 8)
 
     with traffic.flowing():
@@ -126,6 +157,35 @@ def test_a_group_changes_size_and_gains_partitions_under_traffic(cluster, assign
             counts = {member: len(member.records) for member in group.members}
             for member, count in counts.items():
                 member.wait_for_records(count + 1)
+
+    wait_for(lambda: set(traffic.sent) ^ set(group.records()), set())
+    group.assert_no_partition_had_two_owners()
+
+
+@pytest.mark.parametrize(
+    ("assignor", "classic"), [("cooperative-sticky", [JAVA, FRANZ_GO]), ("range", [CONFLUENT, SARAMA])]
+)
+def test_a_live_group_moves_to_the_consumer_protocol_and_back(own_cluster, assignor, classic):
+    topic = own_cluster.topic(6)
+    group = Group(own_cluster, topic, [*classic, JAVA, CONFLUENT, *classic], {ASSIGNOR: assignor})
+    traffic = Traffic(own_cluster, topic, 6)
+
+    def assert_settles_as(group_type):
+        wait_until(lambda: sizes(group.settle(6)), lambda split: split[0] == split[-1])
+        assert own_cluster.admin.describe_group(group.name).type.name == group_type
+        for member in group.members:
+            member.wait_for_records(len(member.records) + 1)
+
+    with traffic.flowing():
+        group.resize(2)
+        assert_settles_as("CLASSIC")
+        # One member at a time is replaced, as in a rolling deployment.
+        for settings, final_type in [(CONSUMER_PROTOCOL, "CONSUMER"), ({}, "CLASSIC")]:
+            for group_type in ("CONSUMER", final_type):
+                group.add(settings)
+                assert_settles_as("CONSUMER")
+                group.resize(2)
+                assert_settles_as(group_type)
 
     wait_for(lambda: set(traffic.sent) ^ set(group.records()), set())
     group.assert_no_partition_had_two_owners()

@@ -15,7 +15,7 @@ import pytest
 from harness.clients import Record, numbered, unique
 from harness.cluster import QUICK
 from harness.drivers import CONFLUENT, FRANZ_GO, JAVA
-from harness.groups import Group
+from harness.groups import CONSUMER_PROTOCOL, Group
 from harness.waiting import DEADLINE_SECONDS, wait_for, wait_until
 
 pytestmark = pytest.mark.skipif(not os.environ.get("KLAMM"), reason="needs the klamm binary in $KLAMM")
@@ -214,10 +214,11 @@ def test_a_commit_lies_past_the_end(cluster):
     only_finding(cluster, group_at(cluster, cluster.topic(), 99), "commit_past_end")
 
 
-def test_members_subscribe_to_different_topics(cluster):
+@pytest.mark.parametrize("settings", [QUICK, CONSUMER_PROTOCOL], ids=["classic", "consumer"])
+def test_members_subscribe_to_different_topics(cluster, settings):
     topics, group = [cluster.topic(), cluster.topic()], unique("group")
     for client, topic in zip([JAVA, CONFLUENT], topics, strict=True):
-        cluster.consumer(client, topic, group, {**QUICK, "client.id": client.name})
+        cluster.consumer(client, topic, group, {**settings, "client.id": client.name})
     wait_for(lambda: klamm(cluster, "describe", group).returncode, 0)
     camps = only_finding(cluster, group, "subscriptions_differ")["camps"]
     assert {c["members"][0]["client_id"]: c["topics"] for c in camps} == {
@@ -308,10 +309,13 @@ def test_reset_moves_a_group_a_topic_or_a_partition_and_can_be_undone(cluster):
     assert offsets() == before
 
 
-def test_reset_and_delete_are_refused_while_members_live(cluster):
+@pytest.mark.parametrize(
+    ("group_type", "client", "settings"), [("classic", FRANZ_GO, {}), ("consumer", CONFLUENT, CONSUMER_PROTOCOL)]
+)
+def test_reset_and_delete_are_refused_while_members_live(cluster, group_type, client, settings):
     topic = cluster.topic()
     write(cluster, topic, 5)
-    group = Group(cluster, topic, [FRANZ_GO])
+    group = Group(cluster, topic, [client], settings)
     group.add().wait_for_records(5)
     (member,) = cluster.admin.describe_group(group.name).members
     for command in (["reset", group.name, "--to", "start"], ["delete", group.name]):
@@ -323,6 +327,7 @@ def test_reset_and_delete_are_refused_while_members_live(cluster):
     result(cluster, "reset", group.name, "--to", "3", "--yes")
     (listed,) = [row for row in result(cluster, "list") if row["name"] == group.name]
     assert (listed["state"], listed["members"], listed["lag"]) == ("Empty", 0, 2)
+    assert listed["type"].lower() == group_type
     assert [record.offset for record in group.add().wait_for_records(2)] == [3, 4]
 
     group.resize(0)

@@ -40,6 +40,8 @@ const KINDS: &[Kind] = kinds![
     AlterConfigsRequest,
     AlterReplicaLogDirsRequest,
     ApiVersionsRequest,
+    ConsumerGroupDescribeRequest,
+    ConsumerGroupHeartbeatRequest,
     CreatePartitionsRequest,
     CreateTopicsRequest,
     DeleteGroupsRequest,

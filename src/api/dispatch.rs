@@ -157,6 +157,8 @@ impl Dispatcher {
             Api::AlterReplicaLogDirs => answer!(log_dir, admin::alter_replica_log_dirs),
             Api::DescribeLogDirs => answer!(log_dir, admin::describe_log_dirs),
 
+            Api::ConsumerGroupDescribe => answer!(groups, group::consumer_group_describe),
+            Api::ConsumerGroupHeartbeat => answer!(groups, group::consumer_group_heartbeat),
             Api::DeleteGroups => answer!(groups, group::delete_groups),
             Api::DescribeGroups => answer!(groups, group::describe_groups),
             Api::FindCoordinator => answer!(groups, group::find_coordinator),

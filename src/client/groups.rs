@@ -16,7 +16,7 @@ use kafka_protocol::protocol::StrBytes;
 use super::assignor::{decode_assignments, decode_subscription};
 use super::cluster::address;
 use super::{Cluster, Error, Result, wire_name};
-use crate::diagnosis::{Group, Member, Notes, Process, TopicPartition};
+use crate::diagnosis::{Group, Member, Notes, Process, TopicPartition, pattern_label};
 use crate::types::{ErrorCode, Offset};
 
 impl Cluster {
@@ -71,7 +71,7 @@ impl Cluster {
         };
         for described in found.members {
             let mut member = Member {
-                process: process(
+                process: Process::new(
                     &described.member_id,
                     described.group_instance_id.as_deref(),
                     &described.client_id,
@@ -93,7 +93,9 @@ impl Cluster {
 
     /// For the protocol of KIP-848, whose groups DescribeGroups does not find.
     async fn describe_consumer_group(&self, id: &str) -> Result<Option<Group>> {
-        let request = ConsumerGroupDescribeRequest::default().with_group_ids(vec![wire_name(id)]);
+        let request = ConsumerGroupDescribeRequest::default()
+            .with_group_ids(vec![wire_name(id)])
+            .with_unknown_tagged_field(Notes::TAG, Bytes::new());
         let Some(found) = self.call_coordinator(id, &request).await?.groups.pop() else {
             return Ok(None);
         };
@@ -108,13 +110,13 @@ impl Cluster {
                 .filter(|p| !p.is_empty());
             let assigned = member.assignment.topic_partitions.iter();
             Member {
-                process: process(
+                process: Process::new(
                     &member.member_id,
                     member.instance_id.as_deref(),
                     &member.client_id,
                     &member.client_host,
                 ),
-                topics: names.chain(pattern.map(|p| format!("/{p}/"))).collect(),
+                topics: names.chain(pattern.map(|p| pattern_label(p))).collect(),
                 partitions: flatten(assigned.map(|t| (t.topic_name.as_str(), &t.partitions))),
             }
         });
@@ -188,15 +190,6 @@ fn exists(id: &str, code: i16, message: Option<&StrBytes>) -> Result<bool> {
         return Ok(false);
     }
     Error::check(code, message, || format!("describe group {id:?}")).map(|()| true)
-}
-
-fn process(member_id: &str, instance_id: Option<&str>, client_id: &str, host: &str) -> Process {
-    Process {
-        member_id: member_id.into(),
-        instance_id: instance_id.map(Arc::from),
-        client_id: client_id.into(),
-        host: Process::host_from_wire(host),
-    }
 }
 
 fn flatten<'a>(topics: impl Iterator<Item = (&'a str, &'a Vec<i32>)>) -> BTreeSet<TopicPartition> {

@@ -68,6 +68,11 @@ impl Budget {
         self.part(16)
     }
 
+    /// The members of all groups, with their subscriptions and assignments.
+    pub fn member_bytes(self) -> usize {
+        self.part(8)
+    }
+
     pub fn connections(self) -> usize {
         self.part(16 << 10)
     }

@@ -11,6 +11,7 @@ use super::setting::typed;
 pub struct GroupConfig {
     pub session_timeout: Duration,
     pub heartbeat_interval: Duration,
+    pub assignment_interval: Duration,
 }
 
 /// What the broker's settings give to groups, and allow them.
@@ -18,6 +19,7 @@ pub struct GroupConfig {
 pub struct GroupDefaults {
     session_timeout: Span,
     heartbeat_interval: Span,
+    assignment_interval: Span,
 }
 
 /// A group's setting, in milliseconds.
@@ -34,6 +36,7 @@ impl GroupDefaults {
         let defaults = Self {
             session_timeout: Span::read(given, "consumer.session.timeout.ms")?,
             heartbeat_interval: Span::read(given, "consumer.heartbeat.interval.ms")?,
+            assignment_interval: Span::read(given, "consumer.assignment.interval.ms")?,
         };
         let checked = defaults.check(&Overrides::new());
         checked.map_err(|reason| given.refuse("group.consumer.heartbeat.interval.ms", reason))?;
@@ -47,11 +50,13 @@ impl GroupDefaults {
         GroupConfig {
             session_timeout: within(self.session_timeout),
             heartbeat_interval: within(self.heartbeat_interval),
+            assignment_interval: within(self.assignment_interval),
         }
     }
 
     /// What is wrong with a set of overrides, each of which its row allows.
     pub(super) fn check(&self, overrides: &Overrides) -> Result<(), String> {
+        self.assignment_interval.checked(overrides)?;
         let session = self.session_timeout.checked(overrides)?;
         let heartbeat = self.heartbeat_interval.checked(overrides)?;
         if heartbeat >= session {

@@ -7,6 +7,7 @@
 mod alter;
 mod args;
 mod budget;
+mod consumer_groups;
 mod describe;
 mod environment;
 mod forwarders;
@@ -28,6 +29,7 @@ use std::collections::BTreeMap;
 pub use alter::{Operation, Scope, apply};
 pub use args::ServeArgs;
 pub use budget::Budget;
+pub use consumer_groups::{Assignor, ConsumerGroups, MigrationPolicy};
 pub use describe::{Entry, Source, Synonym};
 pub use forwarders::Forwarders;
 pub use given::{Error, Notice, Origin};

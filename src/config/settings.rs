@@ -12,7 +12,8 @@ use super::listeners::{self, Address, Listener};
 use super::setting::items;
 use super::startup_topics::{self, StartupTopic};
 use super::{
-    Budget, Defaults, GroupDefaults, Overrides, ServeArgs, environment, one_node, properties,
+    Budget, ConsumerGroups, Defaults, GroupDefaults, Overrides, ServeArgs, environment, one_node,
+    properties,
 };
 use crate::types::NodeId;
 
@@ -75,6 +76,7 @@ pub struct Settings {
     pub group_initial_rebalance_delay: Option<Duration>,
     pub group_problem_delay: Duration,
     pub group_defaults: GroupDefaults,
+    pub consumer_groups: ConsumerGroups,
 
     pub transaction_topic_partitions: i32,
     pub transaction_topic_segment_bytes: u64,
@@ -181,6 +183,7 @@ impl Settings {
                 .map(Duration::from_millis),
             group_problem_delay: given.millis("klamm.group.problem.delay.ms"),
             group_defaults: GroupDefaults::read(&given)?,
+            consumer_groups: ConsumerGroups::read(&given)?,
 
             transaction_topic_partitions: given.get("transaction.state.log.num.partitions"),
             transaction_topic_segment_bytes: given.get("transaction.state.log.segment.bytes"),

@@ -62,9 +62,17 @@ impl<'a> Reader<'a> {
         length.map(|length| self.text(length)).transpose()
     }
 
+    pub fn compact_length(&mut self) -> Result<usize, Malformed> {
+        self.unsigned_varint()?.checked_sub(1).ok_or(Malformed)
+    }
+
     pub fn compact_string(&mut self) -> Result<&'a str, Malformed> {
-        let length = self.unsigned_varint()?.checked_sub(1).ok_or(Malformed)?;
-        self.text(length)
+        self.nullable_compact_string()?.ok_or(Malformed)
+    }
+
+    pub fn nullable_compact_string(&mut self) -> Result<Option<&'a str>, Malformed> {
+        let length = self.unsigned_varint()?.checked_sub(1);
+        length.map(|length| self.text(length)).transpose()
     }
 
     /// Calls `each` with the tag and the bytes of every tagged field.
@@ -118,6 +126,13 @@ pub trait Writer: BufMut {
     fn put_compact_string(&mut self, text: &str) {
         self.put_unsigned_varint(text.len() + 1);
         self.put_slice(text.as_bytes());
+    }
+
+    fn put_nullable_compact_string(&mut self, text: Option<&str>) {
+        match text {
+            Some(text) => self.put_compact_string(text),
+            None => self.put_unsigned_varint(0),
+        }
     }
 
     fn put_tagged_field(&mut self, tag: usize, value: &[u8]) {

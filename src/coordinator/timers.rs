@@ -34,6 +34,18 @@ impl Timers {
         self.queue.insert((due, key.clone()));
     }
 
+    /// Cancels the key's deadline if none of these is set.
+    pub fn set_earliest(
+        &mut self,
+        key: &Arc<str>,
+        dues: impl IntoIterator<Item = Option<Instant>>,
+    ) {
+        match dues.into_iter().flatten().min() {
+            Some(due) => self.set(key, due),
+            None => self.cancel(key),
+        }
+    }
+
     pub fn cancel(&mut self, key: &str) {
         if let Some((key, timer)) = self.by_key.remove_entry(key) {
             self.queue.remove(&(timer.queued, key));

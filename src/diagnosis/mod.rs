@@ -11,7 +11,7 @@ mod watch;
 pub mod words;
 
 pub use finding::Finding;
-pub use problem::{Camp, Duel, Notes, Problem, Process, Split};
+pub use problem::{Camp, Duel, Notes, Problem, Process, Split, pattern_label};
 pub use rules::findings;
 pub use snapshot::{
     Group, Member, Oldest, Partition, RECENT, Retention, Snapshot, TopicPartition, lag,

@@ -36,9 +36,14 @@ pub struct Process {
 }
 
 impl Process {
-    /// Coordinators give an address as Java prints it, after a slash.
-    pub fn host_from_wire(host: &str) -> Arc<str> {
-        host.trim_start_matches('/').into()
+    /// Coordinators give a `host` as Java prints it, after a slash.
+    pub fn new(member_id: &str, instance_id: Option<&str>, client_id: &str, host: &str) -> Self {
+        Self {
+            member_id: member_id.into(),
+            instance_id: instance_id.map(Arc::from),
+            client_id: client_id.into(),
+            host: host.trim_start_matches('/').into(),
+        }
     }
 }
 
@@ -50,6 +55,11 @@ impl fmt::Display for Process {
             None => write!(f, " (member {:?})", self.member_id),
         }
     }
+}
+
+/// How a subscription's pattern is shown among its topics, whose names have no slash.
+pub fn pattern_label(pattern: &str) -> String {
+    format!("/{pattern}/")
 }
 
 /// Members that subscribe to the same topics.

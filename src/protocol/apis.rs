@@ -90,6 +90,8 @@ apis! {
     DescribeProducers 0..=0,
     DescribeTransactions 0..=0,
     ListTransactions 0..=2,
+    ConsumerGroupHeartbeat 0..=1,
+    ConsumerGroupDescribe 0..=1,
     ListConfigResources 0..=1,
     DescribeTopicPartitions 0..=0,
 }

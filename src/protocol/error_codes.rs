@@ -43,6 +43,8 @@ error_codes! {
     AlterConfigsResponse { responses { error_code } }
     AlterReplicaLogDirsResponse { results { partitions { error_code } } }
     ApiVersionsResponse { error_code }
+    ConsumerGroupDescribeResponse { groups { error_code } }
+    ConsumerGroupHeartbeatResponse { error_code }
     CreatePartitionsResponse { results { error_code } }
     CreateTopicsResponse { topics { error_code } }
     DeleteGroupsResponse { results { error_code } }

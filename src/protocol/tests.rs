@@ -115,6 +115,8 @@ fn every_served_version_round_trips_and_survives_damage() {
             Api::DescribeProducers => exercise::<DescribeProducersRequest>,
             Api::DescribeTransactions => exercise::<DescribeTransactionsRequest>,
             Api::ListTransactions => exercise::<ListTransactionsRequest>,
+            Api::ConsumerGroupHeartbeat => exercise::<ConsumerGroupHeartbeatRequest>,
+            Api::ConsumerGroupDescribe => exercise::<ConsumerGroupDescribeRequest>,
             Api::AlterReplicaLogDirs => exercise::<AlterReplicaLogDirsRequest>,
             Api::DescribeLogDirs => exercise::<DescribeLogDirsRequest>,
             Api::DescribeQuorum => exercise::<DescribeQuorumRequest>,

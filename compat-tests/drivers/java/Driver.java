@@ -215,11 +215,23 @@ public final class Driver {
         private final KafkaConsumer<String, String> consumer;
         private final Thread poller = new Thread(this::poll);
 
-        Member(Request request) {
+        Member(Request request) throws ReflectiveOperationException {
             name = request.name;
             consumer = subscriber(request);
-            consumer.subscribe(List.of(request.topic), this);
+            if (request.topic.startsWith("^")) {
+                subscribeOnBroker(request.topic);
+            } else {
+                consumer.subscribe(List.of(request.topic), this);
+            }
             poller.start();
+        }
+
+        /** By reflection, since this file is also compiled against clients that lack the class. */
+        private void subscribeOnBroker(String pattern) throws ReflectiveOperationException {
+            var type = Class.forName("org.apache.kafka.clients.consumer.SubscriptionPattern");
+            KafkaConsumer.class
+                    .getMethod("subscribe", type, ConsumerRebalanceListener.class)
+                    .invoke(consumer, type.getConstructor(String.class).newInstance(pattern), this);
         }
 
         private void poll() {

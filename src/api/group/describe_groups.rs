@@ -1,6 +1,9 @@
 //! DescribeGroups, v0-6. v3 adds authorized operations; v4 instance ids; v6 makes an unknown group
 //! an error (KIP-1043). From v5, a request may ask for [`Notes`] in a tagged field.
 
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
 use kafka_protocol::messages::describe_groups_response::{DescribedGroup, DescribedGroupMember};
 use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse, GroupId};
 
@@ -18,10 +21,7 @@ pub async fn handle(
 ) -> DescribeGroupsResponse {
     let ids = distinct(&request.groups);
     let outcomes = groups.describe(&cx.principal, &ids).await;
-    let mut notes = match request.unknown_tagged_fields.contains_key(&Notes::TAG) {
-        true => groups.notes(&cx.principal, &ids).await.into_iter(),
-        false => Default::default(),
-    };
+    let mut notes = notes(groups, cx, &ids, &request.unknown_tagged_fields).await;
     let answers = ids.into_iter().zip(outcomes).map(|(id, outcome)| {
         let mut group = match outcome {
             Ok(description) => described(description),
@@ -31,14 +31,24 @@ pub async fn handle(
         if request.include_authorized_operations && group.error_code == 0 {
             group.authorized_operations = groups.operations(&cx.principal, id);
         }
-        if let Some(Ok(notes)) = notes.next() {
-            group
-                .unknown_tagged_fields
-                .insert(Notes::TAG, notes.encode());
-        }
+        group.unknown_tagged_fields.extend(notes.next().flatten());
         group.with_group_id(GroupId(text(id)))
     });
     DescribeGroupsResponse::default().with_groups(answers.collect())
+}
+
+/// The tagged field of each group in turn, if the request's own `fields` ask for it.
+pub(super) async fn notes(
+    groups: &Groups,
+    cx: &Context,
+    ids: &[&str],
+    fields: &BTreeMap<i32, Bytes>,
+) -> impl Iterator<Item = Option<(i32, Bytes)>> + use<> {
+    let notes = match fields.contains_key(&Notes::TAG) {
+        true => groups.notes(&cx.principal, ids).await,
+        false => Vec::new(),
+    };
+    (notes.into_iter()).map(|notes| Some((Notes::TAG, notes.ok()?.encode())))
 }
 
 fn described(description: Description) -> DescribedGroup {

@@ -1,5 +1,6 @@
 //! OffsetCommit, v2-10. v5 drops the client's own retention; v6 adds leader epochs; v7 static
-//! members; v9 tells an unknown group from a stale generation; v10 names topics by id.
+//! members; v9 member epochs (KIP-848), and tells an unknown group from a stale generation;
+//! v10 names topics by id.
 
 use std::time::Duration;
 
@@ -34,6 +35,7 @@ pub async fn handle(
     let commit = Commit {
         identity: identity(&request.member_id, &request.group_instance_id),
         generation: request.generation_id_or_member_epoch,
+        knows_member_epochs: cx.version >= 9,
         retention: retention.map(Duration::from_millis),
         partitions: partitions.collect(),
     };

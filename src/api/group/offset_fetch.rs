@@ -1,5 +1,6 @@
 //! OffsetFetch, v1-10. v2 adds an error for the group, and null topics for all; v5 leader epochs;
-//! v7 `require_stable` (KIP-447); v8 takes many groups (KIP-709); v10 names topics by id.
+//! v7 `require_stable` (KIP-447); v8 takes many groups (KIP-709); v9 names the member (KIP-848);
+//! v10 names topics by id.
 
 use std::collections::HashSet;
 
@@ -46,13 +47,19 @@ async fn fetch(
     stable: bool,
 ) -> OffsetFetchResponseGroup {
     let id = &request.group_id;
-    let outcome = match &request.topics {
-        Some(topics) => fetch_listed(groups, cx, id, topics, stable).await,
-        None if stable => fetch_all_stable(groups, cx, id).await,
-        None => (groups.all_offsets(&cx.principal, id).await)
-            .map(|topics| topics.into_iter().map(whole_topic).collect()),
+    let outcome = async {
+        if request.member_id.is_some() || request.member_epoch >= 0 {
+            let member_id = request.member_id.as_deref().unwrap_or_default();
+            (groups.admit_fetch(&cx.principal, id, member_id, request.member_epoch)).await?;
+        }
+        match &request.topics {
+            Some(topics) => fetch_listed(groups, cx, id, topics, stable).await,
+            None if stable => fetch_all_stable(groups, cx, id).await,
+            None => (groups.all_offsets(&cx.principal, id).await)
+                .map(|topics| topics.into_iter().map(whole_topic).collect()),
+        }
     };
-    let outcome = outcome.map_err(|error| match error {
+    let outcome = outcome.await.map_err(|error| match error {
         // Java consumers before 3.9 give up on the first here, and retry the second.
         ErrorCode::CoordinatorNotAvailable => ErrorCode::NotCoordinator,
         error => error,

@@ -80,6 +80,7 @@ async fn commit(
     let commit = Commit {
         identity: identity(&request.member_id, &request.group_instance_id),
         generation: request.generation_id_or_member_epoch,
+        knows_member_epochs: true,
         retention: None,
         partitions: partitions.collect(),
     };

@@ -6,7 +6,7 @@ use crate::types::{ErrorCode, Principal, Refusal};
 /// Kafka's features, with Klamm's level of each. Level 0 is off.
 const LEVELS: [(&str, i16); 7] = [
     ("eligible.leader.replicas.version", 0),
-    ("group.version", 0),
+    ("group.version", 1),
     ("kraft.version", 0),
     // 4.3-IV0. Tools read it as the broker's version, and turn calls off if they do not know it.
     ("metadata.version", 30),

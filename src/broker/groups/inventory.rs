@@ -2,9 +2,10 @@
 
 use super::Groups;
 use crate::coordinator::group::classic::Description;
-use crate::coordinator::group::{GroupShard, Listing, TopicOffsets};
+use crate::coordinator::group::{GroupShard, Listing, TopicOffsets, consumer};
+use crate::coordinator::runtime::Step;
 use crate::diagnosis::{Notes, Problem};
-use crate::types::{ErrorCode, Principal};
+use crate::types::{ErrorCode, Principal, Refusal};
 
 /// One group, for metrics.
 #[derive(Debug)]
@@ -30,6 +31,18 @@ impl Groups {
     ) -> Vec<Result<Description, ErrorCode>> {
         let described = (self.runtime).call_each(groups, |shard, group, _| shard.describe(group));
         described.await
+    }
+
+    /// As [`Self::describe`], for groups of the consumer protocol.
+    pub async fn describe_consumers(
+        &self,
+        _principal: &Principal,
+        groups: &[&str],
+    ) -> Vec<Result<consumer::Description, Refusal>> {
+        let describe =
+            |shard: &mut GroupShard, group: &str, _: &mut Step| Ok(shard.describe_consumer(group));
+        let described = self.runtime.call_each(groups, describe).await;
+        described.into_iter().map(|outcome| outcome?).collect()
     }
 
     /// What only their coordinator knows, for each group in turn.

@@ -2,7 +2,8 @@
 
 use super::Groups;
 use crate::coordinator::group::classic::{Identity, Join, JoinRefusal, Joined, Sync, Synced};
-use crate::types::{ErrorCode, Principal};
+use crate::coordinator::group::consumer::{Heartbeat, Standing};
+use crate::types::{ErrorCode, Principal, Refusal};
 
 impl Groups {
     /// Resolves when the rebalance that the member takes part in has collected its joins.
@@ -42,6 +43,18 @@ impl Groups {
             Err(ErrorCode::CoordinatorLoadInProgress) => Ok(()),
             outcome => outcome?,
         }
+    }
+
+    pub async fn consumer_heartbeat(
+        &self,
+        _principal: &Principal,
+        group: &str,
+        beat: &Heartbeat<'_>,
+    ) -> Result<Standing, Refusal> {
+        let outcome = self.runtime.call(group, |shard, _, step| {
+            shard.consumer_heartbeat(group, beat, step)
+        });
+        outcome.await?
     }
 
     /// Answers for each leaver in turn.

@@ -56,6 +56,20 @@ impl Groups {
         submitted.await
     }
 
+    /// Whether a client that says it is this member, at this epoch, may read the group's offsets.
+    pub async fn admit_fetch(
+        &self,
+        _principal: &Principal,
+        group: &str,
+        member_id: &str,
+        epoch: i32,
+    ) -> Result<(), ErrorCode> {
+        let admitted = (self.runtime).call(group, |shard, _, _| {
+            shard.admit_fetch(group, member_id, epoch)
+        });
+        admitted.await?
+    }
+
     /// With `stable`, a partition that an open transaction may yet change is refused.
     pub async fn offsets(
         &self,

@@ -111,6 +111,7 @@ impl Node {
                 instance_id: None,
             },
             generation: -1,
+            knows_member_epochs: true,
             retention: None,
             partitions: vec![PartitionCommit {
                 topic: group::TopicRef::Name(TOPICS[0]),

@@ -116,7 +116,7 @@ pub const NODE: &[Setting] = &[
     Setting::new("group.max.session.timeout.ms", int(0)).default("1800000")
         .doc("The longest session time-out that a member may ask for."),
     Setting::new("group.max.size", int(1)).default(INT_MAX)
-        .doc("The most members of one group."),
+        .doc("The most members of one classic group."),
     Setting::new("group.initial.rebalance.delay.ms", int(0))
         .doc("How long an empty group's first rebalance waits for more members, by Kafka's rule. \
               Unset, a lone member waits 100 ms and members that arrive together still share a \
@@ -133,6 +133,21 @@ pub const NODE: &[Setting] = &[
         .doc("The lowest `consumer.heartbeat.interval.ms` of any group."),
     Setting::new("group.consumer.max.heartbeat.interval.ms", int(1)).default("15000")
         .doc("The highest `consumer.heartbeat.interval.ms` of any group."),
+    Setting::new("group.consumer.assignment.interval.ms", int(0)).default("1000")
+        .doc("The `consumer.assignment.interval.ms` of a group that does not set it."),
+    Setting::new("group.consumer.min.assignment.interval.ms", int(0)).default("0")
+        .doc("The lowest `consumer.assignment.interval.ms` of any group."),
+    Setting::new("group.consumer.max.assignment.interval.ms", int(0)).default("15000")
+        .doc("The highest `consumer.assignment.interval.ms` of any group."),
+    Setting::new("group.consumer.max.size", int(1)).default(INT_MAX)
+        .doc("The most members of one group of the consumer protocol."),
+    Setting::new("group.consumer.assignors", AnyOf(&["uniform", "range", "roundrobin"]))
+        .default("uniform,range,roundrobin")
+        .doc("The assignors that members may name. The first serves a group that names none. Kafka \
+              has no `roundrobin`."),
+    Setting::new("group.consumer.migration.policy", Text).default("bidirectional")
+        .doc("Which way a group with members may change protocols: `upgrade` to the consumer \
+              protocol, `downgrade` to the classic one, `bidirectional` or `disabled`."),
     Setting::new("klamm.group.problem.delay.ms", int(0)).default("300000")
         .doc("How long members must subscribe to different topics, or fence each other, before it is \
               logged and shown in `klamm_group_problem`."),

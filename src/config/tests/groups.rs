@@ -47,6 +47,10 @@ fn what_no_member_could_live_by_is_refused() {
     for broker in [
         "group.consumer.session.timeout.ms=6000",
         "group.consumer.heartbeat.interval.ms=15001",
+        "group.consumer.assignment.interval.ms=15001",
+        "group.consumer.assignors=sticky",
+        "group.consumer.assignors=,",
+        "group.consumer.migration.policy=both",
         "group.consumer.min.session.timeout.ms=1 group.consumer.session.timeout.ms=5000",
     ] {
         assert!(Settings::from_pairs(pairs(broker)).is_err(), "{broker}");

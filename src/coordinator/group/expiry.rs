@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use super::offsets::Selection;
-use super::record::Record;
 use super::{Group, GroupShard, GroupState};
 use crate::coordinator::runtime::Step;
 use crate::metadata::{Image, TopicChange};
@@ -13,8 +12,10 @@ impl Group {
     fn expired_offsets(&self, retention: Duration, now: Timestamp) -> Selection {
         let membership = &self.membership;
         let (unused_since, subscribed) = match membership.state() {
-            GroupState::Empty => (membership.changed_at(), membership.subscribed_topics()),
-            GroupState::Stable => (Timestamp::NONE, membership.subscribed_topics()),
+            GroupState::Empty => (membership.emptied_at(), membership.subscribed_topics()),
+            GroupState::Stable | GroupState::Assigning | GroupState::Reconciling => {
+                (Timestamp::NONE, membership.subscribed_topics())
+            }
             // Subscriptions are in flux.
             GroupState::PreparingRebalance | GroupState::CompletingRebalance => {
                 (Timestamp::NONE, None)
@@ -49,14 +50,11 @@ impl GroupShard {
             .map(|(id, _)| id.clone())
             .collect();
         for id in spent {
-            self.write(Record::Group(&id, None), step);
+            self.erase(&id, step);
         }
     }
 
     pub(super) fn forget_deleted_topics(&mut self, old: &Image, new: &Image, step: &mut Step) {
-        if self.groups.is_empty() {
-            return;
-        }
         for change in new.changed_topics(old) {
             // No commit has seen `new` yet, so even if the name is back, its offsets are the old.
             if let TopicChange::Deleted(topic) = change {

@@ -1,44 +1,63 @@
 //! The groups in one partition of `__consumer_offsets`: their members and their offsets.
 //!
-//! Everything here is a pure state machine. This file finds a request's group and keeps the
-//! deadlines; who may be a member is up to the group's protocol, in [`classic`].
+//! Everything here is a pure state machine. This file keeps the groups and their deadlines; who may
+//! be a member is up to a group's protocol, [`classic`] or [`consumer`].
 
+mod assignor;
 pub mod classic;
+pub mod consumer;
+mod embedded;
 mod expiry;
+mod membership;
+mod memory;
 mod offsets;
 mod pending;
 mod problems;
 mod record;
+mod requests;
 mod rules;
+mod shares;
+mod tally;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
 use std::sync::Arc;
 use std::time::Instant;
 
+pub use memory::MemberMemory;
 pub use offsets::{Commit, PartitionCommit, TopicOffsets, TopicRef};
 pub use record::Committed;
 pub use rules::{NAME_BYTES_MAX, Rules};
+pub use shares::{Share, TopicShare};
 
-use self::classic::{ClassicGroup, Description, Identity, Join, JoinRefusal, Joined, Sync, Synced};
+use self::classic::ClassicGroup;
+use self::consumer::{ConsumerGroup, Replayed};
+use self::membership::Membership;
+use self::memory::Charge;
 use self::offsets::Offsets;
 use self::problems::Problems;
 use self::record::Record;
+use self::rules::Context;
 use super::fields::Malformed;
-use super::runtime::{Parked, StateMachine, Step};
+use super::runtime::{StateMachine, Step};
 use super::timers::Timers;
-use crate::metadata::Image;
+use crate::metadata::{Image, TopicChange};
 use crate::metrics::GroupMetrics;
 use crate::record::Marker;
-use crate::types::{ErrorCode, ProducerId};
+use crate::types::{ErrorCode, ProducerId, Refusal};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GroupState {
     Empty,
+    Stable,
+    // Of the classic protocol.
     PreparingRebalance,
     CompletingRebalance,
-    Stable,
+    // Of the consumer protocol.
+    Assigning,
+    Reconciling,
 }
 
 impl GroupState {
@@ -46,9 +65,11 @@ impl GroupState {
     pub fn name(self) -> &'static str {
         match self {
             Self::Empty => "Empty",
+            Self::Stable => "Stable",
             Self::PreparingRebalance => "PreparingRebalance",
             Self::CompletingRebalance => "CompletingRebalance",
-            Self::Stable => "Stable",
+            Self::Assigning => "Assigning",
+            Self::Reconciling => "Reconciling",
         }
     }
 }
@@ -66,26 +87,20 @@ pub struct Listing {
 
 #[derive(Debug)]
 struct Group {
-    membership: ClassicGroup,
+    membership: Membership,
+    /// For its members.
+    charge: Charge,
     offsets: Offsets,
-}
-
-impl Group {
-    fn listing(&self) -> Listing {
-        Listing {
-            id: self.membership.id().clone(),
-            group_type: "classic",
-            protocol_type: self.membership.protocol_type().clone(),
-            state: self.membership.state(),
-            members: self.membership.member_count(),
-        }
-    }
 }
 
 pub struct GroupShard {
     rules: Rules,
     metrics: GroupMetrics,
+    /// The newest that the shard has been shown, for steps that come without one.
+    image: Image,
     groups: BTreeMap<Arc<str>, Group>,
+    /// Empty once the shard is loaded.
+    replayed: Replayed,
     /// What their offsets take in memory.
     offset_bytes: usize,
     /// Each group's next deadline.
@@ -102,7 +117,9 @@ impl GroupShard {
         Self {
             rules,
             metrics,
+            image: Image::default(),
             groups: BTreeMap::new(),
+            replayed: Replayed::default(),
             offset_bytes: 0,
             timers: Timers::default(),
             next_expiry: None,
@@ -111,93 +128,21 @@ impl GroupShard {
         }
     }
 
-    pub fn join(
-        &mut self,
-        id: &str,
-        join: &Join,
-        step: &mut Step,
-    ) -> Result<Parked<Result<Joined, JoinRefusal>>, ErrorCode> {
-        require_id(id)?;
-        join.check(&self.rules)?;
-        let founds = join.identity.member_id.is_empty() && !self.groups.contains_key(id);
-        if founds {
-            self.create(id, step.now)?;
+    /// As in Kafka, each protocol's request finds only that protocol's groups.
+    pub fn describe(&self, id: &str) -> Result<classic::Description, ErrorCode> {
+        match &self.group(id)?.membership {
+            Membership::Classic(group) => Ok(group.describe()),
+            Membership::Consumer(_) => Err(ErrorCode::GroupIdNotFound),
         }
-        if self
-            .group(id)
-            .is_ok_and(|group| group.membership.state() == GroupState::Empty)
-        {
-            self.review_subscriptions(id, step.now);
-        }
-        let holder = |shard: &Self| {
-            let group = shard.groups.get(id)?;
-            group.membership.holder(join.identity.instance_id?)
-        };
-        let before = holder(self);
-        let outcome = self.as_member(id, join.identity, step.now, |group, rules| {
-            group.join(join, rules, step)
-        });
-        if let (Some(before), Some(after)) = (before, holder(self))
-            && before.member_id != after.member_id
-        {
-            self.note_takeover(id, before, after, step.now);
-            self.review_subscriptions(id, step.now);
-        }
-        if founds && outcome.is_err() {
-            self.groups.remove(id);
-        }
-        outcome
     }
 
-    pub fn sync(
-        &mut self,
-        id: &str,
-        sync: &Sync,
-        step: &mut Step,
-    ) -> Result<Parked<Result<Synced, ErrorCode>>, ErrorCode> {
+    pub fn describe_consumer(&self, id: &str) -> Result<consumer::Description, Refusal> {
         require_id(id)?;
-        let (parked, completed) = self.as_member(id, sync.identity, step.now, |group, _| {
-            let before = group.state();
-            Ok((group.sync(sync, step)?, group.state() != before))
-        })?;
-        if completed {
-            self.metrics.record_rebalance();
-            self.review_subscriptions(id, step.now);
-        }
-        Ok(parked)
-    }
-
-    pub fn heartbeat(
-        &mut self,
-        id: &str,
-        identity: Identity,
-        generation: i32,
-        step: &Step,
-    ) -> Result<(), ErrorCode> {
-        require_id(id)?;
-        self.as_member(id, identity, step.now, |group, _| {
-            group.heartbeat(identity, generation, step.now)
-        })
-    }
-
-    /// Answers for each leaver in turn.
-    pub fn leave(
-        &mut self,
-        id: &str,
-        leavers: &[Identity],
-        step: &mut Step,
-    ) -> Result<Vec<Result<(), ErrorCode>>, ErrorCode> {
-        require_id(id)?;
-        let outcomes = self.with_membership(id, |group, _| Ok(group.leave(leavers, step)));
-        Ok(outcomes.unwrap_or_else(|unknown| vec![Err(unknown); leavers.len()]))
-    }
-
-    pub fn describe(&self, id: &str) -> Result<Description, ErrorCode> {
-        Ok(self.group(id)?.membership.describe())
+        Ok(self.consumer_group(id)?.describe(&self.context()))
     }
 
     pub fn list(&self) -> impl Iterator<Item = Listing> {
-        self.groups.values().map(Group::listing)
+        self.groups.values().map(|group| group.membership.listing())
     }
 
     /// Deletes a group that has no members, with its offsets.
@@ -208,12 +153,39 @@ impl GroupShard {
         }
         // Compaction goes by key, so each offset needs a tombstone of its own.
         self.forget_offsets(id, group.offsets.select(|_, _| true), step);
-        self.write(Record::Group(id, None), step);
+        self.erase(id, step);
         Ok(())
+    }
+
+    /// Removes a group that has neither members nor offsets.
+    fn erase(&mut self, id: &str, step: &mut Step) {
+        let group = self.groups.remove(id).expect("the caller found it");
+        group.membership.erase(step);
+        self.timers.cancel(id);
+        self.problems.forget(id);
+    }
+
+    fn context(&self) -> Context<'_> {
+        Context::new(&self.rules, &self.image)
     }
 
     fn group(&self, id: &str) -> Result<&Group, ErrorCode> {
         self.groups.get(id).ok_or(ErrorCode::GroupIdNotFound)
+    }
+
+    fn consumer_group(&self, id: &str) -> Result<&ConsumerGroup, Refusal> {
+        match self.groups.get(id).map(|group| &group.membership) {
+            Some(Membership::Consumer(group)) => Ok(group),
+            _ => Err(self.no_consumer_group(id)),
+        }
+    }
+
+    fn no_consumer_group(&self, id: &str) -> Refusal {
+        let message = match self.groups.contains_key(id) {
+            true => format!("Group {id} is not a consumer group."),
+            false => format!("Group {id} not found."),
+        };
+        Refusal::new(ErrorCode::GroupIdNotFound, message)
     }
 
     /// Makes room for a group. It reaches the log with its first generation or offset.
@@ -240,7 +212,8 @@ impl GroupShard {
         if !self.groups.contains_key(id) {
             let id = Arc::<str>::from(id);
             let group = Group {
-                membership: ClassicGroup::new(id.clone()),
+                membership: Membership::Classic(ClassicGroup::new(id.clone())),
+                charge: Charge::new(self.rules.memory.clone()),
                 offsets: Offsets::default(),
             };
             self.groups.insert(id, group);
@@ -248,33 +221,40 @@ impl GroupShard {
         self.groups.get_mut(id).expect("inserted above")
     }
 
-    /// Runs a member's request, which may move its group's deadline.
+    /// Runs whatever may move a group's deadline or change its size. `None` if there is no group.
     fn with_membership<T>(
         &mut self,
         id: &str,
-        operation: impl FnOnce(&mut ClassicGroup, &Rules) -> Result<T, ErrorCode>,
-    ) -> Result<T, ErrorCode> {
-        let group = self.groups.get_mut(id).ok_or(ErrorCode::UnknownMemberId)?;
-        let outcome = operation(&mut group.membership, &self.rules);
+        operation: impl FnOnce(&mut Membership, &Context) -> T,
+    ) -> Option<T> {
+        let group = self.groups.get_mut(id)?;
+        let outcome = operation(
+            &mut group.membership,
+            &Context::new(&self.rules, &self.image),
+        );
         group.membership.arm(&mut self.timers);
-        outcome
+        group.charge.set(group.membership.held_bytes());
+        Some(outcome)
     }
 
-    /// As [`Self::with_membership`], for a request that a fenced process might have sent.
-    fn as_member<T>(
-        &mut self,
-        id: &str,
-        identity: Identity,
-        now: Instant,
-        operation: impl FnOnce(&mut ClassicGroup, &Rules) -> Result<T, ErrorCode>,
-    ) -> Result<T, ErrorCode> {
-        let outcome = self.with_membership(id, operation);
-        if let (Err(ErrorCode::FencedInstanceId), Some(instance_id)) =
-            (&outcome, identity.instance_id)
-        {
-            self.note_fenced(id, instance_id, identity.member_id, now);
+    /// Has the consumer groups reassign the topics that were created, grown or deleted.
+    fn follow_topics(&mut self, old: &Image, new: &Image, step: &mut Step) {
+        let changed = new.changed_topics(old).filter_map(|change| match change {
+            TopicChange::Created(topic) | TopicChange::Deleted(topic) => Some(topic),
+            TopicChange::Changed { old, new } => {
+                (old.partitions.len() != new.partitions.len()).then_some(new)
+            }
+        });
+        let changed = Vec::from_iter(changed);
+        if changed.is_empty() {
+            return;
         }
-        outcome
+        for group in self.groups.values_mut() {
+            if let Membership::Consumer(consumer) = &mut group.membership {
+                consumer.follow_topics(&changed, new, step);
+                group.charge.set(consumer.held_bytes());
+            }
+        }
     }
 
     /// Changes the state the way that replay will.
@@ -301,12 +281,17 @@ impl GroupShard {
                     self.offset_bytes -= removed.map_or(0, |old| old.held_bytes());
                 }
             }
-            Record::Group(id, Some(stored)) => self.entry(id).membership.restore(&stored),
+            Record::Group(id, Some(stored)) => {
+                let group = ClassicGroup::restore(id.into(), &stored);
+                self.entry(id).membership = Membership::Classic(group);
+            }
+            // A group that has moved to the consumer protocol keeps its offsets.
             Record::Group(id, None) => {
-                let removed = self.groups.remove(id);
-                self.offset_bytes -= removed.map_or(0, |group| group.offsets.held_bytes());
-                self.timers.cancel(id);
-                self.problems.forget(id);
+                let group = self.entry(id);
+                group.membership = Membership::Classic(ClassicGroup::new(id.into()));
+                if group.offsets.is_empty() {
+                    self.groups.remove(id);
+                }
             }
         }
     }
@@ -322,8 +307,9 @@ fn require_id(id: &str) -> Result<(), ErrorCode> {
 
 impl StateMachine for GroupShard {
     fn replay(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), Malformed> {
-        if let Some(record) = Record::decode(key, value)? {
-            self.apply(record);
+        match Record::decode(key, value)? {
+            Some(record) => self.apply(record),
+            None => self.replayed.apply(key, value)?,
         }
         Ok(())
     }
@@ -345,11 +331,22 @@ impl StateMachine for GroupShard {
     }
 
     fn handle_loaded(&mut self, image: &Image, step: &mut Step) {
-        for group in self.groups.values_mut() {
-            group.membership.resume(step.now);
-            group.membership.arm(&mut self.timers);
+        self.image = image.clone();
+        for group in mem::take(&mut self.replayed).into_groups(&self.context(), step) {
+            let membership = &mut self.entry(&group.id().clone()).membership;
+            let old = mem::replace(membership, Membership::Consumer(group));
+            // A crash in the middle of a conversion leaves the group under both protocols.
+            if !old.is_deserted() {
+                old.erase(step);
+            }
         }
         for id in Vec::from_iter(self.groups.keys().cloned()) {
+            self.with_membership(&id, |membership, _| {
+                if let Membership::Classic(group) = membership {
+                    group.resume(step);
+                }
+            });
+            self.follow_up(&id, step);
             self.review_subscriptions(&id, step.now);
         }
         self.plan_expiry(step.now);
@@ -357,17 +354,17 @@ impl StateMachine for GroupShard {
     }
 
     fn handle_image(&mut self, old: &Image, new: &Image, step: &mut Step) {
-        self.forget_deleted_topics(old, new, step);
+        self.image = new.clone();
+        if !self.groups.is_empty() {
+            self.forget_deleted_topics(old, new, step);
+            self.follow_topics(old, new, step);
+        }
     }
 
     fn handle_timeout(&mut self, step: &mut Step) {
         while let Some(id) = self.timers.pop_due(step.now) {
-            let group = self
-                .groups
-                .get_mut(&id)
-                .expect("timers go with their groups");
-            group.membership.handle_timeout(step);
-            group.membership.arm(&mut self.timers);
+            self.with_membership(&id, |group, _| group.handle_timeout(step));
+            self.follow_up(&id, step);
         }
         self.handle_problem_timeouts(step.now);
         if self.next_expiry.take_if(|at| *at <= step.now).is_some() {

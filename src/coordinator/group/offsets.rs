@@ -11,7 +11,7 @@ use super::rules::COMMIT_BYTES_MAX;
 use super::{GroupShard, Listing, require_id};
 use crate::coordinator::runtime::Step;
 use crate::metadata::{Image, Topic};
-use crate::types::{ErrorCode, LeaderEpoch, TopicId};
+use crate::types::{ErrorCode, LeaderEpoch, PartitionId, TopicId};
 
 /// How a request names a topic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -43,9 +43,22 @@ pub struct Commit<'a> {
     pub identity: Identity<'a>,
     /// Negative from a client that is no member: one that assigns itself partitions, or a tool.
     pub generation: i32,
+    /// Whether the client could be told that its member epoch is stale.
+    pub knows_member_epochs: bool,
     /// Takes the place of `offsets.retention.minutes`.
     pub retention: Option<Duration>,
     pub partitions: Vec<PartitionCommit<'a>>,
+}
+
+impl Commit<'_> {
+    /// Those of its partitions that exist.
+    pub(super) fn ids(&self, image: &Image) -> impl Iterator<Item = PartitionId> {
+        self.partitions.iter().filter_map(|entry| {
+            let index = entry.partition;
+            let topic = entry.topic.find_with(index, image).ok()?.id;
+            Some(PartitionId { topic, index })
+        })
+    }
 }
 
 #[derive(Debug)]
@@ -110,11 +123,6 @@ impl Offsets {
             self.settled.remove(topic);
         }
         removed
-    }
-
-    pub fn held_bytes(&self) -> usize {
-        let all = self.settled.values().flat_map(BTreeMap::values);
-        all.map(Committed::held_bytes).sum()
     }
 
     /// The partitions in which every offset, pending ones too, is `wanted`.
@@ -219,8 +227,8 @@ impl GroupShard {
         step: &Step,
     ) -> Result<(), ErrorCode> {
         if self.groups.contains_key(id) {
-            self.as_member(id, commit.identity, step.now, |group, _| {
-                group.admit_commit(commit.identity, commit.generation, step.now)
+            self.as_member(id, commit.identity, step.now, |group, cx| {
+                group.admit_commit(commit, cx, step.now)
             })
         } else if commit.generation < 0 {
             self.create(id, step.now)
@@ -246,6 +254,13 @@ impl GroupShard {
             return Err(ErrorCode::OffsetMetadataTooLarge);
         }
         Ok(())
+    }
+
+    /// Decides whether a client that says it is a member may read offsets. Only the consumer
+    /// protocol asks that.
+    pub fn admit_fetch(&self, id: &str, member_id: &str, epoch: i32) -> Result<(), ErrorCode> {
+        let group = self.consumer_group(id);
+        group.map_or(Ok(()), |group| group.admit_fetch(member_id, epoch))
     }
 
     /// Answers for each partition in turn. Only a topic id can be unknown: a name or a group that
@@ -291,7 +306,7 @@ impl GroupShard {
     /// Every group with all that it has committed.
     pub fn summarize(&self) -> impl Iterator<Item = (Listing, Vec<TopicOffsets>)> {
         let groups = self.groups.values();
-        groups.map(|group| (group.listing(), group.offsets.by_topic()))
+        groups.map(|group| (group.membership.listing(), group.offsets.by_topic()))
     }
 
     /// Answers for each partition in turn. Offsets in topics that members read are kept.

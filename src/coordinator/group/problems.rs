@@ -53,12 +53,30 @@ struct Contest {
     counted: bool,
     /// The first fencing and the last.
     fenced_at: Option<(Instant, Instant)>,
+    /// When a process was last refused the instance id, as the consumer protocol does it.
+    refused_at: Option<Instant>,
     longest_gap: Duration,
     lapses: Instant,
     reported: bool,
 }
 
 impl Contest {
+    fn new(holder: Process, fenced: Process, now: Instant) -> Self {
+        Self {
+            duel: Duel {
+                holder,
+                fenced,
+                fencings: 0,
+            },
+            counted: false,
+            fenced_at: None,
+            refused_at: None,
+            longest_gap: Duration::ZERO,
+            lapses: now + FENCING_GAP_MAX,
+            reported: false,
+        }
+    }
+
     fn count_fencing(&mut self, group: &str, delay: Duration, now: Instant) {
         let (first, previous) = self.fenced_at.unwrap_or((now, now));
         self.fenced_at = Some((first, now));
@@ -124,7 +142,7 @@ impl GroupShard {
         let contests = self.problems.by_group.get(id).into_iter();
         let contests = contests.flat_map(|faults| faults.contests.values());
         let silences = self.group(id).into_iter();
-        let silences = silences.flat_map(|group| group.membership.silences(now));
+        let silences = silences.flat_map(|group| group.membership.silences(&self.context(), now));
         Notes {
             duels: (contests.filter(|contest| contest.is_duel()))
                 .map(|contest| contest.duel.clone())
@@ -137,7 +155,7 @@ impl GroupShard {
     pub(super) fn review_subscriptions(&mut self, id: &str, now: Instant) {
         let Ok(group) = self.group(id) else { return };
         let split = match group.membership.state() {
-            GroupState::Stable => Split::among(group.membership.subscriptions()),
+            GroupState::Stable => group.membership.split(),
             GroupState::Empty => None,
             _ => return,
         };
@@ -171,18 +189,32 @@ impl GroupShard {
                     contest.count_fencing(id, delay, now);
                 }
             } else if faults.contests.len() < MEMBERS_MAX {
-                let contest = Contest {
-                    duel: Duel {
-                        holder,
-                        fenced,
-                        fencings: 0,
-                    },
-                    counted: false,
-                    fenced_at: None,
-                    longest_gap: Duration::ZERO,
-                    lapses: now + FENCING_GAP_MAX,
-                    reported: false,
-                };
+                (faults.contests).insert(instance_id, Contest::new(holder, fenced, now));
+            }
+        });
+    }
+
+    /// `rival` was refused the instance id of `holder`. So is the successor of a process that was
+    /// killed, so it counts only if the holder has been heard from since the last refusal.
+    pub(super) fn note_refusal(
+        &mut self,
+        id: &str,
+        rival: Process,
+        holder: Process,
+        silence: Duration,
+        now: Instant,
+    ) {
+        let delay = self.rules.problem_delay;
+        let instance_id = holder.instance_id.clone().unwrap_or_default();
+        self.change_faults(id, |faults| {
+            if let Some(contest) = faults.contests.get_mut(&instance_id) {
+                (contest.duel.holder, contest.duel.fenced) = (holder, rival);
+                if (contest.refused_at.replace(now)).is_some_and(|last| silence < now - last) {
+                    contest.count_fencing(id, delay, now);
+                }
+            } else if faults.contests.len() < MEMBERS_MAX {
+                let mut contest = Contest::new(holder, rival, now);
+                contest.refused_at = Some(now);
                 faults.contests.insert(instance_id, contest);
             }
         });

@@ -83,7 +83,7 @@ impl<'a> Record<'a> {
         records.push(|key| self.encode_key(key), |value| self.encode_value(value));
     }
 
-    /// `None` for a type of record that a later release added.
+    /// `None` for any other type of record.
     pub fn decode(key: &'a [u8], value: Option<&'a [u8]>) -> Result<Option<Self>, Malformed> {
         let (mut key, value) = (Reader(key), value.map(Reader));
         Ok(match key.i16()? {

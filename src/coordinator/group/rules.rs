@@ -1,13 +1,25 @@
 //! The settings and fixed bounds that groups live by.
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::config::Settings;
+use super::MemberMemory;
+use crate::config::{ConsumerGroups, GroupConfig, Settings};
+use crate::metadata::Image;
 
 /// The longest group id, instance id, protocol type or protocol name. A group's id is repeated in
 /// every offset record, so a long one would let a small request write a great deal.
 pub const NAME_BYTES_MAX: usize = 1024;
+
+/// A member id that we make: a name, a dash and a UUID.
+pub const MEMBER_ID_BYTES_MAX: usize = NAME_BYTES_MAX + 37;
+
+/// A subscription's regular expression.
+pub const PATTERN_BYTES_MAX: usize = 16 << 10;
+
+/// About what a member takes in memory, beside its names, metadata and partitions.
+pub const MEMBER_BYTES: usize = 1024;
 
 /// Members of one group, and again member ids that were handed out but not used yet.
 pub const MEMBERS_MAX: usize = 20_000;
@@ -15,8 +27,8 @@ pub const MEMBERS_MAX: usize = 20_000;
 /// Protocols that one member may offer.
 pub const PROTOCOLS_MAX: usize = 64;
 
-/// The ids and subscriptions of a group's members, and again their assignments. Both go into one
-/// record.
+/// The ids and subscriptions of a classic group's members, and again their assignments. Both go
+/// into one record.
 pub const GROUP_BYTES_MAX: usize = 16 << 20;
 
 /// The records of one OffsetCommit.
@@ -36,11 +48,14 @@ pub struct Rules {
     pub offsets_retention: Duration,
     pub offsets_retention_check_interval: Duration,
     pub problem_delay: Duration,
+    /// Shared with the node's other shards.
+    pub memory: Arc<MemberMemory>,
+    settings: Arc<Settings>,
 }
 
 impl Rules {
     /// For one of this many shards.
-    pub fn new(settings: &Settings, shards: usize) -> Self {
+    pub fn new(settings: &Arc<Settings>, shards: usize, memory: Arc<MemberMemory>) -> Self {
         Self {
             session_timeout: settings.group_min_session_timeout
                 ..=settings.group_max_session_timeout,
@@ -52,6 +67,28 @@ impl Rules {
             offsets_retention: settings.offsets_retention,
             offsets_retention_check_interval: settings.offsets_retention_check_interval,
             problem_delay: settings.group_problem_delay,
+            memory,
+            settings: settings.clone(),
         }
+    }
+
+    pub(super) fn consumer(&self) -> &ConsumerGroups {
+        &self.settings.consumer_groups
+    }
+}
+
+/// What a group may know of the world outside it.
+pub struct Context<'a> {
+    pub rules: &'a Rules,
+    pub image: &'a Image,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(rules: &'a Rules, image: &'a Image) -> Self {
+        Self { rules, image }
+    }
+
+    pub fn config(&self, group: &str) -> GroupConfig {
+        self.image.group_config(&self.rules.settings, group)
     }
 }

@@ -1,5 +1,6 @@
 //! Every handler at every version, with requests and responses taken through their wire form.
 
+mod consumers;
 mod inventory;
 mod members;
 mod offsets;
@@ -47,6 +48,8 @@ macro_rules! served {
 }
 
 served! {
+    ConsumerGroupDescribeRequest => consumer_group_describe,
+    ConsumerGroupHeartbeatRequest => consumer_group_heartbeat,
     DeleteGroupsRequest => delete_groups,
     DescribeGroupsRequest => describe_groups,
     FindCoordinatorRequest => find_coordinator,

@@ -8,12 +8,9 @@ use bytes::Bytes;
 
 use super::members::Member;
 use super::{ClassicGroup, Phase};
-use crate::coordinator::fields::{Malformed, Reader};
 use crate::coordinator::group::GroupState;
-use crate::diagnosis::Process;
-
-/// The protocol type of consumers, the only one whose metadata we can read.
-const CONSUMER: &str = "consumer";
+use crate::coordinator::group::embedded::{CONSUMER, Subscription};
+use crate::diagnosis::{Process, Split};
 
 #[derive(Debug, PartialEq)]
 pub struct Description {
@@ -68,19 +65,18 @@ impl ClassicGroup {
         for member in self.members.iter() {
             // A newcomer need not offer the protocol of the generation that it is ending.
             let preferred = member.profile.protocols.first().map(|(_, data)| data);
-            read_subscription(self.metadata_of(member).or(preferred)?, &mut topics).ok()?;
+            topics.extend(Subscription::topics(self.metadata_of(member).or(preferred)?).ok()?);
         }
         Some(topics)
     }
 
-    /// The topics of each member of the current generation that is a consumer.
-    pub fn subscriptions(&self) -> impl Iterator<Item = (Process, BTreeSet<&str>)> {
+    /// `None` if the consumers of the current generation all subscribe alike.
+    pub fn split(&self) -> Option<Split> {
         let consumers = self.members.iter().filter(|_| !self.has_foreign_members());
-        consumers.filter_map(|member| {
-            let mut topics = BTreeSet::new();
-            read_subscription(self.metadata_of(member)?, &mut topics).ok()?;
-            Some((process(member), topics))
-        })
+        Split::among(consumers.filter_map(|member| {
+            let topics = Subscription::topics(self.metadata_of(member)?).ok()?;
+            Some((process(member), BTreeSet::from_iter(topics)))
+        }))
     }
 
     pub fn holder(&self, instance_id: &str) -> Option<Process> {
@@ -98,20 +94,12 @@ impl ClassicGroup {
 }
 
 fn process(member: &Member) -> Process {
-    Process {
-        member_id: member.id.clone(),
-        instance_id: member.profile.instance_id.clone(),
-        client_id: member.profile.client_id.clone(),
-        host: Process::host_from_wire(&member.profile.client_host),
-    }
-}
-
-/// Every version of a consumer's subscription starts with the version and the topics.
-fn read_subscription<'a>(bytes: &'a [u8], topics: &mut BTreeSet<&'a str>) -> Result<(), Malformed> {
-    let mut subscription = Reader(bytes);
-    subscription.i16()?;
-    for _ in 0..subscription.length()? {
-        topics.insert(subscription.string()?);
-    }
-    Ok(())
+    let profile = &member.profile;
+    let instance_id = profile.instance_id.as_deref();
+    Process::new(
+        &member.id,
+        instance_id,
+        &profile.client_id,
+        &profile.client_host,
+    )
 }

@@ -7,10 +7,10 @@ use std::time::Duration;
 use bytes::Bytes;
 use uuid::Uuid;
 
-use super::members::{Member, Profile};
-use super::{ClassicGroup, Identity, Phase};
+use super::members::{Member, Profile, Protocols};
+use super::{ClassicGroup, Identity, PENDING_BYTES, Phase};
 use crate::coordinator::group::rules::{
-    GROUP_BYTES_MAX, MEMBERS_MAX, NAME_BYTES_MAX, PROTOCOLS_MAX, Rules,
+    Context, GROUP_BYTES_MAX, MEMBER_BYTES, MEMBERS_MAX, NAME_BYTES_MAX, PROTOCOLS_MAX, Rules,
 };
 use crate::coordinator::runtime::{Parked, Reply, Step};
 use crate::types::ErrorCode;
@@ -98,18 +98,17 @@ impl Join<'_> {
         }
     }
 
-    fn new_member_id(&self) -> Arc<str> {
-        let name = self.identity.instance_id.unwrap_or(self.short_client_id());
+    pub(in crate::coordinator::group) fn new_member_id(&self) -> Arc<str> {
+        let name = self
+            .identity
+            .instance_id
+            .unwrap_or(short_client_id(self.client_id));
         format!("{name}-{}", self.nonce).into()
     }
 
-    fn short_client_id(&self) -> &str {
-        &self.client_id[..self.client_id.floor_char_boundary(NAME_BYTES_MAX)]
-    }
-
     /// Copies what it keeps, since the request's bytes pin its whole frame.
-    fn profile(&self) -> Profile {
-        let mut protocols: Vec<(Arc<str>, Bytes)> = Vec::new();
+    pub(in crate::coordinator::group) fn profile(&self) -> Profile {
+        let mut protocols = Protocols::new();
         for &(name, metadata) in &self.protocols {
             if protocols.iter().all(|(earlier, _)| &**earlier != name) {
                 protocols.push((name.into(), Bytes::copy_from_slice(metadata)));
@@ -117,9 +116,8 @@ impl Join<'_> {
         }
         Profile {
             instance_id: self.identity.instance_id.map(Arc::from),
-            client_id: self.short_client_id().into(),
-            // As Java prints an address, which tools that read this field expect.
-            client_host: format!("/{}", self.client_host.to_canonical()).into(),
+            client_id: short_client_id(self.client_id).into(),
+            client_host: client_host(self.client_host),
             session_timeout: self.session_timeout,
             rebalance_timeout: self.rebalance_timeout,
             protocols,
@@ -127,16 +125,25 @@ impl Join<'_> {
     }
 }
 
+pub fn short_client_id(client_id: &str) -> &str {
+    &client_id[..client_id.floor_char_boundary(NAME_BYTES_MAX)]
+}
+
+/// As Java prints an address, which tools that read this field expect.
+pub fn client_host(address: IpAddr) -> Arc<str> {
+    format!("/{}", address.to_canonical()).into()
+}
+
 impl ClassicGroup {
     pub fn join(
         &mut self,
         join: &Join,
-        rules: &Rules,
+        cx: &Context,
         step: &mut Step,
     ) -> Result<Parked<Outcome>, ErrorCode> {
         let arrival = self.recognise(join)?;
         let profile = join.profile();
-        self.check_room(&arrival, &profile, rules)?;
+        self.check_room(&arrival, &profile, cx.rules)?;
         let (reply, parked) = Reply::new();
         match arrival {
             Arrival::Stranger => {
@@ -149,7 +156,7 @@ impl ClassicGroup {
                     self.protocol_type = join.protocol_type.into();
                 }
                 self.add(id, profile, reply, step);
-                self.welcome(rules, step);
+                self.welcome(cx.rules, step);
             }
             Arrival::Member(id) => self.rejoin(id, profile, reply, step),
             Arrival::Successor(old_id) => self.succeed(&old_id, join, profile, reply, step),
@@ -201,7 +208,12 @@ impl ClassicGroup {
             }
         };
         let freed = replaced.map_or(0, |member| member.profile.bytes());
-        if full || self.members.bytes() - freed + profile.bytes() > GROUP_BYTES_MAX {
+        let fits_node = match arrival {
+            Arrival::Stranger => rules.memory.admits(PENDING_BYTES, None),
+            Arrival::Newcomer(_) => rules.memory.admits(MEMBER_BYTES + profile.bytes(), None),
+            _ => rules.memory.admits(profile.bytes(), Some(freed)),
+        };
+        if full || !fits_node || self.members.bytes() - freed + profile.bytes() > GROUP_BYTES_MAX {
             return Err(ErrorCode::GroupMaxSizeReached);
         }
         Ok(())

@@ -7,20 +7,23 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 
 use super::{Identity, JoinRefusal, Joined, Synced};
+use crate::coordinator::group::tally::Tally;
 use crate::coordinator::runtime::Reply;
 use crate::coordinator::timers::Timers;
 use crate::types::ErrorCode;
 
+/// Names and metadata, the preferred first. No name comes twice.
+pub type Protocols = Vec<(Arc<str>, Bytes)>;
+
 /// What a member said of itself when it last joined.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Profile {
     pub instance_id: Option<Arc<str>>,
     pub client_id: Arc<str>,
     pub client_host: Arc<str>,
     pub session_timeout: Duration,
     pub rebalance_timeout: Duration,
-    /// Names and metadata, the preferred first. No name comes twice.
-    pub protocols: Vec<(Arc<str>, Bytes)>,
+    pub protocols: Protocols,
 }
 
 impl Profile {
@@ -55,8 +58,9 @@ pub struct Members {
     by_id: BTreeMap<Arc<str>, Member>,
     by_instance: BTreeMap<Arc<str>, Arc<str>>,
     /// How many members offer each protocol.
-    support: BTreeMap<Arc<str>, usize>,
+    support: Tally<Arc<str>>,
     bytes: usize,
+    assignment_bytes: usize,
     pub sessions: Timers,
     /// Parked requests, by member id.
     pub joins: BTreeMap<Arc<str>, Reply<Result<Joined, JoinRefusal>>>,
@@ -77,11 +81,15 @@ impl Members {
         self.bytes
     }
 
+    pub fn assignment_bytes(&self) -> usize {
+        self.assignment_bytes
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &Member> {
         self.by_id.values()
     }
 
-    /// Not for changing a profile, which the counts follow: remove the member and insert it again.
+    /// Not for changing a profile or an assignment, which the counts follow.
     pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Member> {
         self.by_id.values_mut()
     }
@@ -103,11 +111,20 @@ impl Members {
             Some(instance_id) => self.by_instance(instance_id),
             None => self.get(identity.member_id),
         };
-        match member {
-            Some(member) if &*member.id == identity.member_id => Ok(member),
-            Some(_) => Err(ErrorCode::FencedInstanceId),
-            None => Err(ErrorCode::UnknownMemberId),
+        identity.confirm(member.map(|member| (&*member.id, member)))
+    }
+
+    /// Members that are left out get empty bytes.
+    pub fn assign(&mut self, assignments: &[(&str, &[u8])]) {
+        for member in self.iter_mut() {
+            member.assignment = Bytes::new();
         }
+        for &(id, share) in assignments {
+            if let Some(member) = self.get_mut(id) {
+                member.assignment = Bytes::copy_from_slice(share);
+            }
+        }
+        self.assignment_bytes = self.iter().map(|member| member.assignment.len()).sum();
     }
 
     pub fn insert(&mut self, member: Member) {
@@ -115,9 +132,10 @@ impl Members {
             self.by_instance.insert(instance_id, member.id.clone());
         }
         for (name, _) in &member.profile.protocols {
-            *self.support.entry(name.clone()).or_default() += 1;
+            self.support.add(name.clone());
         }
         self.bytes += member.profile.bytes();
+        self.assignment_bytes += member.assignment.len();
         self.by_id.insert(member.id.clone(), member);
     }
 
@@ -128,12 +146,10 @@ impl Members {
             self.by_instance.remove(instance_id);
         }
         for (name, _) in &member.profile.protocols {
-            match self.support.get_mut(name) {
-                Some(count) if *count > 1 => *count -= 1,
-                _ => drop(self.support.remove(name)),
-            }
+            self.support.remove(name);
         }
         self.bytes -= member.profile.bytes();
+        self.assignment_bytes -= member.assignment.len();
         self.sessions.cancel(id);
         if let Some(reply) = self.joins.remove(id) {
             reply.send(Err(error.into()));
@@ -168,7 +184,7 @@ impl Members {
     }
 
     pub fn all_support(&self, protocol: &str) -> bool {
-        self.support.get(protocol) == Some(&self.len())
+        self.support.get(protocol) == self.len()
     }
 
     /// Each member votes for the first of its protocols that all support.

@@ -23,13 +23,16 @@ use std::time::Instant;
 
 pub use describe::{Description, MemberDescription};
 pub use join::{Join, JoinRefusal, Joined, JoinedMember};
+pub(super) use join::{client_host, short_client_id};
+pub(super) use members::{Member, Profile, Protocols};
 pub use sync::{Sync, Synced};
 
 use self::gathering::Gathering;
 use self::members::Members;
 use super::GroupState;
+use super::rules::{MEMBER_BYTES, MEMBER_ID_BYTES_MAX};
 use crate::coordinator::timers::Timers;
-use crate::types::Timestamp;
+use crate::types::{ErrorCode, Timestamp};
 
 /// Who a request says it is from.
 #[derive(Clone, Copy, Debug, Default)]
@@ -39,6 +42,20 @@ pub struct Identity<'a> {
     /// A static member's `group.instance.id` (KIP-345).
     pub instance_id: Option<&'a str>,
 }
+
+impl Identity<'_> {
+    /// Takes the member that its instance id names, or else its member id, with that member's id.
+    pub(super) fn confirm<M>(self, found: Option<(&str, M)>) -> Result<M, ErrorCode> {
+        match found {
+            Some((id, member)) if id == self.member_id => Ok(member),
+            Some(_) => Err(ErrorCode::FencedInstanceId),
+            None => Err(ErrorCode::UnknownMemberId),
+        }
+    }
+}
+
+/// What a member id that has not come back is taken to hold.
+const PENDING_BYTES: usize = MEMBER_ID_BYTES_MAX + 128;
 
 #[derive(Debug)]
 pub(super) struct ClassicGroup {
@@ -114,6 +131,30 @@ impl ClassicGroup {
 
     pub fn member_count(&self) -> usize {
         self.members.len()
+    }
+
+    pub fn generation(&self) -> i32 {
+        self.generation
+    }
+
+    pub fn members(&self) -> impl Iterator<Item = &Member> {
+        self.members.iter()
+    }
+
+    /// About what its members take in memory.
+    pub fn held_bytes(&self) -> usize {
+        let members = &self.members;
+        let fixed = members.len() * MEMBER_BYTES + self.pending.len() * PENDING_BYTES;
+        fixed + members.bytes() + members.assignment_bytes()
+    }
+
+    /// Ends a group whose members have moved to the consumer protocol. Those that wait join again.
+    pub fn hand_over(mut self) {
+        let ids = Vec::from_iter(self.members.iter().map(|member| member.id.clone()));
+        for id in ids {
+            self.members.remove(&id, ErrorCode::RebalanceInProgress);
+        }
+        tracing::info!(group = ?self.id, "group moves to the consumer protocol");
     }
 
     /// Whether it has no member and expects none.

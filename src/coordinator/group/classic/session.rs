@@ -91,10 +91,7 @@ impl ClassicGroup {
             Phase::Empty | Phase::Completing | Phase::Stable => self.sync_deadline,
         };
         let deadlines = [phase, self.pending.next(), self.members.sessions.next()];
-        match deadlines.into_iter().flatten().min() {
-            Some(deadline) => timers.set(&self.id, deadline),
-            None => timers.cancel(&self.id),
-        }
+        timers.set_earliest(&self.id, deadlines);
     }
 
     pub fn handle_timeout(&mut self, step: &mut Step) {

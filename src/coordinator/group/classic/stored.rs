@@ -1,17 +1,18 @@
 //! A classic group to and from its record.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use bytes::Bytes;
 
 use super::members::{Member, Profile};
 use super::{ClassicGroup, Phase};
+use crate::coordinator::group::embedded::CONSUMER;
 use crate::coordinator::group::record::{Record, StoredGroup, StoredMember};
 use crate::coordinator::runtime::Step;
+use crate::types::Timestamp;
 
 impl ClassicGroup {
-    pub(super) fn store(&self, step: &mut Step) {
+    pub fn store(&self, step: &mut Step) {
         Record::Group(&self.id, Some(self.stored())).write(step.records);
     }
 
@@ -36,45 +37,69 @@ impl ClassicGroup {
         }
     }
 
-    /// Becomes what the record says. Sessions do not run until [`Self::resume`].
-    pub fn restore(&mut self, stored: &StoredGroup) {
-        *self = Self {
+    /// What the record says. Sessions do not run until [`Self::resume`].
+    pub fn restore(id: Arc<str>, stored: &StoredGroup) -> Self {
+        let mut group = Self {
             changed_at: stored.changed_at,
             generation: stored.generation,
             protocol_type: stored.protocol_type.into(),
             protocol: stored.protocol.map(Arc::from),
             leader: stored.leader.map(Arc::from),
-            ..Self::new(self.id.clone())
+            ..Self::new(id)
         };
-        for member in &stored.members {
-            let protocol = self.protocol.clone().unwrap_or_default();
+        let protocol = group.protocol.clone().unwrap_or_default();
+        group.seat(stored.members.iter().map(|member| Member {
+            id: member.id.into(),
+            profile: Profile {
+                instance_id: member.instance_id.map(Arc::from),
+                client_id: member.client_id.into(),
+                client_host: member.client_host.into(),
+                session_timeout: member.session_timeout,
+                rebalance_timeout: member.rebalance_timeout,
+                protocols: vec![(protocol.clone(), Bytes::copy_from_slice(member.metadata))],
+            },
+            assignment: Bytes::copy_from_slice(member.assignment),
+            is_new: false,
+            synced: true,
+        }));
+        group
+    }
+
+    /// Consumers whose assignments the coordinator made. They too wait for [`Self::resume`].
+    pub fn leaderless(
+        id: Arc<str>,
+        generation: i32,
+        changed_at: Timestamp,
+        members: impl Iterator<Item = Member>,
+    ) -> Self {
+        let mut group = Self {
+            changed_at,
+            generation,
+            protocol_type: CONSUMER.into(),
+            ..Self::new(id)
+        };
+        group.seat(members);
+        group.protocol = group.members.elect_protocol();
+        group
+    }
+
+    fn seat(&mut self, members: impl Iterator<Item = Member>) {
+        for member in members {
             self.phase = Phase::Stable;
-            self.members.insert(Member {
-                id: member.id.into(),
-                profile: Profile {
-                    instance_id: member.instance_id.map(Arc::from),
-                    client_id: member.client_id.into(),
-                    client_host: member.client_host.into(),
-                    session_timeout: member.session_timeout,
-                    rebalance_timeout: member.rebalance_timeout,
-                    protocols: vec![(protocol, Bytes::copy_from_slice(member.metadata))],
-                },
-                assignment: Bytes::copy_from_slice(member.assignment),
-                is_new: false,
-                synced: true,
-            });
+            self.members.insert(member);
         }
     }
 
-    /// Gives every restored member a whole session in which to find the coordinator.
-    pub fn resume(&mut self, now: Instant) {
-        let ids: Vec<_> = self
-            .members
-            .iter()
-            .map(|member| member.id.clone())
-            .collect();
-        for id in ids {
-            self.members.renew(&id, now);
+    /// Gives every member a whole session in which to find the coordinator.
+    pub fn resume(&mut self, step: &mut Step) {
+        for id in Vec::from_iter(self.members.iter().map(|member| member.id.clone())) {
+            self.members.renew(&id, step.now);
+        }
+        if self.leader.is_none() && !self.members.is_empty() {
+            self.rebalance(
+                format_args!("its members assign for themselves again"),
+                step,
+            );
         }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::{ClassicGroup, Identity, Phase};
-use crate::coordinator::group::rules::GROUP_BYTES_MAX;
+use crate::coordinator::group::rules::{Context, GROUP_BYTES_MAX};
 use crate::coordinator::runtime::{Parked, Reply, Step};
 use crate::types::ErrorCode;
 
@@ -28,29 +28,41 @@ pub struct Synced {
     pub assignment: Bytes,
 }
 
+impl Sync<'_> {
+    pub(in crate::coordinator::group) fn check_protocol(
+        &self,
+        protocol_type: &str,
+        protocol: Option<&str>,
+    ) -> Result<(), ErrorCode> {
+        let pairs = [
+            self.protocol_type.zip(Some(protocol_type)),
+            self.protocol.zip(protocol),
+        ];
+        let agreed = pairs
+            .into_iter()
+            .flatten()
+            .all(|(theirs, ours)| theirs == ours);
+        agreed
+            .then_some(())
+            .ok_or(ErrorCode::InconsistentGroupProtocol)
+    }
+}
+
 impl ClassicGroup {
     pub fn sync(
         &mut self,
         sync: &Sync,
+        cx: &Context,
         step: &mut Step,
     ) -> Result<Parked<Result<Synced, ErrorCode>>, ErrorCode> {
         let id = self
             .current_member(sync.identity, sync.generation)?
             .id
             .clone();
-        let differs = |theirs: Option<&str>, ours: Option<&str>| {
-            theirs
-                .zip(ours)
-                .is_some_and(|(theirs, ours)| theirs != ours)
-        };
-        if differs(sync.protocol_type, Some(&self.protocol_type))
-            || differs(sync.protocol, self.protocol.as_deref())
-        {
-            return Err(ErrorCode::InconsistentGroupProtocol);
-        }
+        sync.check_protocol(&self.protocol_type, self.protocol.as_deref())?;
         match self.phase {
             Phase::Empty | Phase::Preparing { .. } => return Err(ErrorCode::RebalanceInProgress),
-            Phase::Completing if self.is_leader(&id) => self.assign(&sync.assignments, step)?,
+            Phase::Completing if self.is_leader(&id) => self.assign(&sync.assignments, cx, step)?,
             Phase::Completing | Phase::Stable => {}
         }
 
@@ -65,22 +77,21 @@ impl ClassicGroup {
         Ok(parked)
     }
 
-    fn assign(&mut self, assignments: &[(&str, &[u8])], step: &mut Step) -> Result<(), ErrorCode> {
+    fn assign(
+        &mut self,
+        assignments: &[(&str, &[u8])],
+        cx: &Context,
+        step: &mut Step,
+    ) -> Result<(), ErrorCode> {
         let bytes: usize = assignments.iter().map(|(_, share)| share.len()).sum();
-        if bytes > GROUP_BYTES_MAX {
+        let old_bytes = self.members.assignment_bytes();
+        if bytes > GROUP_BYTES_MAX || !cx.rules.memory.admits(bytes, Some(old_bytes)) {
             // What Kafka answers when the group's record is too large for its log.
             let reason = format_args!("an assignment of {bytes} bytes is too large to store");
             self.rebalance(reason, step);
             return Err(ErrorCode::UnknownServerError);
         }
-        for member in self.members.iter_mut() {
-            member.assignment = Bytes::new();
-        }
-        for &(id, share) in assignments {
-            if let Some(member) = self.members.get_mut(id) {
-                member.assignment = Bytes::copy_from_slice(share);
-            }
-        }
+        self.members.assign(assignments);
         self.enter(Phase::Stable, step.timestamp);
         self.store(step);
         let (generation, members) = (self.generation, self.members.len());

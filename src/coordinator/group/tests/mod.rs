@@ -1,6 +1,7 @@
 //! One shard on a clock that the test moves, with a log that it can be restarted from.
 
 mod bounds;
+mod consumers;
 mod format;
 mod offsets;
 mod problems;
@@ -16,10 +17,11 @@ use bytes::BufMut;
 use tokio::sync::oneshot::error::TryRecvError;
 use uuid::Uuid;
 
+use super::classic::{Identity, Join, JoinRefusal, Joined, Sync, Synced};
 use super::*;
 use crate::config::Settings;
 use crate::coordinator::fields::Writer;
-use crate::coordinator::runtime::Records;
+use crate::coordinator::runtime::{Parked, Records};
 use crate::metadata::{self, Placement};
 use crate::metrics::Metrics;
 use crate::types::{NodeId, Timestamp, TopicId};
@@ -126,6 +128,7 @@ fn standalone(partitions: Vec<PartitionCommit<'_>>) -> Commit<'_> {
     Commit {
         identity: Identity::default(),
         generation: -1,
+        knows_member_epochs: true,
         retention: None,
         partitions,
     }
@@ -144,7 +147,9 @@ struct World {
 impl World {
     /// Has the topics `t` and `u`, with four partitions each.
     fn new(settings: &[(&str, &str)]) -> Self {
-        let rules = Rules::new(&Settings::from_pairs(settings.iter().copied()).unwrap(), 1);
+        let settings = Arc::new(Settings::from_pairs(settings.iter().copied()).unwrap());
+        let memory = MemberMemory::new(settings.memory.member_bytes());
+        let rules = Rules::new(&settings, 1, memory);
         let (metrics, start) = (Metrics::new(), crate::env::monotonic());
         let mut world = Self {
             shard: GroupShard::new(rules, metrics.groups.clone()),
@@ -157,6 +162,7 @@ impl World {
         };
         world.create_topic("t");
         world.create_topic("u");
+        world.step(GroupShard::handle_loaded);
         world
     }
 
@@ -229,6 +235,15 @@ impl World {
         (self.log.iter()).map(|(key, value)| (key.as_slice(), value.as_deref()))
     }
 
+    /// The last record of each key, unless that is a tombstone.
+    fn compacted(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
+        let last: BTreeMap<_, _> = self.records().map(|(key, _)| key).zip(0..).collect();
+        let survivors = self.records().zip(0..);
+        let survivors =
+            survivors.filter(move |((key, value), at)| last[key] == *at && value.is_some());
+        survivors.map(|(record, _)| record)
+    }
+
     fn restart(&mut self) {
         self.shard = self.replayed(self.records());
         self.step(GroupShard::handle_loaded);
@@ -254,9 +269,13 @@ impl World {
         });
     }
 
-    fn recreate_topic(&mut self, name: &str) {
+    fn delete_topic(&mut self, name: &str) {
         let id = self.image.topic(name).unwrap().id;
         self.image.replay(&metadata::Record::DeleteTopic(id));
+    }
+
+    fn recreate_topic(&mut self, name: &str) {
+        self.delete_topic(name);
         self.create_topic(name);
     }
 

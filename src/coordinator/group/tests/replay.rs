@@ -6,6 +6,13 @@ use super::*;
 
 const NAMES: [&str; 3] = ["a", "b", "c"];
 
+fn classic(shard: &GroupShard) -> Option<&ClassicGroup> {
+    match &shard.groups.get(GROUP)?.membership {
+        Membership::Classic(group) => Some(group),
+        Membership::Consumer(_) => None,
+    }
+}
+
 struct Run {
     world: World,
     rng: Rng,
@@ -17,8 +24,7 @@ impl Run {
     fn act(&mut self) {
         let Self { world, rng, .. } = self;
         let member = rng.choice(world.members()).unwrap_or_default();
-        let group = world.shard.groups.get(GROUP);
-        let current = group.map_or(0, |group| group.membership.stored().generation);
+        let current = classic(&world.shard).map_or(0, ClassicGroup::generation);
         let generation = current - i32::from(rng.u8(..10) == 0);
         let (name, topic) = (NAMES[rng.usize(..3)], ["t", "u"][rng.usize(..2)]);
         let metadata = subscription(&[topic]);
@@ -48,6 +54,7 @@ impl Run {
                 let commit = Commit {
                     identity: dynamic(&member),
                     generation: if member.is_empty() { -1 } else { generation },
+                    knows_member_epochs: true,
                     retention: rng.bool().then(|| Duration::from_secs(rng.u64(..200))),
                     partitions: vec![entry(topic, rng.i32(0..5), rng.i64(..))],
                 };
@@ -72,27 +79,22 @@ impl Run {
 
     fn check_replay(&self) {
         let world = &self.world;
-        let records: Vec<_> = world.records().collect();
-        let last: BTreeMap<_, _> = records.iter().map(|(key, _)| *key).zip(0..).collect();
-        let survivors = (0..)
-            .zip(&records)
-            .filter(|(at, (key, _))| last[key] == *at);
-        let compacted = survivors
-            .map(|(_, record)| *record)
-            .filter(|(_, value)| value.is_some());
-        for replayed in [world.replayed(world.records()), world.replayed(compacted)] {
+        for replayed in [
+            world.replayed(world.records()),
+            world.replayed(world.compacted()),
+        ] {
             assert_eq!(replayed.all_offsets(GROUP), world.shard.all_offsets(GROUP));
             match world.state() {
                 None => assert_eq!(replayed.list().count(), 0),
                 Some(GroupState::Stable | GroupState::Empty) => {
                     // A group that has had no generation is stored only through its offsets.
                     let [live, replayed] = [&world.shard, &replayed].map(|shard| {
-                        let stored = shard.groups.get(GROUP)?.membership.stored();
+                        let stored = classic(shard)?.stored();
                         (stored.generation > 0).then_some(stored)
                     });
                     assert_eq!(replayed, live);
                 }
-                Some(GroupState::PreparingRebalance | GroupState::CompletingRebalance) => {}
+                Some(_) => {}
             }
         }
     }
