@@ -25,6 +25,8 @@ pub mod client;
 
 pub mod server;
 
+pub mod peer;
+
 pub mod controller;
 
 pub mod replica;

@@ -146,15 +146,17 @@ fn record(choice: u8, image: &Image) -> Record {
         0 => Record::FoundCluster {
             id: "c".repeat(5000).into(),
         },
-        1 => Record::RegisterBroker(Arc::new(Broker {
-            registration: Registration {
+        1 => Record::RegisterBroker(Arc::new(Broker::new(
+            Registration {
                 id: NODE,
                 rack: None,
                 listeners: Default::default(),
+                peer: None,
+                topic_defaults: Overrides::new(),
             },
-            epoch: image.next_broker_epoch(),
-            directory: Uuid::from_u128(7),
-        })),
+            image.next_broker_epoch(),
+            Uuid::from_u128(7),
+        ))),
         _ if image.topic_by_id(id).is_none() => Record::CreateTopic {
             name: format!("t.{}", choice >> 3).into(),
             id,

@@ -4,6 +4,8 @@ use std::fmt;
 use std::net::{IpAddr, Ipv6Addr};
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
+
 use super::given::{Given, Notice, Origin};
 use super::setting::items;
 
@@ -14,7 +16,7 @@ const PROTOCOL_MAP: &str = "listener.security.protocol.map";
 const EVERY_INTERFACE: &str = "0.0.0.0";
 
 /// A host, by name or address, and a port.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Address {
     /// Never empty, and without the brackets of an IPv6 address.
     pub host: String,

@@ -9,13 +9,13 @@ use std::time::Duration;
 use super::forwarders::Forwarders;
 use super::given::{Error, Given, Notice, Origin};
 use super::listeners::{self, Address, Listener};
-use super::setting::items;
+use super::setting::{items, typed};
 use super::startup_topics::{self, StartupTopic};
 use super::{
     Budget, ConsumerGroups, Defaults, GroupDefaults, Overrides, ServeArgs, environment, one_node,
     properties,
 };
-use crate::types::NodeId;
+use crate::types::{NodeId, OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 
 /// What a node is started with.
 ///
@@ -55,7 +55,10 @@ pub struct Settings {
     pub auto_create_topics: bool,
     pub delete_topic_enable: bool,
     pub num_partitions: i32,
-    pub default_replication_factor: i16,
+    /// This and the counts for internal topics are `None` unless they were set.
+    pub default_replication_factor: Option<usize>,
+    /// How long a node must have been up to get its leaderships back. `None` is never.
+    pub preferred_leader_delay: Option<Duration>,
 
     pub journal_bytes: u64,
     pub memory: Budget,
@@ -66,6 +69,7 @@ pub struct Settings {
 
     pub offsets_topic_partitions: i32,
     pub offsets_topic_segment_bytes: u64,
+    pub offsets_topic_replicas: Option<usize>,
     pub offsets_retention: Duration,
     pub offsets_retention_check_interval: Duration,
     pub offset_metadata_max_bytes: usize,
@@ -80,6 +84,8 @@ pub struct Settings {
 
     pub transaction_topic_partitions: i32,
     pub transaction_topic_segment_bytes: u64,
+    pub transaction_topic_replicas: Option<usize>,
+    pub transaction_topic_min_isr: Option<usize>,
     pub transaction_max_timeout: Duration,
     pub transactional_id_expiration: Duration,
 
@@ -129,6 +135,7 @@ impl Settings {
         let ignored = given.check()?;
         let node_id = node_id(&given);
         one_node::check(&given, node_id)?;
+        let count = |key| given.explicit(key).map(typed);
         let settings = Self {
             node_id,
             cluster_id: given.optional("klamm.cluster.id"),
@@ -160,7 +167,9 @@ impl Settings {
             auto_create_topics: given.get("auto.create.topics.enable"),
             delete_topic_enable: given.get("delete.topic.enable"),
             num_partitions: given.get("num.partitions"),
-            default_replication_factor: given.get("default.replication.factor"),
+            default_replication_factor: count("default.replication.factor"),
+            preferred_leader_delay: (given.get::<bool>("auto.leader.rebalance.enable"))
+                .then(|| Duration::from_secs(given.get("leader.imbalance.check.interval.seconds"))),
 
             journal_bytes: given.get("klamm.journal.bytes"),
             memory: (given.optional("klamm.memory.bytes"))
@@ -172,6 +181,7 @@ impl Settings {
 
             offsets_topic_partitions: given.get("offsets.topic.num.partitions"),
             offsets_topic_segment_bytes: given.get("offsets.topic.segment.bytes"),
+            offsets_topic_replicas: count("offsets.topic.replication.factor"),
             offsets_retention: Duration::from_mins(given.get("offsets.retention.minutes")),
             offsets_retention_check_interval: given.millis("offsets.retention.check.interval.ms"),
             offset_metadata_max_bytes: given.get("offset.metadata.max.bytes"),
@@ -187,6 +197,8 @@ impl Settings {
 
             transaction_topic_partitions: given.get("transaction.state.log.num.partitions"),
             transaction_topic_segment_bytes: given.get("transaction.state.log.segment.bytes"),
+            transaction_topic_replicas: count("transaction.state.log.replication.factor"),
+            transaction_topic_min_isr: count("transaction.state.log.min.isr"),
             transaction_max_timeout: given.millis("transaction.max.timeout.ms"),
             transactional_id_expiration: given.millis("transactional.id.expiration.ms"),
 
@@ -202,6 +214,22 @@ impl Settings {
             "log.cleaner.max.compaction.lag.ms",
         )?;
         Ok(settings)
+    }
+
+    /// The replica count that was set for a topic that is created without one.
+    pub fn replicas_of(&self, topic: &str) -> Option<usize> {
+        match topic {
+            OFFSETS_TOPIC => self.offsets_topic_replicas,
+            TRANSACTIONS_TOPIC => self.transaction_topic_replicas,
+            _ => self.default_replication_factor,
+        }
+    }
+
+    /// Those of `keys` that were given, with their values.
+    pub fn given_for(&self, keys: &[&str]) -> Overrides {
+        let mut given = self.given.clone();
+        given.retain(|key, _| keys.contains(&key.as_str()));
+        given
     }
 
     /// The defaults of topics where there are no dynamic configs.

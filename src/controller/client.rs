@@ -1,17 +1,19 @@
 //! The way to the controller, with a typed method for each kind of request.
 
-use super::Quorum;
-use super::consensus::Unagreed;
-use super::request::{Batch, ConfigChange, CreatedTopic, DeletedTopic, NewBroker, NewPartitions};
-use super::request::{NewTopic, Reply, Request, TopicRef};
-use crate::client::local::{Caller, Stopped};
-use crate::metadata::BrokerEpoch;
-use crate::types::Refusal;
+use std::sync::Arc;
+
+use super::request::{Batch, ConfigChange, CreatedTopic, DeletedTopic, NewPartitions, NewTopic};
+use super::request::{DAMAGED_MAX, Damage, IsrChange, Reassignment, Survey};
+use super::request::{Reply, Request, TopicRef};
+use super::route::Router;
+use super::{Quorum, survey};
+use crate::metadata::{BrokerEpoch, Role};
+use crate::types::{ErrorCode, NodeId, PartitionId, Refusal};
 
 /// Each method gives an outcome for each item, in their order. By then what succeeded is durable,
-/// and in this node's image.
+/// and in this node's image. After `RequestTimedOut`, an item may yet take effect.
 #[derive(Clone)]
-pub struct Client(pub(super) Caller<Batch>);
+pub struct Client(pub(super) Arc<Router>);
 
 impl Client {
     pub async fn create_topics(
@@ -59,12 +61,59 @@ impl Client {
         outcomes.await.remove(0)
     }
 
-    pub(super) async fn register(&self, broker: NewBroker) -> Result<BrokerEpoch, Refusal> {
-        let epoch = |reply| match reply {
-            Reply::Registered(epoch) => epoch,
-            other => mismatched(&other),
+    pub async fn alter_partitions(&self, changes: Vec<IsrChange>) -> Vec<Result<(), Refusal>> {
+        (self.call(changes, Request::AlterPartition, false, drop)).await
+    }
+
+    /// Takes a node's replicas of these partitions out of the running, until they catch up again.
+    pub async fn report_damage(
+        &self,
+        node: NodeId,
+        epoch: BrokerEpoch,
+        partitions: Vec<PartitionId>,
+    ) -> Result<(), Refusal> {
+        let reports = partitions.chunks(DAMAGED_MAX).map(|some| Damage {
+            node,
+            epoch,
+            partitions: some.to_vec(),
+        });
+        let outcomes = self.call(reports.collect(), Request::ReportDamage, false, drop);
+        outcomes.await.into_iter().collect()
+    }
+
+    pub async fn elect_preferred(&self, partitions: Vec<PartitionId>) -> Vec<Result<(), Refusal>> {
+        (self.call(partitions, Request::ElectPreferred, false, drop)).await
+    }
+
+    /// Where nobody leads, elects the running replica that has the most, though it may lack
+    /// committed records.
+    pub async fn elect_uncleanly(&self, partitions: Vec<PartitionId>) -> Vec<Result<(), Refusal>> {
+        let image = self.0.raft.latest().image;
+        let surveys: Option<Vec<_>> = (partitions.iter())
+            .map(|id| Survey::of(&image, *id))
+            .collect();
+        let Some(mut surveys) = surveys else {
+            return vec![Err(ErrorCode::UnknownTopicOrPartition.into()); partitions.len()];
         };
-        let outcomes = self.call(vec![broker], Request::Register, false, epoch);
+        survey::conduct(&self.0.peers, &mut surveys).await;
+        (self.call(surveys, Request::ElectSurveyed, false, drop)).await
+    }
+
+    pub async fn reassign(&self, partitions: Vec<Reassignment>) -> Vec<Result<(), Refusal>> {
+        (self.call(partitions, Request::Reassign, false, drop)).await
+    }
+
+    pub async fn unregister(&self, node: NodeId) -> Result<(), Refusal> {
+        self.call_one(Request::Unregister(node)).await
+    }
+
+    /// The voters change soon after.
+    pub async fn set_role(&self, node: NodeId, role: Role) -> Result<(), Refusal> {
+        self.call_one(Request::SetRole(node, role)).await
+    }
+
+    pub(super) async fn call_one(&self, request: Request) -> Result<(), Refusal> {
+        let outcomes = self.call(vec![request], |request| request, false, drop);
         outcomes.await.remove(0)
     }
 
@@ -76,14 +125,15 @@ impl Client {
         answer: fn(Reply) -> U,
     ) -> Vec<Result<U, Refusal>> {
         let count = items.len();
+        if count == 0 {
+            return Vec::new();
+        }
         let batch = Batch {
             requests: items.into_iter().map(request).collect(),
             validate_only,
         };
-        let outcomes = match self.0.call(batch).await {
-            Ok(outcomes) => outcomes.0,
-            Err(Stopped) => vec![Err(Unagreed::Interrupted.into()); count],
-        };
+        let outcomes = self.0.submit(batch).await;
+        let outcomes = outcomes.unwrap_or_else(|error| vec![Err(error.into()); count]);
         let outcomes = outcomes.into_iter();
         outcomes.map(|outcome| outcome.map(answer)).collect()
     }

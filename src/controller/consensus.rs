@@ -28,7 +28,7 @@ pub trait Consensus: Send + Sync + 'static {
 }
 
 /// Is shown each new image before the proposals in it are acknowledged.
-pub type Observer = Arc<dyn Fn(&Arc<Image>) + Send + Sync>;
+pub type Observer = Arc<dyn Fn(&Applied) + Send + Sync>;
 
 /// What a leader decides against.
 pub struct Lead {
@@ -83,15 +83,21 @@ pub enum Unagreed {
     #[error("This node is not the active controller.")]
     NotLeader,
     /// The proposal may yet take effect.
-    #[error("The controller stopped before it could confirm the change.")]
+    #[error("The controller stopped, or lost its quorum, before it could confirm the change.")]
     Interrupted,
+    /// Nothing has changed.
+    #[error(
+        "The cluster has no controller: most of its voters are down, or out of this node's reach."
+    )]
+    NoQuorum,
 }
 
 impl From<Unagreed> for Refusal {
     fn from(error: Unagreed) -> Self {
         let code = match error {
             Unagreed::NotLeader => ErrorCode::NotController,
-            Unagreed::Interrupted => ErrorCode::RequestTimedOut,
+            // Told NOT_CONTROLLER, clients would try again until their time ran out, and hide why.
+            Unagreed::Interrupted | Unagreed::NoQuorum => ErrorCode::RequestTimedOut,
         };
         Self::new(code, error.to_string())
     }

@@ -6,9 +6,9 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use super::consensus::{Consensus, ENTRY_BYTES_MAX, Lead, Proposal};
+use super::consensus::{Consensus, ENTRY_BYTES_MAX, Lead, Proposal, Unagreed};
 use super::decide::decide;
-use super::request::{Batch, Outcome, Outcomes, Reply, Request};
+use super::request::{Batch, Outcome, Reply, Request};
 use super::store::RESERVE_BYTES;
 use crate::client::local::Incoming;
 use crate::config::Settings;
@@ -37,6 +37,7 @@ pub async fn run(
             consensus: &consensus,
             settings: &settings,
             draft: None,
+            deposed: None,
             outcomes: Vec::new(),
         };
         for Incoming { call, .. } in &calls {
@@ -52,7 +53,7 @@ pub async fn run(
         for Incoming { call, reply } in calls.drain(..) {
             let own = outcomes.by_ref().take(call.requests.len()).collect();
             // A caller that has gone needs no reply.
-            let _ = reply.send(Outcomes(own));
+            let _ = reply.send(own);
         }
     }
 }
@@ -62,6 +63,8 @@ struct Turn<'a, C> {
     consensus: &'a C,
     settings: &'a Settings,
     draft: Option<Draft>,
+    /// Without a quorum each attempt to lead takes a while, so one failure stands for the turn.
+    deposed: Option<Unagreed>,
     outcomes: Vec<Outcome>,
 }
 
@@ -85,10 +88,12 @@ impl<C: Consensus> Turn<'_, C> {
         loop {
             let draft = match &mut self.draft {
                 Some(draft) => draft,
-                none => none.insert(Draft::new(
-                    self.consensus.lead().await?,
-                    self.outcomes.len(),
-                )),
+                none => {
+                    self.deposed.map_or(Ok(()), Err)?;
+                    let lead = self.consensus.lead().await;
+                    self.deposed = lead.as_ref().err().copied();
+                    none.insert(Draft::new(lead?, self.outcomes.len()))
+                }
             };
             let (records, reply) = decide(request, &draft.image, self.settings, Uuid::new_v4())?;
             let bytes = postcard::experimental::serialized_size(&records)
@@ -140,12 +145,15 @@ impl Draft {
     }
 
     /// On a full disk, what remains of the log's reserve is kept for what an operator does to free
-    /// space, and the last of it for starting the node.
+    /// space, and the last of it for starting nodes and failing over.
     fn check_room(&self, request: &Request, bytes: usize) -> Result<(), Refusal> {
         let keep_bytes = match request {
             Request::CreateTopic(_) | Request::AddPartitions(_) => RESERVE_BYTES / 2,
+            Request::Reassign(_) | Request::Move(_) | Request::ElectPreferred(_) => {
+                RESERVE_BYTES / 2
+            }
             Request::DeleteTopic(_) | Request::AlterConfigs(_) => RESERVE_BYTES / 8,
-            Request::Register(_) | Request::DescribeQuorum => 0,
+            _ => 0,
         };
         if (self.record_bytes + bytes) as u64 + keep_bytes <= self.room_bytes {
             return Ok(());

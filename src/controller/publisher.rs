@@ -5,33 +5,87 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use crate::metadata::Image;
+use super::Contact;
+use super::consensus::Applied;
+use crate::env::monotonic;
+use crate::metadata::{BrokerEpoch, Image};
+use crate::peer::Peers;
+use crate::types::NodeId;
 
 /// Runs before an image is published, and before the change in it is acknowledged.
 pub type OnImage = Box<dyn Fn(&Arc<Image>) + Send + Sync>;
 
-/// Holds images back until it is opened. Those from before this run's registration may lack
-/// topics, and have leader epochs that are no longer this node's to use.
-#[derive(Default)]
+/// Shows the node only those images that have this run's registration. Earlier ones may lack
+/// topics, and the leader epochs in any other are not this run's to use.
 pub struct Publisher {
-    on_image: Mutex<Option<OnImage>>,
-    images: watch::Sender<Arc<Image>>,
+    audience: Mutex<Option<Audience>>,
+    peers: Peers,
+    pub contact: Contact,
+    pub images: watch::Sender<Arc<Image>>,
+    /// Of the latest image.
+    versions: watch::Sender<u64>,
+}
+
+struct Audience {
+    node: NodeId,
+    epoch: BrokerEpoch,
+    on_image: OnImage,
 }
 
 impl Publisher {
-    pub fn publish(&self, image: &Arc<Image>) {
-        let on_image = self.on_image.lock();
-        if let Some(on_image) = &*on_image {
-            on_image(image);
+    pub fn new(peers: Peers) -> Self {
+        Self {
+            audience: Mutex::default(),
+            peers,
+            contact: Contact::new(monotonic()),
+            images: watch::Sender::default(),
+            versions: watch::Sender::default(),
         }
-        self.images.send_replace(image.clone());
     }
 
-    /// Runs `on_image` on the latest image, and on each from now on.
-    pub fn open(&self, on_image: OnImage) -> watch::Receiver<Arc<Image>> {
-        let mut slot = self.on_image.lock();
+    pub fn publish(&self, Applied { version, image }: &Applied) {
+        self.peers.learn(image);
+        let audience = self.audience.lock();
+        if audience.as_ref().is_none_or(|it| self.show(it, image)) {
+            self.images.send_replace(image.clone());
+            self.versions.send_replace(*version);
+        }
+    }
+
+    /// Runs `on_image` on the latest image, and on each from now on. Returns `false` if that image
+    /// is of a later run.
+    pub fn open(&self, node: NodeId, epoch: BrokerEpoch, on_image: OnImage) -> bool {
+        let mut slot = self.audience.lock();
         let latest = self.images.borrow().clone();
-        slot.insert(on_image)(&latest);
-        self.images.subscribe()
+        let audience = Audience {
+            node,
+            epoch,
+            on_image,
+        };
+        self.show(slot.insert(audience), &latest)
+    }
+
+    /// Lets go of `on_image`, which may hold a client, and so this.
+    pub fn close(&self) {
+        self.audience.lock().take();
+    }
+
+    pub fn version(&self) -> u64 {
+        *self.versions.borrow()
+    }
+
+    /// Resolves once an image of that version or a later one has been published.
+    pub async fn reached(&self, version: u64) {
+        let mut versions = self.versions.subscribe();
+        let _ = versions.wait_for(|latest| *latest >= version).await;
+    }
+
+    fn show(&self, audience: &Audience, image: &Arc<Image>) -> bool {
+        let is_ours = image.run_of(audience.node, audience.epoch).is_some();
+        (self.contact).set_lone(is_ours && image.is_lone(), monotonic());
+        if is_ours {
+            (audience.on_image)(image);
+        }
+        is_ours
     }
 }

@@ -1,6 +1,5 @@
 //! What the controller can be asked, and what it answers. All of it can travel between nodes.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -9,8 +8,11 @@ use uuid::Uuid;
 use super::Quorum;
 use crate::client::local::Call;
 use crate::config::{Operation, Overrides};
-use crate::metadata::{BrokerEpoch, Registration};
-use crate::types::{ErrorCode, NodeId, Refusal, TopicId};
+use crate::metadata::{BrokerEpoch, Nodes, Registration, Role};
+use crate::types::{LeaderEpoch, NodeId, Offset, PartitionId, Refusal, TopicId};
+
+/// The most damaged replicas that one request may name, which fit in one entry of the log.
+pub const DAMAGED_MAX: usize = 4096;
 
 /// Requests that are decided in order, each as a whole but apart from the others.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,8 +22,18 @@ pub struct Batch {
     pub validate_only: bool,
 }
 
+impl Batch {
+    pub fn of(requests: Vec<Request>) -> Self {
+        Self {
+            requests,
+            validate_only: false,
+        }
+    }
+}
+
 impl Call for Batch {
-    type Reply = Outcomes;
+    /// One for each request, in their order.
+    type Reply = Vec<Outcome>;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,6 +44,18 @@ pub enum Request {
     DeleteTopic(TopicRef),
     AlterConfigs(ConfigChange),
     DescribeQuorum,
+    /// The run has been heard from: for the first time, or again after it was fenced.
+    Admit(NodeId, BrokerEpoch),
+    Fence(Vec<(NodeId, BrokerEpoch)>),
+    Stop(NodeId, BrokerEpoch),
+    Unregister(NodeId),
+    SetRole(NodeId, Role),
+    ReportDamage(Damage),
+    AlterPartition(IsrChange),
+    ElectPreferred(PartitionId),
+    ElectSurveyed(Survey),
+    Reassign(Reassignment),
+    Move(Move),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,6 +64,72 @@ pub struct NewBroker {
     pub directory: Uuid,
     /// The cluster that the node was told it belongs to, if any.
     pub cluster_id: Option<String>,
+    /// New at each start.
+    pub run: Uuid,
+    /// Of the last registration that its directory holds.
+    pub last_epoch: Option<BrokerEpoch>,
+    pub losses: Losses,
+}
+
+/// What a node found when it recovered its logs.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Losses {
+    /// Whether its last run may have ended with records that were not synced.
+    pub crashed: bool,
+    pub damaged: Vec<PartitionId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Damage {
+    pub node: NodeId,
+    pub epoch: BrokerEpoch,
+    pub partitions: Vec<PartitionId>,
+}
+
+/// A leader's proposal, which stands until an image shows a later `partition_epoch`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct IsrChange {
+    pub partition: PartitionId,
+    pub leader: NodeId,
+    pub leader_epoch: LeaderEpoch,
+    pub partition_epoch: i32,
+    /// Includes the leader. A new member comes with the epoch of the run that caught up.
+    pub isr: Vec<(NodeId, BrokerEpoch)>,
+}
+
+/// How far the logs of a partition without a leader go.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Survey {
+    pub partition: PartitionId,
+    pub partition_epoch: i32,
+    pub answers: Vec<(NodeId, BrokerEpoch, Option<LogEnd>)>,
+}
+
+/// A log that goes further is greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct LogEnd {
+    /// Of the last batch.
+    pub epoch: Option<LeaderEpoch>,
+    pub end: Offset,
+}
+
+/// An operator's choice of replicas.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reassignment {
+    pub topic: String,
+    pub index: i32,
+    /// `None` turns back the move that is under way.
+    pub replicas: Option<Vec<NodeId>>,
+    /// Whether their number may change.
+    pub may_resize: bool,
+}
+
+/// The planner's choice of replicas.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Move {
+    pub partition: PartitionId,
+    pub partition_epoch: i32,
+    pub replicas: Nodes,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -135,29 +225,3 @@ pub struct DeletedTopic {
 }
 
 pub type Outcome = Result<Reply, Refusal>;
-
-/// One for each request of a batch, in their order.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "OutcomesForm", into = "OutcomesForm")]
-pub struct Outcomes(pub Vec<Outcome>);
-
-/// A refusal travels as its code's number and its message.
-type OutcomesForm = Vec<Result<Reply, (i16, Option<Cow<'static, str>>)>>;
-
-impl From<Outcomes> for OutcomesForm {
-    fn from(outcomes: Outcomes) -> Self {
-        let form = |refusal: Refusal| (refusal.code.code(), refusal.message);
-        let outcomes = outcomes.0.into_iter();
-        outcomes.map(|outcome| outcome.map_err(form)).collect()
-    }
-}
-
-impl From<OutcomesForm> for Outcomes {
-    fn from(form: OutcomesForm) -> Self {
-        let refusal = |(code, message)| Refusal {
-            code: ErrorCode::try_from_code(code).unwrap_or(ErrorCode::UnknownServerError),
-            message,
-        };
-        Self((form.into_iter().map(|outcome| outcome.map_err(refusal))).collect())
-    }
-}

@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::config::{Address, Settings};
+use crate::config::{Address, Overrides, Settings};
 use crate::types::NodeId;
 
 /// Names one run of one node. It rises across the whole cluster, so no two runs share one.
@@ -14,6 +14,25 @@ use crate::types::NodeId;
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
 pub struct BrokerEpoch(pub u64);
+
+/// A member of the Raft group. It belongs to a data directory, because a member that comes back
+/// without its log could undo a commit. The node's id is in the upper half.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct MemberId(pub u64);
+
+impl MemberId {
+    pub fn new(node: NodeId, directory: Uuid) -> Self {
+        Self((node.0 as u64) << 32 | u64::from(directory.as_u128() as u32))
+    }
+
+    pub fn node(self) -> NodeId {
+        NodeId((self.0 >> 32) as i32)
+    }
+}
+
+/// The settings that decide which replicas can be trusted, and so must not differ between nodes.
+pub(super) const MIN_ISR: &str = "min.insync.replicas";
+pub(super) const DURABILITY: &str = "klamm.durability";
 
 /// What one listener advertises.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,6 +49,10 @@ pub struct Registration {
     pub rack: Option<String>,
     /// By listener name.
     pub listeners: BTreeMap<String, Endpoint>,
+    /// Where other nodes reach it. A node that runs alone needs no such port.
+    pub peer: Option<Address>,
+    /// What it was started with for `min.insync.replicas` and `klamm.durability`.
+    pub topic_defaults: Overrides,
 }
 
 impl Registration {
@@ -47,6 +70,8 @@ impl Registration {
             id: settings.node_id,
             rack: settings.rack.clone(),
             listeners: listeners.collect(),
+            peer: None,
+            topic_defaults: settings.given_for(&[MIN_ISR, DURABILITY]),
         }
     }
 }
@@ -58,9 +83,61 @@ pub struct Broker {
     pub epoch: BrokerEpoch,
     /// Tells a node that kept its data from one that came back with an empty directory.
     pub directory: Uuid,
+    /// Is random for each run, so that asking to register twice does no harm.
+    pub run: Uuid,
+    /// The last epoch that its directory is known to hold. One that comes back with less has been
+    /// restored from a copy.
+    pub on_disk: Option<BrokerEpoch>,
+    pub standing: Standing,
+    pub role: Role,
+}
+
+/// Only an active node leads partitions, is in sync, and is named to clients.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Standing {
+    Active,
+    /// It fell silent, and is active again once it is heard from.
+    Fenced,
+    /// It said that it was stopping. Only a new run is active again.
+    Stopped,
+}
+
+/// Whether the operator wants a node to vote on the metadata.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Role {
+    Voter,
+    /// It votes if it is needed to make up 1, 3 or 5 voters.
+    Automatic,
+    Learner,
 }
 
 impl Broker {
+    /// An active node, on its first run.
+    pub fn new(registration: Registration, epoch: BrokerEpoch, directory: Uuid) -> Self {
+        Self {
+            registration,
+            epoch,
+            directory,
+            run: Uuid::nil(),
+            on_disk: None,
+            standing: Standing::Active,
+            role: Role::Automatic,
+        }
+    }
+
+    pub fn member(&self) -> MemberId {
+        MemberId::new(self.id(), self.directory)
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.standing == Standing::Active
+    }
+
+    /// Whether this run has sent a heartbeat, which it does once it has caught up with the log.
+    pub fn has_arrived(&self) -> bool {
+        self.on_disk == Some(self.epoch)
+    }
+
     pub fn id(&self) -> NodeId {
         self.registration.id
     }

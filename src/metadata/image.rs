@@ -6,9 +6,9 @@ use imbl::OrdMap;
 use imbl::ordmap::DiffItem;
 
 use super::topic::collision_key;
-use super::{Broker, BrokerEpoch, Resource, Topic};
+use super::{Broker, BrokerEpoch, Partition, Resource, Topic};
 use crate::config::{Defaults, GroupConfig, Overrides, Settings, TopicConfig};
-use crate::types::{NodeId, TopicId};
+use crate::types::{NodeId, PartitionId, TopicId};
 
 static NONE: Overrides = Overrides::new();
 
@@ -55,6 +55,25 @@ impl Image {
         self.brokers.values()
     }
 
+    /// In order of id.
+    pub fn active_brokers(&self) -> impl Iterator<Item = &Arc<Broker>> {
+        self.brokers().filter(|broker| broker.is_active())
+    }
+
+    pub fn is_active(&self, node: NodeId) -> bool {
+        self.broker(node).is_some_and(|broker| broker.is_active())
+    }
+
+    /// The node's registration, if `epoch` is its latest run.
+    pub fn run_of(&self, node: NodeId, epoch: BrokerEpoch) -> Option<&Arc<Broker>> {
+        self.broker(node).filter(|broker| broker.epoch == epoch)
+    }
+
+    /// Whether the cluster has one node, which therefore has nobody to hear from.
+    pub fn is_lone(&self) -> bool {
+        self.brokers.len() == 1
+    }
+
     pub fn next_broker_epoch(&self) -> BrokerEpoch {
         BrokerEpoch(self.last_broker_epoch.0 + 1)
     }
@@ -70,6 +89,15 @@ impl Image {
     /// In order of name.
     pub fn topics(&self) -> impl Iterator<Item = &Arc<Topic>> {
         self.topics_by_name.values()
+    }
+
+    pub fn partition(&self, id: PartitionId) -> Option<&Partition> {
+        self.topic_by_id(id.topic)?.partition(id.index)
+    }
+
+    /// In order of topic name and index.
+    pub fn partitions(&self) -> impl Iterator<Item = (PartitionId, &Partition)> {
+        self.topics().flat_map(|topic| topic.partitions_by_id())
     }
 
     pub fn topic_count(&self) -> usize {

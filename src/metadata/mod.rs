@@ -2,17 +2,20 @@
 
 mod broker;
 mod image;
+mod partition;
 mod record;
 mod replay;
+mod replicas;
 #[cfg(test)]
 mod tests;
 mod topic;
 
-pub use broker::{Broker, BrokerEpoch, Endpoint, Registration};
+pub use broker::{Broker, BrokerEpoch, Endpoint, MemberId, Registration, Role, Standing};
 pub use image::{Image, TopicChange};
-pub use record::{Placement, Record, Resource};
+pub use partition::{Change, Nodes, Partition};
+pub use record::{Loss, Placement, Record, Resource};
 pub use replay::Impossible;
-pub use topic::{NAME_BYTES_MAX, Partition, Topic, check_topic_name};
+pub use topic::{NAME_BYTES_MAX, Topic, check_topic_name};
 
 /// The most partitions that one topic may have.
 pub const TOPIC_PARTITIONS_MAX: usize = 100_000;

@@ -8,17 +8,17 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Broker, Topic};
+use super::{Broker, BrokerEpoch, Change, Nodes, Role, Standing, Topic};
 use crate::config::Overrides;
-use crate::types::{NodeId, TopicId};
+use crate::types::{NodeId, PartitionId, TopicId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Record {
     FoundCluster {
         id: Arc<str>,
     },
-    /// Also gives a new leader epoch to each partition that the node leads: its followers may
-    /// hold a tail that it lost.
+    /// Also gives a new leader epoch to each partition that the node leads, since its followers
+    /// may hold a tail that it lost, and elects it where it is eligible and nobody leads.
     RegisterBroker(Arc<Broker>),
     CreateTopic {
         name: Arc<str>,
@@ -39,6 +39,30 @@ pub enum Record {
     },
     /// A topic as it stands. Only snapshots hold this, since it has no bound on its size.
     RestoreTopic(Arc<Topic>),
+    /// Holds the elections that follow. Nodes that fail together are fenced together, so that all
+    /// of them stay eligible.
+    SetStanding {
+        nodes: Vec<NodeId>,
+        standing: Standing,
+    },
+    SetRole(NodeId, Role),
+    /// The node's id stays in lists of replicas until they are moved.
+    UnregisterBroker(NodeId),
+    /// Comes before the registration of a node whose replicas are not what they were.
+    Lose(NodeId, Loss),
+    ChangePartition(PartitionId, Change),
+    /// The topic no longer gains replicas as nodes join.
+    FixReplicaCount(TopicId),
+    /// No epoch up to this one is free, though its node may have gone. Only snapshots hold this.
+    RestoreBrokerEpoch(BrokerEpoch),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Loss {
+    /// What async topics had yet to sync.
+    Unsynced,
+    /// The directory is new, or restored from a copy.
+    Anything,
 }
 
 /// Where new partitions go. A repeating pattern keeps a topic of any size to one small record,
@@ -47,7 +71,7 @@ pub enum Record {
 pub struct Placement {
     pub partitions: usize,
     /// Lists of replicas, taken in turn. Neither this nor any list in it is empty.
-    pub pattern: Vec<Arc<[NodeId]>>,
+    pub pattern: Vec<Nodes>,
 }
 
 /// Something that has configs.

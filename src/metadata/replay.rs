@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::topic::collision_key;
-use super::{Broker, CLUSTER_PARTITIONS_MAX, Image, Partition, Placement, Record, Resource, Topic};
-use crate::types::{LeaderEpoch, NodeId, TopicId};
+use super::{CLUSTER_PARTITIONS_MAX, Change, Image, Nodes, Placement, Record, Resource, Topic};
+use crate::types::TopicId;
 
 /// A record that no controller could have decided against the image that it meets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -39,14 +39,24 @@ impl Image {
             Record::AddPartitions { topic, placement } => {
                 self.topics.contains_key(topic) && can_place(placement)
             }
+            Record::ChangePartition(id, change) => {
+                self.partition(*id).is_some() && *change != Change::Move(Nodes::default())
+            }
+            Record::SetStanding { nodes, .. } => nodes.iter().all(|it| self.broker(*it).is_some()),
+            Record::SetRole(node, _) | Record::UnregisterBroker(node) => {
+                self.broker(*node).is_some()
+            }
             Record::DeleteTopic(id)
+            | Record::FixReplicaCount(id)
             | Record::SetConfigs {
                 resource: Resource::Topic(id),
                 ..
             } => self.topics.contains_key(id),
-            Record::FoundCluster { .. } | Record::RegisterBroker(_) | Record::SetConfigs { .. } => {
-                true
-            }
+            Record::FoundCluster { .. }
+            | Record::RegisterBroker(_)
+            | Record::SetConfigs { .. }
+            | Record::Lose(..)
+            | Record::RestoreBrokerEpoch(_) => true,
         };
         possible.then(|| self.replay(record)).ok_or(Impossible)
     }
@@ -66,14 +76,17 @@ impl Image {
             } => self.insert_topic(Topic {
                 name: name.clone(),
                 id: *id,
-                partitions: new_partitions(placement).collect(),
+                partitions: self.new_partitions(placement, configs),
                 configs: configs.clone(),
                 default_replicas: *default_replicas,
             }),
-            Record::AddPartitions { topic, placement } => self.edit_topic(*topic, |topic| {
-                topic.partitions.reserve_exact(placement.partitions);
-                topic.partitions.extend(new_partitions(placement));
-            }),
+            Record::AddPartitions { topic, placement } => {
+                let added = self.new_partitions(placement, self.configs(Resource::Topic(*topic)));
+                self.edit_topic(*topic, |topic| {
+                    topic.partitions.reserve_exact(added.len());
+                    topic.partitions.extend(added);
+                });
+            }
             Record::DeleteTopic(id) => self.remove_topic(*id),
             Record::SetConfigs { resource, configs } => match resource.clone() {
                 Resource::Cluster => self.cluster_configs = Arc::new(configs.clone()),
@@ -92,6 +105,16 @@ impl Image {
                 Resource::Topic(id) => self.edit_topic(id, |topic| topic.configs = configs.clone()),
             },
             Record::RestoreTopic(topic) => self.insert_topic(with_shared_lists(topic)),
+            Record::SetStanding { nodes, standing } => self.set_standing(nodes, *standing),
+            Record::SetRole(node, role) => self.edit_broker(*node, |broker| broker.role = *role),
+            Record::UnregisterBroker(node) => self.unregister(*node),
+            Record::Lose(node, loss) => self.lose(*node, *loss),
+            Record::ChangePartition(id, change) => self.change_partition(*id, change),
+            Record::FixReplicaCount(id) => self.edit_topic(*id, |it| it.default_replicas = false),
+            Record::RestoreBrokerEpoch(epoch) => self.last_broker_epoch = *epoch,
+        }
+        if let Record::SetConfigs { resource, .. } = record {
+            self.follow_configs(resource);
         }
     }
 
@@ -109,6 +132,7 @@ impl Image {
         );
         // Brokers come before topics, or they would raise the leader epochs once more.
         records.extend(self.brokers().cloned().map(Record::RegisterBroker));
+        records.push(Record::RestoreBrokerEpoch(self.last_broker_epoch));
         records.push(set_configs(Resource::Cluster));
         let configured = self.broker_configs.keys();
         records.extend(configured.map(|&id| set_configs(Resource::Broker(id))));
@@ -116,22 +140,6 @@ impl Image {
         records.extend(groups.map(|id| set_configs(Resource::Group(id))));
         records.extend(self.topics().cloned().map(Record::RestoreTopic));
         records
-    }
-
-    fn register(&mut self, broker: &Arc<Broker>) {
-        self.brokers.insert(broker.id(), broker.clone());
-        self.last_broker_epoch = self.last_broker_epoch.max(broker.epoch);
-        let leads = |partition: &Partition| partition.leader == Some(broker.id());
-        for topic in self.topics.clone().values() {
-            if topic.partitions.iter().any(leads) {
-                self.edit_topic(topic.id, |topic| {
-                    for partition in topic.partitions.iter_mut().filter(|each| leads(each)) {
-                        partition.leader_epoch.0 = partition.leader_epoch.0.saturating_add(1);
-                        partition.partition_epoch = partition.partition_epoch.saturating_add(1);
-                    }
-                });
-            }
-        }
     }
 
     fn insert_topic(&mut self, topic: Topic) {
@@ -143,9 +151,12 @@ impl Image {
         assert!(replaced.is_none(), "a record creates a topic that exists");
     }
 
-    fn edit_topic(&mut self, id: TopicId, edit: impl FnOnce(&mut Topic)) {
-        let old = self.topics.get(&id).expect("a record names a known topic");
-        let mut topic = Topic::clone(old);
+    /// Copies the topic only if another image shares it, so a run of edits costs one copy.
+    pub(super) fn edit_topic(&mut self, id: TopicId, edit: impl FnOnce(&mut Topic)) {
+        let old = self.topics.remove(&id);
+        let old = old.expect("a record names a known topic");
+        self.topics_by_name.remove(&old.name);
+        let mut topic = Arc::unwrap_or_clone(old);
         self.partition_count -= topic.partitions.len();
         edit(&mut topic);
         self.partition_count += topic.partitions.len();
@@ -186,25 +197,19 @@ impl<'de> Deserialize<'de> for Image {
     }
 }
 
-fn new_partitions(placement: &Placement) -> impl Iterator<Item = Partition> {
-    (0..placement.partitions).map(|index| {
-        let replicas = &placement.pattern[index % placement.pattern.len()];
-        Partition {
-            leader: Some(replicas[0]),
-            leader_epoch: LeaderEpoch(0),
-            partition_epoch: 0,
-            replicas: replicas.clone(),
-            isr: replicas.clone(),
-        }
-    })
-}
-
 /// Decoding gives each partition lists of its own, which would double the size of the image.
 fn with_shared_lists(topic: &Topic) -> Topic {
     let mut topic = topic.clone();
-    let mut lists = BTreeSet::<Arc<[NodeId]>>::new();
+    let mut lists = BTreeSet::<Nodes>::new();
     for partition in &mut topic.partitions {
-        for list in [&mut partition.replicas, &mut partition.isr] {
+        for list in [
+            &mut partition.replicas,
+            &mut partition.isr,
+            &mut partition.eligible,
+            &mut partition.crashed,
+            &mut partition.adding,
+            &mut partition.removing,
+        ] {
             match lists.get(list) {
                 Some(shared) => *list = shared.clone(),
                 None => drop(lists.insert(list.clone())),

@@ -4,7 +4,7 @@ use uuid::Uuid;
 
 use super::*;
 use crate::config::Overrides;
-use crate::types::{ErrorCode, LeaderEpoch, NodeId, TopicId};
+use crate::types::{ErrorCode, LeaderEpoch, NodeId, PartitionId, TopicId};
 
 fn id(n: u128) -> TopicId {
     TopicId(Uuid::from_u128(n))
@@ -37,15 +37,15 @@ fn register(node: i32, epoch: u64) -> Record {
         host: host.map(Into::into),
         port: 9092,
     };
-    Record::RegisterBroker(Arc::new(Broker {
-        registration: Registration {
-            id: NodeId(node),
-            rack: Some("r".into()),
-            listeners: [("A".into(), at(Some("h"))), ("B".into(), at(None))].into(),
-        },
-        epoch: BrokerEpoch(epoch),
-        directory: Uuid::from_u128(9),
-    }))
+    let registration = Registration {
+        id: NodeId(node),
+        rack: Some("r".into()),
+        listeners: [("A".into(), at(Some("h"))), ("B".into(), at(None))].into(),
+        peer: None,
+        topic_defaults: Overrides::new(),
+    };
+    let broker = Broker::new(registration, BrokerEpoch(epoch), Uuid::from_u128(9));
+    Record::RegisterBroker(Arc::new(broker))
 }
 
 fn set(resource: Resource) -> Record {
@@ -74,12 +74,29 @@ fn stored_bytes_are_pinned() {
         topic: id(7),
         placement: placement(100_000, &[&[1]]),
     };
-    let (topic_id, directory) = (uuid("07"), uuid("09"));
+    let (topic_id, directory, run) = (uuid("07"), uuid("09"), uuid("00"));
+    let (node, nodes) = (NodeId(1), Nodes::from([NodeId(1)]));
+    let (topic_7, index) = (id(7), 3);
+    let change = |change| {
+        Record::ChangePartition(
+            PartitionId {
+                topic: topic_7,
+                index,
+            },
+            change,
+        )
+    };
+    let fenced = Record::SetStanding {
+        nodes: vec![node],
+        standing: Standing::Fenced,
+    };
     for (record, want) in [
         (Record::FoundCluster { id: "c".into() }, "00 0163".into()),
         (
             register(1, 5),
-            format!("01 02 010172 02 0141 01 0168 8447 0142 00 8447 05 {directory}"),
+            format!(
+                "01 02 010172 02 0141 01 0168 8447 0142 00 8447 00 00 05 {directory} {run} 00 00 01"
+            ),
         ),
         (
             created,
@@ -98,8 +115,36 @@ fn stored_bytes_are_pinned() {
         ),
         (
             Record::RestoreTopic(topic.unwrap()),
-            format!("06 0174 {topic_id} 01 0102 00 00 020204 020204 01 016b 0176 01"),
+            format!(
+                "06 0174 {topic_id} 01 0102 00 00 020204 020204 00000000 01 00 01 016b 0176 01"
+            ),
         ),
+        (fenced, "07 0102 01".into()),
+        (Record::SetRole(node, Role::Learner), "08 02 02".into()),
+        (Record::UnregisterBroker(node), "09 02".into()),
+        (Record::Lose(node, Loss::Anything), "0a 02 01".into()),
+        (
+            change(Change::InSync(nodes.clone())),
+            format!("0b {topic_id} 06 00 0102"),
+        ),
+        (
+            change(Change::Lead(node)),
+            format!("0b {topic_id} 06 01 02"),
+        ),
+        (
+            change(Change::LeadUncleanly(node)),
+            format!("0b {topic_id} 06 02 02"),
+        ),
+        (
+            change(Change::Move(nodes)),
+            format!("0b {topic_id} 06 03 0102"),
+        ),
+        (
+            change(Change::Damage(node)),
+            format!("0b {topic_id} 06 04 02"),
+        ),
+        (Record::FixReplicaCount(id(7)), format!("0c {topic_id}")),
+        (Record::RestoreBrokerEpoch(BrokerEpoch(5)), "0d 05".into()),
     ] {
         let bytes = postcard::to_stdvec(&record).unwrap();
         let hex: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();

@@ -1,11 +1,12 @@
-//! Topics, their partitions, and the rules for their names.
+//! Topics, and the rules for their names.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::Partition;
 use crate::config::Overrides;
-use crate::types::{ErrorCode, LeaderEpoch, NodeId, PartitionId, Refusal, TopicId};
+use crate::types::{ErrorCode, PartitionId, Refusal, TopicId};
 
 /// Leaves room in a 255-byte file name for a dash and a partition's index.
 pub const NAME_BYTES_MAX: usize = 249;
@@ -22,17 +23,6 @@ pub struct Topic {
     pub default_replicas: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Partition {
-    pub leader: Option<NodeId>,
-    pub leader_epoch: LeaderEpoch,
-    /// Rises with every change to this partition, so that a stale proposal can be refused.
-    pub partition_epoch: i32,
-    /// The preferred leader comes first. Partitions with equal lists share one allocation.
-    pub replicas: Arc<[NodeId]>,
-    pub isr: Arc<[NodeId]>,
-}
-
 impl Topic {
     pub fn partition(&self, index: i32) -> Option<&Partition> {
         self.partitions.get(usize::try_from(index).ok()?)
@@ -47,7 +37,7 @@ impl Topic {
     }
 
     pub fn replication_factor(&self) -> usize {
-        self.partitions[0].replicas.len()
+        self.partitions[0].target().len()
     }
 }
 

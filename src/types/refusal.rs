@@ -5,9 +5,11 @@ use std::fmt;
 
 pub use kafka_protocol::ResponseError as ErrorCode;
 use kafka_protocol::protocol::StrBytes;
+use serde::{Deserialize, Serialize};
 
 /// One of Kafka's error codes, with a reason for the APIs that can carry one.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Numbered", into = "Numbered")]
 pub struct Refusal {
     pub code: ErrorCode,
     pub message: Option<Cow<'static, str>>,
@@ -41,6 +43,22 @@ impl From<ErrorCode> for Refusal {
             code,
             message: None,
         }
+    }
+}
+
+/// A refusal as it travels between nodes.
+type Numbered = (i16, Option<Cow<'static, str>>);
+
+impl From<Refusal> for Numbered {
+    fn from(refusal: Refusal) -> Self {
+        (refusal.code.code(), refusal.message)
+    }
+}
+
+impl From<Numbered> for Refusal {
+    fn from((code, message): Numbered) -> Self {
+        let code = ErrorCode::try_from_code(code).unwrap_or(ErrorCode::UnknownServerError);
+        Self { code, message }
     }
 }
 

@@ -169,6 +169,11 @@ pub const NODE: &[Setting] = &[
         .doc("The voters, each as `id@host:port`. Any but this node is refused."),
     Setting::new("controller.quorum.bootstrap.servers", List)
         .doc("The voters' addresses. More than one is refused."),
+    Setting::new("auto.leader.rebalance.enable", Boolean).default("true")
+        .doc("Whether a partition's first replica is made its leader again once it is in sync."),
+    Setting::new("leader.imbalance.check.interval.seconds", int(1)).default("5")
+        .doc("How long a node must have been up before it gets those leaderships back. Kafka's \
+              default is 300."),
 
     // To ignore these would weaken security or durability.
     Setting::new("offsets.topic.replication.factor", int(1)).only("1")

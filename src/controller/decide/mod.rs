@@ -2,6 +2,7 @@
 
 mod configs;
 mod nodes;
+mod partitions;
 mod placement;
 #[cfg(test)]
 mod tests;
@@ -27,6 +28,21 @@ pub fn decide(request: &Request, image: &Image, settings: &Settings, random: Uui
         Request::AddPartitions(new) => topics::grow(new, image, settings),
         Request::DeleteTopic(topic) => topics::delete(topic, image, settings),
         Request::AlterConfigs(change) => configs::alter(change, image, settings),
+        Request::Admit(node, epoch) => nodes::admit(*node, *epoch, image),
+        Request::Fence(runs) => nodes::fence(runs, image),
+        Request::Stop(node, epoch) => nodes::stop(*node, *epoch, image),
+        Request::Unregister(node) => nodes::unregister(*node, image),
+        Request::SetRole(node, role) => nodes::set_role(*node, *role, image),
+        Request::ReportDamage(report) => nodes::report_damage(report, image),
+        Request::AlterPartition(change) => partitions::alter(change, image),
+        Request::ElectPreferred(id) => partitions::elect_preferred(*id, image),
+        Request::ElectSurveyed(survey) => partitions::elect_surveyed(survey, image),
+        Request::Reassign(wanted) => partitions::reassign(wanted, image),
+        Request::Move(planned) => partitions::plan(planned, image),
         Request::DescribeQuorum => unreachable!("the driver answers what is not about the image"),
     }
+}
+
+fn done(records: impl IntoIterator<Item = Record>) -> Decision {
+    Ok((Vec::from_iter(records), Reply::Done))
 }

@@ -24,6 +24,9 @@ impl Cluster {
                 registration: Registration { id, ..registration },
                 directory: Uuid::nil(),
                 cluster_id: None,
+                run: Uuid::max(),
+                last_epoch: None,
+                losses: Losses::default(),
             }));
         }
         cluster
@@ -119,9 +122,9 @@ fn partitions_are_spread_evenly_or_placed_as_assigned() {
     cluster.accept(named("b"));
     cluster.accept(Request::CreateTopic(assigned(&[(1, &[3]), (0, &[2])])));
     cluster.accept(grow("manual", 3, Some(&[&[3]])));
-    let spread = [[1, 2], [2, 3], [3, 1], [1, 2], [2, 3]];
+    let spread = [[1, 2], [2, 3], [3, 1], [1, 3], [2, 1]];
     assert_eq!(cluster.replicas("a"), spread);
-    assert_eq!(cluster.replicas("b"), [[3], [1]]);
+    assert_eq!(cluster.replicas("b"), [[3, 2, 1], [1, 2, 3]]);
     assert_eq!(cluster.replicas("manual"), [[2], [3], [3]]);
     let defaults = cluster.image.topics().map(|topic| topic.default_replicas);
     assert_eq!(defaults.collect::<Vec<_>>(), [false, true, false]);
@@ -158,7 +161,7 @@ fn bad_topics_are_refused() {
         (grow("a.b", i32::MIN, None), InvalidPartitions, "would not be an increase"),
         (grow("a.b", i32::MAX, None), PolicyViolation, "the limit is 100000"),
         (grow("a.b", 3, Some(&[&[1]])), InvalidReplicaAssignment, "only 1 assignment(s)"),
-        (grow("a.b", 2, Some(&[&[1, 2]])), InvalidReplicaAssignment, "not consistent"),
+        (grow("a.b", 2, Some(&[&[1]])), InvalidReplicaAssignment, "not consistent"),
         (delete("t"), UnknownTopicOrPartition, "does not host"),
         (set(topic("t"), false, "k", "v"), UnknownTopicOrPartition, "'t' does not exist"),
         (set(topic(""), false, "k", "v"), InvalidRequest, "Default topic resources"),
@@ -231,7 +234,7 @@ fn calls_and_their_outcomes_survive_encoding() {
     let mut cluster = Cluster::of(1, &[]);
     let accepted = requests.iter().map(|each| Ok(cluster.accept(each.clone())));
     let refused = Err(Refusal::new(PolicyViolation, "no"));
-    let outcomes = Outcomes(accepted.chain([refused]).collect());
+    let outcomes = Vec::from_iter(accepted.chain([refused]));
     let batch = Batch {
         requests,
         validate_only: true,

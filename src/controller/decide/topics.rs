@@ -5,6 +5,7 @@ use uuid::Uuid;
 use super::placement::{self, invalid_assignment};
 use super::{Decision, configs};
 use crate::config::Settings;
+use crate::controller::planner;
 use crate::controller::request::{CreatedTopic, DeletedTopic, NewPartitions, NewTopic};
 use crate::controller::request::{Reply, TopicRef};
 use crate::metadata::{CLUSTER_PARTITIONS_MAX, TOPIC_PARTITIONS_MAX};
@@ -20,7 +21,10 @@ pub fn create(new: &NewTopic, image: &Image, settings: &Settings, fresh_id: Uuid
     check_name_is_free(&new.name, image)?;
     let mut configs = configs::validate_for_topic(&new.name, &new.configs, image, settings)?;
     let mut default_partitions = settings.num_partitions;
-    let mut default_replicas = settings.default_replication_factor as usize;
+    // A count that the operator set is a demand, except that coordinators must always work.
+    let demanded = (settings.replicas_of(&new.name)).filter(|_| !is_internal_topic(&new.name));
+    let default_replicas =
+        demanded.unwrap_or_else(|| planner::default_replicas(&new.name, image, settings));
     let internal = match &*new.name {
         OFFSETS_TOPIC => Some((
             settings.offsets_topic_partitions,
@@ -34,8 +38,6 @@ pub fn create(new: &NewTopic, image: &Image, settings: &Settings, fresh_id: Uuid
     };
     if let Some((partitions, segment_bytes)) = internal {
         default_partitions = partitions;
-        // Coordinators must work on a cluster of any size.
-        default_replicas = image.brokers().count().min(3);
         let segment_bytes = segment_bytes.to_string();
         for (key, value) in [
             ("segment.bytes", &*segment_bytes),
@@ -43,6 +45,10 @@ pub fn create(new: &NewTopic, image: &Image, settings: &Settings, fresh_id: Uuid
         ] {
             configs.entry(key.into()).or_insert(value.into());
         }
+    }
+    if let (TRANSACTIONS_TOPIC, Some(min_isr)) = (&*new.name, settings.transaction_topic_min_isr) {
+        let key = "min.insync.replicas".into();
+        configs.entry(key).or_insert(min_isr.to_string());
     }
 
     let placement = if new.assignment.is_empty() {
@@ -93,7 +99,8 @@ pub fn grow(new: &NewPartitions, image: &Image, settings: &Settings) -> Decision
             ));
         }
     };
-    let replicas = topic.replication_factor();
+    // Removed nodes keep their places in a partition until there are others to take them.
+    let replicas = topic.replication_factor().min(image.brokers().count());
     let placement = match &new.assignment {
         None => placement::spread(image, added, replicas)?,
         Some(lists) if lists.len() == added => {

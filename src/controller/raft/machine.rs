@@ -29,7 +29,7 @@ pub struct Machine {
 impl Machine {
     pub fn new(store: Store, observer: Observer) -> Self {
         let state = store.read(|contents| contents.snapshot.clone().unwrap_or_default());
-        observer(&state.applied.image);
+        observer(&state.applied);
         Self {
             store,
             latest: Arc::new(Mutex::new(state.applied.clone())),
@@ -67,18 +67,19 @@ impl Machine {
     fn publish(&self) {
         let applied = &self.state.applied;
         if self.latest.lock().version != applied.version {
-            (self.observer)(&applied.image);
+            (self.observer)(applied);
             *self.latest.lock() = applied.clone();
         }
     }
 }
 
-/// What an entry adds to the backlog. A registration is small, but replaying it visits every
-/// partition: a start should have at most four to replay, and in a large cluster none.
+/// What an entry adds to the backlog. A node's registration or fencing is small, but replaying it
+/// visits every partition: a start should have at most four to replay, and in a large cluster none.
 fn weigh(entry: &Entry, image: &Image) -> u64 {
-    let registers = |record: &Record| matches!(record, Record::RegisterBroker(_));
+    let visits_all =
+        |it: &Record| matches!(it, Record::RegisterBroker(_) | Record::SetStanding { .. });
     match &entry.payload {
-        Payload::Proposal(proposal) if proposal.records.iter().any(registers) => {
+        Payload::Proposal(proposal) if proposal.records.iter().any(visits_all) => {
             BACKLOG_BYTES_MAX / 4 + 64 * image.partition_count() as u64
         }
         _ => {

@@ -6,21 +6,16 @@ use openraft::async_runtime::WatchReceiver;
 use openraft::{Instant, LogIdOptionExt, LogIndexOptionExt};
 
 use super::{Machine, Types};
-use crate::controller::store::Identity;
 use crate::controller::{Quorum, QuorumMember};
-use crate::metadata::{Broker, Image};
+use crate::metadata::{Image, MemberId};
 
-/// `None` unless this node leads and has registered.
+/// `None` unless this node leads.
 pub fn quorum(raft: &openraft::Raft<Types, Machine>, image: &Image) -> Option<Quorum> {
     let metrics = raft.metrics().borrow_watched().clone();
     let (matched, answered) = (metrics.replication?, metrics.heartbeat?);
     let membership = metrics.membership_config.membership();
-    let raft_id = |broker: &Broker| {
-        let (node, directory) = (broker.id(), broker.directory);
-        Identity { node, directory }.raft_id()
-    };
     let members = image.brokers().filter_map(|broker| {
-        let id = raft_id(broker);
+        let id = broker.member().0;
         membership.get_node(&id)?;
         let (log_end, silent_for) = match id == metrics.id {
             true => (
@@ -45,10 +40,7 @@ pub fn quorum(raft: &openraft::Raft<Types, Machine>, image: &Image) -> Option<Qu
         })
     });
     Some(Quorum {
-        leader: image
-            .brokers()
-            .find(|broker| raft_id(broker) == metrics.id)?
-            .id(),
+        leader: MemberId(metrics.id).node(),
         term: metrics.current_term,
         high_watermark: metrics.local_committed.next_index(),
         members: members.collect(),

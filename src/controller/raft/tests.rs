@@ -29,7 +29,10 @@ async fn the_store_passes_the_suite_of_openraft() {
 
 #[tokio::test]
 async fn a_proposal_that_was_overtaken_has_no_effect() {
-    let raft = Raft::start(store(), Arc::new(|_| ())).await.unwrap();
+    let peers = Peers::start(MemberId(0), None, &Default::default());
+    let raft = Raft::start(store(), &peers, Arc::new(|_| ()))
+        .await
+        .unwrap();
     assert_eq!(raft.lead().await.err(), Some(Unagreed::NotLeader));
     raft.lead_alone().await.unwrap();
     let basis = raft.lead().await.unwrap().applied.version;

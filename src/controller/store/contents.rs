@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::controller::consensus::{Applied, Proposal};
+use crate::metadata::{Impossible, MemberId};
 use crate::types::NodeId;
 
-/// A member of the Raft group. It belongs to a data directory, because a member that comes back
-/// without its log could undo a commit.
+/// A [`MemberId`], as openraft takes it.
 pub type RaftId = u64;
 
 /// Whose data directory this is; fixed when it is first used.
@@ -21,9 +21,8 @@ pub struct Identity {
 }
 
 impl Identity {
-    pub fn raft_id(&self) -> RaftId {
-        let (high, low) = self.directory.as_u64_pair();
-        high ^ low
+    pub fn member(&self) -> MemberId {
+        MemberId::new(self.node, self.directory)
     }
 }
 
@@ -47,6 +46,14 @@ pub struct Members {
     /// Two sets while the voters are being changed, and otherwise one.
     pub voters: Vec<BTreeSet<RaftId>>,
     pub learners: BTreeSet<RaftId>,
+}
+
+impl Members {
+    /// Those who vote, or will once a change is complete.
+    pub fn voting_nodes(&self) -> Vec<NodeId> {
+        let voters = self.voters.last().into_iter().flatten();
+        voters.map(|id| MemberId(*id).node()).collect()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -120,6 +127,31 @@ impl Contents {
         if let Some(last) = self.snapshot.as_ref().and_then(|snapshot| snapshot.last) {
             self.purge(last);
         }
+    }
+
+    /// As the last entry that sets them has them, committed or not.
+    pub fn members(&self) -> Members {
+        let set = self
+            .entries
+            .values()
+            .rev()
+            .find_map(|it| match &it.payload {
+                Payload::Members(members) => Some(members),
+                Payload::Blank | Payload::Proposal(_) => None,
+            });
+        let kept = self.snapshot.as_ref().map(|snapshot| &snapshot.members);
+        set.or(kept).cloned().unwrap_or_default()
+    }
+
+    /// The outcome of every entry, committed or not.
+    pub fn replayed(&self) -> Result<Applied, Impossible> {
+        let mut applied = self.snapshot.clone().unwrap_or_default().applied;
+        for entry in self.entries.values() {
+            if let Payload::Proposal(proposal) = &entry.payload {
+                applied.apply(proposal)?;
+            }
+        }
+        Ok(applied)
     }
 
     pub fn last(&self) -> Option<LogId> {

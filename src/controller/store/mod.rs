@@ -7,6 +7,7 @@ mod contents;
 mod file;
 mod format;
 mod inspect;
+mod rescue;
 #[cfg(test)]
 mod tests;
 
@@ -26,6 +27,7 @@ pub use file::LogFile;
 pub use file::OpenError;
 pub use file::PATH;
 pub use inspect::stored_image;
+pub use rescue::Survivor;
 
 use crate::env::{self, Disk};
 use crate::types::NodeId;

@@ -1,14 +1,18 @@
-//! The controller as a whole, on a simulated disk.
+//! The controller of a single node, on a simulated disk.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
+use tokio::sync::watch;
 
-use super::*;
-use crate::config::Operation;
-use crate::env::{Cut, Mode, SimDisk};
-use crate::types::{ErrorCode, LeaderEpoch};
+use crate::config::{Operation, Settings};
+use crate::controller::store::Store;
+use crate::controller::*;
+use crate::env::{Cut, Disk, Mode, SimDisk};
+use crate::metadata::{BrokerEpoch, Image, Registration};
+use crate::types::{ErrorCode, LeaderEpoch, NodeId, Refusal};
 
 const LOG: &str = "metadata/log";
 

@@ -1,0 +1,5 @@
+mod cluster;
+mod model;
+mod nodes;
+mod one_node;
+mod replicas;
