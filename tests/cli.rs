@@ -350,3 +350,19 @@ fn completions_know_the_commands() {
         );
     }
 }
+
+#[test]
+fn each_kind_of_load_test_does_what_it_reports() {
+    let shell = Shell::with_topic("--partitions 4");
+    let report = shell.json("bench e2e --records 640 --rate max --members 2", "");
+    assert_eq!(report["consume"]["records"], report["produce"]["records"]);
+    assert_eq!(report["check"]["passed"], true);
+
+    let report = shell.json("bench commit --records 20 --groups 2", "");
+    assert_eq!(report["commit"]["records"], 20);
+    assert_eq!(report["check"]["passed"], true);
+
+    let report = shell.json("bench transact --topic t --records 6 --producers 2", "");
+    assert_eq!(report["commit"]["records"], 6);
+    assert_eq!(shell.records("t --from start --uncommitted").len(), 6 * 4);
+}

@@ -1,80 +1,17 @@
-//! Time at a finer grain than tokio's timer and a record's timestamp, which both count milliseconds.
+//! Time at a finer grain than a record's timestamp, which counts milliseconds.
 
 use std::hash::BuildHasher;
-use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use foldhash::fast::FixedState;
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::env;
 use crate::types::{ProducerId, Timestamp};
 
 /// The user and system time that this process has used.
 pub fn cpu_time() -> Duration {
     Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap_or_default()
-}
-
-/// Wakes one task on time, without spinning.
-#[cfg(target_os = "linux")]
-pub struct Alarm {
-    timer: tokio::io::unix::AsyncFd<std::os::fd::OwnedFd>,
-    set_for: Option<Instant>,
-}
-
-#[cfg(target_os = "linux")]
-impl Alarm {
-    pub fn new() -> io::Result<Self> {
-        use rustix::time::{TimerfdClockId, TimerfdFlags, timerfd_create};
-        use tokio::io::{Interest, unix::AsyncFd};
-        let timer = timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?;
-        // SAFETY: an `OwnedFd` keeps its one descriptor open for as long as it lives.
-        let timer = unsafe { AsyncFd::register_with_interest(timer, Interest::READABLE) }?;
-        Ok(Self {
-            timer,
-            set_for: None,
-        })
-    }
-
-    /// Returns the time once it is `due` or later. Safe to cancel.
-    pub async fn until(&mut self, due: Instant) -> Instant {
-        use rustix::time::{Itimerspec, TimerfdTimerFlags, Timespec, timerfd_settime};
-        loop {
-            let now = env::monotonic();
-            if now >= due {
-                return now;
-            }
-            if self.set_for.replace(due) != Some(due) {
-                let once = Itimerspec {
-                    it_interval: Timespec::default(),
-                    it_value: (due - now).try_into().expect("an instant fits a timespec"),
-                };
-                timerfd_settime(&self.timer, TimerfdTimerFlags::empty(), &once)
-                    .expect("a timer takes any time ahead");
-            }
-            // Each expiry is a new edge for epoll, so the timer need not be read.
-            if let Ok(mut ready) = self.timer.readable().await {
-                ready.clear_ready();
-            }
-        }
-    }
-}
-
-/// Wakes one task, up to two milliseconds late.
-#[cfg(not(target_os = "linux"))]
-pub struct Alarm;
-
-#[cfg(not(target_os = "linux"))]
-impl Alarm {
-    pub fn new() -> io::Result<Self> {
-        Ok(Self)
-    }
-
-    pub async fn until(&mut self, due: Instant) -> Instant {
-        tokio::time::sleep_until(due.into()).await;
-        env::monotonic()
-    }
 }
 
 /// Tells a consumer, to the microsecond, when a batch was due to be sent.
@@ -132,6 +69,7 @@ impl DueTimes {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::env;
 
     #[test]
     fn a_noted_batch_is_timed_to_the_microsecond_and_others_from_their_timestamp() {

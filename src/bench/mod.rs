@@ -3,6 +3,7 @@
 //! It often shares cores with the broker, so it is built to cost little: one thread unless told
 //! otherwise, requests that are encoded once (`stencil`), and work per batch, never per record.
 
+mod awaited;
 mod capacity;
 mod check;
 mod clock;
@@ -19,6 +20,7 @@ mod sender;
 mod stencil;
 mod tally;
 mod text;
+mod transactor;
 mod trial;
 mod workloads;
 
@@ -53,7 +55,7 @@ pub fn run(command: Command, brokers: &[String], json: bool) -> anyhow::Result<E
         | Command::Consume { run, load, .. }
         | Command::E2e { run, load, .. }
         | Command::Capacity { run, load, .. } => (run, Some(load)),
-        Command::Commit { run, .. } => (run, None),
+        Command::Commit { run, .. } | Command::Transact { run, .. } => (run, None),
     };
     load.map_or(Ok(()), Load::validate)?;
     let runtime = match run.threads {
@@ -138,6 +140,16 @@ async fn execute(command: &Command, setup: Setup, json: bool) -> anyhow::Result<
         Command::Commit { rate, commits, run } => {
             measure(setup, run, json, async |topic| {
                 workloads::commit(setup, topic, commits, pace(*rate, run, None)).await
+            })
+            .await
+        }
+        Command::Transact {
+            rate,
+            transactions,
+            run,
+        } => {
+            measure(setup, run, json, async |topic| {
+                workloads::transact(setup, topic, transactions, pace(*rate, run, None)).await
             })
             .await
         }

@@ -83,6 +83,16 @@ pub enum Command {
         #[command(flatten)]
         run: Run,
     },
+    /// Commit transactions from many producers, each with a record for each of some partitions
+    Transact {
+        /// Transactions a second in all, or max
+        #[arg(long, default_value = "max", value_parser = rate)]
+        rate: Rate,
+        #[command(flatten)]
+        transactions: Transactions,
+        #[command(flatten)]
+        run: Run,
+    },
 }
 
 /// Per second; `None` is as fast as replies allow.
@@ -185,6 +195,19 @@ pub struct Commits {
 }
 
 #[derive(Clone, Debug, Args)]
+pub struct Transactions {
+    /// Producers, each with one transaction at a time
+    #[arg(long, default_value_t = 20, value_name = "N", value_parser = up_to(10_000))]
+    pub producers: usize,
+    /// Partitions in a transaction
+    #[arg(long, default_value_t = 4, value_name = "N", value_parser = up_to(100))]
+    pub partitions_per_transaction: usize,
+    /// Size of a record's value, up to 1MB
+    #[arg(long, default_value = "1KiB", value_name = "SIZE", value_parser = small_size)]
+    pub record_size: usize,
+}
+
+#[derive(Clone, Debug, Args)]
 #[command(next_help_heading = "Topic and run")]
 pub struct Run {
     /// Use this topic and keep it. Without this, the test makes a topic and deletes it
@@ -248,6 +271,11 @@ fn span(text: &str) -> Result<Duration, &'static str> {
     let span = parse_duration(text).ok();
     span.filter(|span| !span.is_zero() && *span <= SPAN_MAX)
         .ok_or("give a time above zero with its unit, such as 500us, 20ms, 10s or 5m")
+}
+
+fn small_size(text: &str) -> Result<usize, &'static str> {
+    let size = text.parse().ok().filter(|size| *size <= ByteSize::mb(1));
+    (size.map(|ByteSize(bytes)| bytes as usize)).ok_or("give a size up to 1MB, such as 100 or 4KiB")
 }
 
 fn failure_rate(text: &str) -> Result<f64, &'static str> {

@@ -5,13 +5,12 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
-use super::clock::Alarm;
 use super::options::Reading;
 use super::report::MemberReport;
 use super::tally::{Arrival, Tally};
 use super::trial::Shared;
 use crate::client::{Consumer, Event, Fetched, Identity};
-use crate::env;
+use crate::env::{self, Alarm};
 use crate::record::Header;
 use crate::types::Offset;
 

@@ -13,7 +13,6 @@ use fastrand::Rng;
 use kafka_protocol::messages::{MetadataRequest, ProduceRequest, ProduceResponse};
 
 use super::check::Written;
-use super::clock::Alarm;
 use super::options::Load;
 use super::pace::Schedule;
 use super::payload;
@@ -21,7 +20,7 @@ use super::stencil::{Slot, Stencil, wire_sequence};
 use super::tally::Arrival;
 use super::trial::Shared;
 use crate::client::{self, Acks, Connection, Retry};
-use crate::env;
+use crate::env::{self, Alarm};
 
 /// All senders together cycle through this much distinct data, so that a file system that
 /// compresses finds no repeats nearby, while the processor's cache still holds it.

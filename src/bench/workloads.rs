@@ -1,4 +1,4 @@
-//! The kinds of run: writing, with or without consumers; reading history; committing offsets.
+//! The kinds of run: writing, with or without consumers; reading history; committing.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,15 +7,17 @@ use std::time::{Duration, Instant};
 use futures_util::future::{join_all, try_join_all};
 use tokio::task::JoinSet;
 
+use super::awaited::run_all;
 use super::check::{Check, Findings, Written};
 use super::committer::Committer;
-use super::options::{Commits, Load, Reading};
+use super::options::{Commits, Load, Reading, Transactions};
 use super::pace::{Pace, Schedule};
 use super::reader::Reader;
 use super::report::{MemberReport, ReadReport, Report, WriteReport};
 use super::scratch::unique_name;
 use super::sender::Sender;
 use super::tally::{Progress, Tally};
+use super::transactor::Transactor;
 use super::trial::{Setup, Shared, Trial};
 use crate::client::{Acks, Consumer, Position};
 use crate::types::Offset;
@@ -130,26 +132,16 @@ pub async fn commit(
     pace: Pace,
 ) -> anyhow::Result<Report> {
     let shared = Shared::new(setup, topic, false).await?;
-    let width = commits.partitions_per_commit.min(shared.partitions);
     let groups = Vec::from_iter((0..commits.groups).map(|_| unique_name()));
     let measure = async {
         let connecting = groups.iter().enumerate().map(|(index, group)| {
-            let partitions = (index * width..).take(width);
-            let partitions = partitions.map(|at| (at % shared.partitions) as i32);
-            Committer::connect(shared.clone(), group.clone(), partitions.collect())
+            let partitions = share_of(&shared, index, commits.partitions_per_commit);
+            Committer::connect(&shared, group, partitions)
         });
         let committers = try_join_all(connecting).await?;
-
-        let trial = Trial::start(setup, &shared);
-        let (start, mut tasks) = (trial.start, JoinSet::new());
-        for (before, committer) in (0..).zip(committers) {
-            tasks.spawn(committer.run(Schedule::new(pace, start, groups.len(), before)));
-        }
-        let committers = tasks.join_all().await;
-        let mut report = trial.finish()?;
-        report.commit = Some(WriteReport::new(&shared.tally.lock(), start, pace.rate));
+        let (mut report, committers) = run_all(setup, &shared, committers, pace).await?;
         if report.stopped.is_none() {
-            let found = try_join_all(committers.iter().map(Committer::check)).await?;
+            let found = try_join_all(committers.iter().map(|it| it.check(&shared))).await?;
             let total = found.into_iter().fold(Findings::default(), Findings::plus);
             report.check = Some(total.into());
         }
@@ -158,6 +150,28 @@ pub async fn commit(
     let report = measure.await;
     delete_groups(&shared, &groups).await;
     report
+}
+
+pub async fn transact(
+    setup: &Setup,
+    topic: &str,
+    transactions: &Transactions,
+    pace: Pace,
+) -> anyhow::Result<Report> {
+    let shared = Shared::new(setup, topic, false).await?;
+    let connecting = (0..transactions.producers).map(|index| {
+        let partitions = share_of(&shared, index, transactions.partitions_per_transaction);
+        Transactor::connect(&shared, partitions, transactions.record_size)
+    });
+    let transactors = try_join_all(connecting).await?;
+    Ok(run_all(setup, &shared, transactors, pace).await?.0)
+}
+
+/// The partitions of the committer with this index, dealt out in turn.
+fn share_of(shared: &Shared, index: usize, width: usize) -> Vec<i32> {
+    let width = width.min(shared.partitions);
+    let partitions = (index * width..).take(width);
+    Vec::from_iter(partitions.map(|at| (at % shared.partitions) as i32))
 }
 
 /// The running members of all consumers.

@@ -10,7 +10,7 @@ use kafka_protocol::protocol::Request;
 use parking_lot::Mutex;
 use uuid::Uuid;
 
-use super::{Connection, Error, Result, wire_name};
+use super::{Connection, Error, RequestFrame, Result, wire_name};
 use crate::types::ErrorCode;
 
 /// A topic as the cluster last described it.
@@ -49,6 +49,13 @@ impl Topic {
         }
         Ok(led)
     }
+}
+
+/// What a coordinator looks after, with its number in FindCoordinator.
+#[derive(Clone, Copy)]
+pub(super) enum Coordinated {
+    Group = 0,
+    Transactions = 1,
 }
 
 /// A handle that is cheap to clone and may be used from many tasks.
@@ -114,12 +121,34 @@ impl Cluster {
         request: &R,
         held: Duration,
     ) -> Result<R::Response> {
+        self.exchange(address, request, held, i16::MAX).await
+    }
+
+    /// As [`call`](Self::call), in no later version than `version_max`.
+    pub async fn call_up_to<R: Request>(
+        &self,
+        address: &str,
+        request: &R,
+        version_max: i16,
+    ) -> Result<R::Response> {
+        self.exchange(address, request, Duration::ZERO, version_max)
+            .await
+    }
+
+    async fn exchange<R: Request>(
+        &self,
+        address: &str,
+        request: &R,
+        held: Duration,
+        version_max: i16,
+    ) -> Result<R::Response> {
         let idle = self.known.lock().idle.get_mut(address).and_then(Vec::pop);
         let mut connection = match idle {
             Some(connection) => connection,
             None => self.open(address).await?,
         };
-        let reply = match connection.send(request, held).await {
+        let mut frame = RequestFrame::new(request, connection.version::<R>()?.min(version_max))?;
+        let reply = match connection.send_frame(&mut frame, held).await {
             Ok(()) => connection.receive::<R>().await,
             Err(error) => Err(error),
         };
@@ -214,15 +243,22 @@ impl Cluster {
         if let Some(coordinator) = self.known.lock().coordinators.get(group) {
             return Ok(coordinator.clone());
         }
-        let request = FindCoordinatorRequest::default().with_key(wire_name(group));
-        let reply = self.call_any(&request).await?;
-        Error::check(reply.error_code, reply.error_message.as_ref(), || {
-            format!("find the coordinator of group {group:?}")
-        })?;
-        let coordinator = address(&reply.host, reply.port);
+        let coordinator = self.find(Coordinated::Group, group).await?;
         let coordinators = &mut self.known.lock().coordinators;
         coordinators.insert(group.to_owned(), coordinator.clone());
         Ok(coordinator)
+    }
+
+    /// Asks for the address of the coordinator of a group or a transactional id.
+    pub(super) async fn find(&self, kind: Coordinated, key: &str) -> Result<Arc<str>> {
+        let request = FindCoordinatorRequest::default()
+            .with_key(wire_name(key))
+            .with_key_type(kind as i8);
+        let reply = self.call_any(&request).await?;
+        Error::check(reply.error_code, reply.error_message.as_ref(), || {
+            format!("find the coordinator of {key:?}")
+        })?;
+        Ok(address(&reply.host, reply.port))
     }
 
     pub async fn call_coordinator<R: Request>(

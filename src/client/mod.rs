@@ -21,6 +21,7 @@ mod producer;
 mod retry;
 mod time;
 mod topics;
+mod transactional;
 
 pub use alter::TopicSetting;
 pub use cluster::{Cluster, Topic};
@@ -35,6 +36,7 @@ pub use producer::{Acks, Identity, Producer, outcomes, produce_request};
 pub use retry::Retry;
 pub use time::{format_time, parse_time};
 pub use topics::NewTopic;
+pub use transactional::TransactionalProducer;
 
 use std::time::Duration;
 

@@ -1,5 +1,6 @@
 //! The seams to the machine: disk, clock and memory. Calls that only Linux has stay here.
 
+mod alarm;
 mod disk;
 pub mod machine;
 mod pages;
@@ -11,6 +12,7 @@ mod slabs;
 
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
+pub use alarm::Alarm;
 pub use disk::{BLOCK_BYTES, Disk, File, Mode, Space, is_out_of_space, replace_file};
 pub use pages::{Page, PagePool, SharedPage};
 pub use real_disk::RealDisk;

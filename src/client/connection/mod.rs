@@ -29,7 +29,8 @@ const READ_BYTES_MIN: usize = 8 << 10;
 fn newest_version<R: Request>() -> i16 {
     match ApiKey::try_from(R::KEY) {
         Ok(ApiKey::LeaveGroup) => 2,
-        Ok(ApiKey::FindCoordinator) => 3,
+        Ok(ApiKey::FindCoordinator | ApiKey::AddPartitionsToTxn) => 3,
+        Ok(ApiKey::EndTxn) => 4,
         Ok(ApiKey::DeleteTopics) => 5,
         Ok(ApiKey::OffsetFetch) => 7,
         Ok(ApiKey::OffsetCommit) => 9,
