@@ -2,10 +2,12 @@
 
 import contextlib
 import os
+import re
 import shutil
 import socket
 import subprocess
 import time
+import urllib.request
 from collections.abc import Callable, Sequence
 from enum import Enum
 from pathlib import Path
@@ -86,6 +88,12 @@ class Broker:
 
     def memory_mib(self) -> float:
         return machine.mebibytes(f"/proc/{self.pid()}/status", "VmRSS")
+
+    def checkpoints(self) -> int:
+        """How many a Klamm has made."""
+        with urllib.request.urlopen(f"http://127.0.0.1:{self.port + 1}/metrics") as page:
+            found = re.search(rb"^klamm_checkpoint_duration_seconds_count (\d+)$", page.read(), re.MULTILINE)
+        return int(found[1]) if found else 0
 
     def pid(self) -> int:
         if not self.running:

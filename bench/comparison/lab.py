@@ -53,7 +53,6 @@ class Lab:
         self.options = options
         self.brokers: dict[Kind, Broker] = {}
         self.topics: dict[tuple[Broker, str], Topic] = {}
-        self.warmed: set[tuple[Broker, str]] = set()
         self.numbers = itertools.count()
         self.filler = machine.CacheFiller(options.data / "filler")
 
@@ -144,6 +143,22 @@ class Lab:
             if cpu - cpu_before < window / 10 and free - free_before < machine.MIB:
                 return
 
+    @contextlib.contextmanager
+    def then_checkpoint(self, broker: Broker) -> Iterator[None]:
+        """A sync reaches neither the records in Klamm's memory nor its checkpoint. Deleting a topic brings both on."""
+        if broker.kind is not Kind.KLAMM:
+            yield
+            return
+        topic = self.topic(broker, f"checkpoint-{next(self.numbers)}", 1, ["file.delete.delay.ms=0"])
+        yield
+        before, deadline = broker.checkpoints(), time.monotonic() + 60
+        self.topics = {key: other for key, other in self.topics.items() if other is not topic}
+        wire.delete_topic(broker.port, topic.name)
+        while broker.checkpoints() == before:
+            if time.monotonic() > deadline:
+                raise ComparisonError("Klamm made no checkpoint")
+            time.sleep(0.2)
+
     def quieten(self) -> None:
         """Lets earlier work end, so that it neither slows the next run nor is charged to it."""
         os.sync()
@@ -156,10 +171,13 @@ class Lab:
     @contextlib.contextmanager
     def charging(self, broker: Broker) -> Iterator[Cost]:
         """Measures the CPU time of `broker` and of kernel threads, until what the block wrote is on disk."""
-        self.quieten()
-        cost = Cost()
-        kernel_before, before = machine.kernel_threads(), broker.cpu_seconds()
-        yield cost
+        with self.then_checkpoint(broker):
+            pass
+        with self.then_checkpoint(broker):
+            self.quieten()
+            cost = Cost()
+            kernel_before, before = machine.kernel_threads(), broker.cpu_seconds()
+            yield cost
         self.settle([broker], 1)
         os.sync()
         kernel = sum(seconds - kernel_before.get(pid, 0) for pid, seconds in machine.kernel_threads().items())

@@ -57,16 +57,15 @@ class CacheFiller:
     """
 
     STEP_BYTES = 128 * MIB
-    FREE_MIB_LEFT = 512
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.path.touch()
 
     def fill(self) -> None:
-        wanted = int(mebibytes("/proc/meminfo", "MemFree") - self.FREE_MIB_LEFT) * MIB
+        wanted = int(mebibytes("/proc/meminfo", "MemFree")) * MIB
         start = self.path.stat().st_size
-        os.truncate(self.path, start + max(wanted, 0))
+        os.truncate(self.path, start + wanted)
         with self.path.open("rb") as source, open(os.devnull, "wb") as sink:
             for offset in range(start, start + wanted, self.STEP_BYTES):
                 os.sendfile(sink.fileno(), source.fileno(), offset, self.STEP_BYTES)

@@ -1,7 +1,7 @@
 """Runs Klamm, Apache Kafka as it ships, and Kafka with a sync on every write, in alternation, and compares them.
 
 Rates and CPU are the best of the runs, and times are the median. CPU is the broker's time for each record, plus that of
-kernel threads through a final sync. The default rows take about 15 minutes and up to 40 GB of disk.
+kernel threads through a final sync. The default rows take about 25 minutes and up to 40 GB of disk.
 
 KLAMM=/path/to/klamm skips the release build, and JAVA_HOME picks Kafka's JVM. The exit status is 1 if a row fails or a
 target is missed.
@@ -55,7 +55,7 @@ def parse() -> argparse.Namespace:
     add("--brokers", type=brokers, default="kafka,synced,klamm", help="(default: %(default)s)")
     add("--seconds", type=positive, default=3, help="length of a run (default: %(default)s)")
     add("--runs", type=int, choices=range(1, 100), default=3, metavar="N", help="(default: %(default)s)")
-    add("--warm", type=positive, default=20, help="seconds for Kafka to compile a kind of request (default: 20)")
+    add("--warm", type=positive, default=20, help="seconds for Kafka to compile a workload (default: 20)")
     add("--scale", type=positive, default=1, help="multiplies the gigabytes and the 100,000 partitions")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting for Klamm; may be repeated")
     add(

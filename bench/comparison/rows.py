@@ -96,7 +96,7 @@ ONE_NODE: list[Row] = [
     Backlog(
         "backlog",
         "steady at 20k/s, while another consumer reads 8 GB that is not in memory",
-        [Line(P99, "1/2")],
+        [Line(P99, "1/2"), Line(READ_RATE)],
         f"{STEADY} --rate 20k",
     ),
     Load(
@@ -111,6 +111,13 @@ ONE_NODE: list[Row] = [
         "50 groups, 4 partitions a commit, each awaited",
         [Line(RATE, "1"), Line(CPU, "1/2")],
         "commit --groups 50 --partitions-per-commit 4",
+        kinds=ALL,
+    ),
+    Load(
+        "transactions",
+        "20 producers, 4 x 1 a transaction",
+        [Line(RATE, "2"), Line(CPU, "1/2")],
+        "transact --producers 20 --partitions-per-transaction 4",
         kinds=ALL,
     ),
 ]
@@ -129,12 +136,21 @@ FOOTPRINT: list[Row] = [
     ),
 ]
 
-PERF_TEST = PerfTest(
-    "perf-test",
-    "5 GB through Kafka's producer-perf-test, then its consumer-perf-test",
-    [Line(RATE), Line(CPU), Line(READ_RATE), Line(READ_CPU), Line(MEMORY)],
-    once=True,
-)
+TOOL_LINES = [Line(RATE), Line(CPU), Line(READ_RATE), Line(READ_CPU)]
 
-ROWS = [*ONE_NODE, *FOOTPRINT, PERF_TEST]
-SETS = {"one-node": ONE_NODE, "footprint": FOOTPRINT} | {row.name: [row] for row in ROWS}
+PERF_TEST: list[Row] = [
+    PerfTest("java-batched", "Kafka's perf-test tools, 2 GB", TOOL_LINES, 2_000_000, once=True),
+    PerfTest("java-tiny", "the same, 1 GB of 100 B records", TOOL_LINES, 10_000_000, record_bytes=100, once=True),
+    PerfTest(
+        "java-keyed",
+        "the same, 100 partitions, one record to a batch",
+        TOOL_LINES,
+        500_000,
+        partitions=100,
+        properties=["batch.size=0"],
+        once=True,
+    ),
+]
+
+ROWS = [*ONE_NODE, *FOOTPRINT, *PERF_TEST]
+SETS = {"one-node": ONE_NODE, "footprint": FOOTPRINT, "perf-test": PERF_TEST} | {row.name: [row] for row in ROWS}

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from . import ComparisonError, machine
 from .brokers import KAFKA, Kind
-from .figures import CPU, GENERATOR, MEMORY, P50, P99, RATE, READ_CPU, READ_RATE, THROUGHPUT, Figures, Line
+from .figures import CPU, GENERATOR, P50, P99, RATE, READ_CPU, READ_RATE, THROUGHPUT, Figures, Line
 from .lab import Lab, Report, Topic
 
 GB = 10**9
@@ -64,11 +64,10 @@ class Load(Row):
         return lab.topic(lab.broker(kind), self.name, self.partitions, self.configs)
 
     def warm(self, lab: Lab, kind: Kind) -> None:
-        # The JVM needs long to compile a kind of request, and little more for another shape of it.
-        requests = lab.broker(kind), self.command.split()[0]
-        seconds = lab.options.warm_seconds / (5 if requests in lab.warmed else 1)
-        lab.warmed.add(requests)
-        seconds = {Kind.KAFKA: seconds, Kind.SYNCED: seconds / 2, Kind.KLAMM: min(seconds, 0.5)}[kind]
+        # The JVM needs long to compile a workload.
+        is_judged = any(line.bound and line.against is kind for line in self.lines)
+        seconds = lab.options.warm_seconds / (1 if kind is Kind.KAFKA or is_judged else 5)
+        seconds = min(seconds, 1) if kind is Kind.KLAMM else seconds
         slices = math.ceil(seconds / 4)
         for _ in range(slices):
             lab.generate(self.topic(lab, kind), self.command, duration(seconds / slices))
@@ -94,7 +93,7 @@ class Load(Row):
             P50: writes["latency_ms"]["p50"],
             P99: delays["p99"],
             GENERATOR: report["generator_busy"] * 100,
-        }
+        } | ({READ_RATE: report["history"]["records_per_second"]} if "history" in report else {})
 
     def generate(self, lab: Lab, topic: Topic) -> Report:
         return lab.generate(topic, self.command, duration(lab.options.seconds))
@@ -122,7 +121,7 @@ class Backlog(Load):
             report = super().generate(lab, topic)
         if read["consume"]["records"] == 0:
             raise ComparisonError("no history was read")
-        return report
+        return report | {"history": read["consume"]}
 
     def tidy(self, lab: Lab, kind: Kind) -> None:
         """The history serves all runs."""
@@ -146,18 +145,25 @@ class Replay(Row):
         }
 
 
+@dataclass(frozen=True)
 class PerfTest(Row):
-    """Kafka's own tools as the client, with their defaults."""
+    """Kafka's own tools as the client."""
+
+    records: int
+    record_bytes: int = RECORD_BYTES
+    partitions: int = PARTITIONS
+    # Settings of the producer that are not its defaults.
+    properties: Sequence[str] = ()
 
     def warm(self, lab: Lab, kind: Kind) -> None:
-        self.move(lab, kind, GB)
+        self.move(lab, kind, self.records // 4)
 
     def run(self, lab: Lab, kind: Kind) -> Figures:
-        return self.move(lab, kind, 5 * GB)
+        return self.move(lab, kind, self.records)
 
-    def move(self, lab: Lab, kind: Kind, size_bytes: int) -> Figures:
-        broker, records = lab.broker(kind), lab.scaled(size_bytes / RECORD_BYTES)
-        topic = lab.topic(broker, self.name, PARTITIONS)
+    def move(self, lab: Lab, kind: Kind, unscaled: int) -> Figures:
+        broker, records = lab.broker(kind), lab.scaled(unscaled)
+        topic = lab.topic(broker, self.name, self.partitions)
 
         def tool(name: str, options: str, last_line: str) -> tuple[float, float]:
             common = f"--bootstrap-server {broker.address} --topic {topic.name} --num-records {records}"
@@ -171,11 +177,10 @@ class PerfTest(Row):
         lab.fill_cache()
         rate, cpu = tool(
             "producer-perf-test",
-            f"--record-size {RECORD_BYTES} --throughput -1",
+            f"--record-size {self.record_bytes} --throughput -1 --command-property acks=all {' '.join(self.properties)}",
             r"(?P<records>\d+) records sent, (?P<rate>[\d.]+) records/sec.*",
         )
         # The last column is the rate without the wait for the group to form.
         read_rate, read_cpu = tool("consumer-perf-test", "", r"([^,]+, ){4}(?P<records>\d+), .*, (?P<rate>[\d.]+)")
-        memory = broker.memory_mib()
         lab.delete_topics(kind)
-        return {RATE: rate, CPU: cpu, READ_RATE: read_rate, READ_CPU: read_cpu, MEMORY: memory}
+        return {RATE: rate, CPU: cpu, READ_RATE: read_rate, READ_CPU: read_cpu}
