@@ -35,6 +35,7 @@ pub struct Metrics {
 pub struct JournalMetrics {
     bytes: Counter,
     sync_time: Histogram,
+    checkpoint_time: Histogram,
 }
 
 #[derive(Clone)]
@@ -77,6 +78,11 @@ impl Metrics {
                 sync_time: registry.histogram(
                     "klamm_journal_sync_duration_seconds",
                     "Time to make one commit round durable.",
+                    vec![],
+                ),
+                checkpoint_time: registry.histogram(
+                    "klamm_checkpoint_duration_seconds",
+                    "Time to sync the segments and free the journal.",
                     vec![],
                 ),
             },
@@ -156,6 +162,10 @@ impl JournalMetrics {
     pub fn record_round(&self, bytes: u64, sync_time: Duration) {
         self.bytes.increment(bytes);
         self.sync_time.record(sync_time);
+    }
+
+    pub fn record_checkpoint(&self, time: Duration) {
+        self.checkpoint_time.record(time);
     }
 }
 

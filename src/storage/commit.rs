@@ -223,13 +223,15 @@ impl Storage {
 
     /// Tells everyone who waited, and returns the size of the round's records.
     fn finish(&self, round: Round, journaled_bytes: u64) -> u64 {
+        self.signals.commit.mark();
+        let bytes = round.entries.iter().map(|entry| entry.change.bytes()).sum();
         let mut wake = Vec::new();
         let mut wants_upkeep = false;
         for (log, end) in &round.logs {
             let mut state = log.state.lock();
             state.synced = *end;
             state.stage = state.stage.max(Stage::Journaled);
-            wants_upkeep |= self.plan_write_back(log, &mut state);
+            wants_upkeep |= self.plan_write_back(log, &mut state, bytes);
             drop(state);
             if let Some(listener) = log.listener() {
                 listener.synced(*end, &mut wake);
@@ -240,9 +242,11 @@ impl Storage {
             let _ = barrier.send(());
         }
 
-        let bytes = round.entries.iter().map(|entry| entry.change.bytes()).sum();
         self.admission.synced(bytes);
-        self.admission.made_room();
+        // Those who wait ask for a round each time they wake, and would never rest.
+        if !round.logs.is_empty() {
+            self.admission.made_room();
+        }
         self.admission.journaled(journaled_bytes);
         if wants_upkeep || self.needs_upkeep() {
             self.signals.upkeep.raise();

@@ -13,6 +13,7 @@ use super::layout::{Era, Stem};
 use super::loss::Loss;
 use super::producers::Producers;
 use super::read_ahead::Ahead;
+use super::readers::Readers;
 use super::segment::{self, Segment};
 use super::tail::TailMemory;
 use super::transactions::Transactions;
@@ -153,8 +154,7 @@ pub struct LogState {
     pub shape: u64,
     /// The folder has files to rename or remove after the next checkpoint.
     pub untidy: bool,
-    /// Set by a read and counted down by [`super::Storage::release_idle`].
-    pub readers: u8,
+    pub readers: Readers,
     pub deleted: bool,
     /// What a read found wrong. A restart looks again, so that restoring the file is enough.
     pub damage: Option<String>,
@@ -232,9 +232,17 @@ impl LogState {
 
     /// Frees the memory that neither the journal nor a segment's file still needs.
     pub fn release(&mut self) {
-        let synced = self.synced;
+        self.release_before(self.synced);
+    }
+
+    /// As [`Self::release`], but keeps what consumers have yet to read.
+    pub fn release_read(&mut self) {
+        self.release_before(self.synced.min(self.readers.floor()));
+    }
+
+    fn release_before(&mut self, offset: Offset) {
         for segment in self.resident() {
-            segment.release(synced);
+            segment.release(offset);
             if segment.tail.is_some() {
                 break;
             }

@@ -25,9 +25,11 @@ mod layout;
 mod log;
 mod lookup;
 mod loss;
+mod pace;
 mod producers;
 mod read;
 mod read_ahead;
+mod readers;
 mod recovery;
 mod registry;
 mod replay;
@@ -77,7 +79,7 @@ pub struct Options {
     pub memory_bytes: u64,
     /// What a log must gain in one round for it to be written once, straight to its segment.
     pub run_bytes: u64,
-    /// How much a log gathers before it is written to its segment.
+    /// How much a log gathers before it is written to its segment, while rounds are large.
     pub write_back_bytes: u64,
     /// Whether a file holds space back for when another program fills the disk.
     pub keeps_reserve: bool,
@@ -86,7 +88,7 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         Self {
-            journal_bytes: 512 << 20,
+            journal_bytes: 1 << 30,
             memory_bytes: 128 << 20,
             run_bytes: 256 << 10,
             write_back_bytes: 2 << 20,

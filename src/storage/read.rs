@@ -10,9 +10,6 @@ use super::{Error, Storage};
 use crate::record::{self, Batch, HEADER_BYTES, Header};
 use crate::types::Offset;
 
-/// A log keeps its written bytes in memory for this many turns of `release_idle` after a read.
-const READER_TURNS: u8 = 2;
-
 /// How much the broker's own scans read at once.
 pub const SCAN_BYTES: u64 = 1 << 20;
 
@@ -105,10 +102,11 @@ impl Storage {
 
     fn read_at_once(&self, log: &Log, wanted: &Wanted) -> Result<Option<Records>, Error> {
         let mut state = log.state.lock();
-        state.readers = READER_TURNS;
         if let Source::Memory(records) = locate(&state, wanted)? {
+            state.readers.note(wanted.from, records.next);
             return Ok(Some(records));
         }
+        state.readers.note_unplaced();
         drop(state);
         Ok(self.try_ahead(log, wanted))
     }

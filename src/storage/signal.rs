@@ -4,28 +4,59 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
-/// Wakes one thread. Raising it twice before that thread looks is raising it once.
+/// Wakes one thread, which takes all the raises so far at once.
 #[derive(Default)]
 pub struct Signal {
-    raised: Mutex<bool>,
+    counts: Mutex<Counts>,
     wake: Condvar,
+}
+
+#[derive(Default)]
+struct Counts {
+    raised: usize,
+    awaited: usize,
+    marked: usize,
 }
 
 impl Signal {
     pub fn raise(&self) {
-        *self.raised.lock() = true;
-        self.wake.notify_one();
+        let mut counts = self.counts.lock();
+        counts.raised += 1;
+        if counts.raised == counts.awaited {
+            drop(counts);
+            self.wake.notify_one();
+        }
     }
 
     /// Waits until it is raised, which it says, or until `deadline`.
     pub fn wait(&self, deadline: Option<Instant>) -> bool {
-        let mut raised = self.raised.lock();
-        let lowered = |raised: &mut bool| !*raised;
+        self.gather(1, deadline);
+        self.take() > 0
+    }
+
+    pub fn take(&self) -> usize {
+        std::mem::take(&mut self.counts.lock().raised)
+    }
+
+    /// Waits until it has been raised so many times or until `deadline`, and takes nothing.
+    pub fn gather(&self, raises: usize, deadline: Option<Instant>) {
+        let mut counts = self.counts.lock();
+        counts.awaited = raises;
+        let too_few = |counts: &mut Counts| counts.raised < raises;
         match deadline {
-            Some(deadline) => drop(self.wake.wait_while_until(&mut raised, lowered, deadline)),
-            None => self.wake.wait_while(&mut raised, lowered),
+            Some(deadline) => drop(self.wake.wait_while_until(&mut counts, too_few, deadline)),
+            None => self.wake.wait_while(&mut counts, too_few),
         }
-        std::mem::take(&mut *raised)
+    }
+
+    /// Notes the count of raises for [`Self::marked`], before the caller provokes more.
+    pub fn mark(&self) {
+        let mut counts = self.counts.lock();
+        counts.marked = counts.raised;
+    }
+
+    pub fn marked(&self) -> usize {
+        self.counts.lock().marked
     }
 }
 

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::Storage;
 use super::error::Fault;
+use super::pace::{Ended, Pace};
 use crate::env::{Turns, ask_for, halt, monotonic};
 use crate::metrics::JournalMetrics;
 
@@ -108,15 +109,16 @@ impl Driver {
         self.stopping.load(Ordering::SeqCst)
     }
 
-    /// A round starts when the last one ends: there is no timer to wait for.
     fn commit(&self) {
         let storage = &*self.storage;
         ask_for(Turns::Shortest);
         let mut failures = Failures::of("write the journal");
         let (mut looked, mut bytes_since) = (monotonic(), 0);
+        let (signal, mut pace) = (&storage.signals.commit, Pace::default());
         while !self.is_stopping() {
             let seal_at = (!storage.journal.lock().is_sealed()).then(|| monotonic() + SEAL_DELAY);
-            let asked = storage.signals.commit.wait(seal_at);
+            signal.gather(1, seal_at);
+            let asked = signal.take();
             let started = monotonic();
             let outcome = storage.with_reserve(|| {
                 // Upkeep looks too, but may be asleep or in a long checkpoint.
@@ -127,14 +129,24 @@ impl Driver {
                     storage.check_space()?;
                 }
                 match asked {
-                    true => storage.commit(),
-                    false => storage.seal().map(|()| None),
+                    0 => storage.seal().map(|()| None),
+                    _ => storage.commit(),
                 }
             });
             match failures.check(outcome) {
                 Some(Some(bytes)) => {
                     bytes_since += bytes;
-                    self.metrics.record_round(bytes, monotonic() - started);
+                    let ended = monotonic();
+                    let round = Ended {
+                        carried: asked,
+                        waiting: signal.marked(),
+                        bytes,
+                        took: ended - started,
+                    };
+                    self.metrics.record_round(bytes, round.took);
+                    if let Some(next) = pace.after(&round) {
+                        signal.gather(next.requests, Some(ended + next.wait_max));
+                    }
                 }
                 Some(None) => {}
                 None => {
@@ -184,6 +196,7 @@ impl Driver {
         if is_due(schedule.checkpoint) || storage.is_journal_half_full() {
             storage.checkpoint(false)?;
             (schedule.checkpoint, schedule.last_checkpoint) = (None, monotonic());
+            (self.metrics).record_checkpoint(schedule.last_checkpoint - now);
         }
         storage.write_back()?;
         storage.memory.pool.warm_slabs().refill();

@@ -52,10 +52,13 @@ pub fn write_segment(
 
 impl Storage {
     /// Queues a log whose appends have been synced, and says whether write-back should wake.
-    pub(super) fn plan_write_back(&self, log: &Arc<Log>, state: &mut LogState) -> bool {
-        if state.readers == 0 {
-            state.release();
-        }
+    pub(super) fn plan_write_back(
+        &self,
+        log: &Arc<Log>,
+        state: &mut LogState,
+        round_bytes: u64,
+    ) -> bool {
+        state.release_read();
         let segments = state.resident().iter();
         let unwritten: u64 = segments.map(|s| s.summary.bytes - s.written()).sum();
         let mut wake = false;
@@ -65,12 +68,19 @@ impl Storage {
             wake |= resident.is_empty();
             resident.push_back(log.clone());
         }
-        if !state.queued.write_back && unwritten >= self.options.write_back_bytes {
+        if !state.queued.write_back && unwritten >= self.ripe_bytes(round_bytes) {
             state.queued.write_back = true;
             self.backlog.lock().ripe.push_back(log.clone());
             wake = true;
         }
         wake
+    }
+
+    /// A round waits for any write that is ahead of it on the disk, so beside small rounds the
+    /// writes are small too.
+    fn ripe_bytes(&self, round_bytes: u64) -> u64 {
+        let most = self.options.write_back_bytes;
+        (8 * round_bytes).clamp(most / 8, most)
     }
 
     pub(super) fn is_short_of_memory(&self) -> bool {
@@ -90,10 +100,7 @@ impl Storage {
             let log = self.backlog.lock().ripe.pop_front().expect("counted");
             log.state.lock().queued.write_back = false;
             self.write_log(&log, false)?;
-            let mut state = log.state.lock();
-            if state.readers == 0 {
-                state.release();
-            }
+            log.state.lock().release_read();
         }
         self.admission.made_room();
         self.visit_resident(|log| {
@@ -109,9 +116,10 @@ impl Storage {
     pub(super) fn release_idle(&self) {
         let aged = self.visit_resident(|log| {
             let mut state = log.state.lock();
-            state.readers = state.readers.saturating_sub(1);
-            if state.readers == 0 || !state.queued.checkpoint {
-                state.release();
+            state.readers.age();
+            match state.queued.checkpoint {
+                true => state.release_read(),
+                false => state.release(),
             }
             Ok(true)
         });

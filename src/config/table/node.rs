@@ -74,7 +74,7 @@ pub const NODE: &[Setting] = &[
         .doc("Replicas of a topic that is created without a count."),
 
     // Storage
-    Setting::new("klamm.journal.bytes", Size { min: ByteSize::mib(1) }).default("536870912")
+    Setting::new("klamm.journal.bytes", Size { min: ByteSize::mib(1) }).default("1073741824")
         .doc("The size of the journal, which bounds the work of recovery."),
     Setting::new("klamm.memory.bytes", Size { min: ByteSize::mib(1) })
         .doc("The budget for records, requests and replies in memory, from which the limits in \

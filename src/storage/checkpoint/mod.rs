@@ -169,9 +169,7 @@ impl Storage {
         }
         let mut state = log.state.lock();
         state.pending.shrink_to_fit();
-        if state.readers == 0 {
-            state.release();
-        }
+        state.release_read();
         // Deleted meanwhile, its last bytes may not have been written.
         Ok((!state.deleted).then_some(snapshot))
     }

@@ -13,6 +13,9 @@ use crate::storage::layout::{JOURNAL, numbered};
 /// Files double in size from this, so that a quiet node keeps a small journal.
 const FIRST_FILE_BYTES: u64 = 1 << 20;
 
+/// A new file is filled in writes of this size, since a round may have to wait for one.
+const FILL_BYTES: u64 = 256 << 10;
+
 /// A full-sized file is this share of the journal.
 const FILES_PER_JOURNAL: u64 = 16;
 
@@ -100,8 +103,8 @@ impl Files {
         let mut zeros = pool.take(BLOCK_BYTES as usize);
         zeros.fill(0);
         let size = self.size_of(slot);
-        for start in (0..size).step_by(FIRST_FILE_BYTES as usize) {
-            let blocks = (size - start).min(FIRST_FILE_BYTES) / BLOCK_BYTES;
+        for start in (0..size).step_by(FILL_BYTES as usize) {
+            let blocks = (size - start).min(FILL_BYTES) / BLOCK_BYTES;
             let mut pieces = vec![std::io::IoSlice::new(&zeros); blocks as usize];
             file.write_pieces_at(&mut pieces, start)?;
         }

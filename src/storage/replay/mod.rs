@@ -186,7 +186,7 @@ impl<'a> Replay<'a> {
             let state = &mut *log.state.lock();
             state.synced = state.ledger.end;
             self.storage.changed(log, state);
-            self.storage.plan_write_back(log, state);
+            self.storage.plan_write_back(log, state, 0);
         }
         Ok(())
     }

@@ -6,6 +6,7 @@ mod damage;
 mod follower;
 mod full_disk;
 mod logs;
+mod memory;
 mod model;
 mod transactions;
 
