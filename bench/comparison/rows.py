@@ -147,7 +147,7 @@ PERF_TEST: list[Row] = [
         TOOL_LINES,
         500_000,
         partitions=100,
-        properties=["batch.size=0"],
+        producer_settings="acks=all batch.size=0",
         once=True,
     ),
 ]

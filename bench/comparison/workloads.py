@@ -152,8 +152,7 @@ class PerfTest(Row):
     records: int
     record_bytes: int = RECORD_BYTES
     partitions: int = PARTITIONS
-    # Settings of the producer that are not its defaults.
-    properties: Sequence[str] = ()
+    producer_settings: str = "acks=all"
 
     def warm(self, lab: Lab, kind: Kind) -> None:
         self.move(lab, kind, self.records // 4)
@@ -177,7 +176,7 @@ class PerfTest(Row):
         lab.fill_cache()
         rate, cpu = tool(
             "producer-perf-test",
-            f"--record-size {self.record_bytes} --throughput -1 --command-property acks=all {' '.join(self.properties)}",
+            f"--record-size {self.record_bytes} --throughput -1 --command-property {self.producer_settings}",
             r"(?P<records>\d+) records sent, (?P<rate>[\d.]+) records/sec.*",
         )
         # The last column is the rate without the wait for the group to form.
