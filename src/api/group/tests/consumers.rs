@@ -97,6 +97,8 @@ async fn the_other_apis_know_a_consumer_group_and_its_members() {
     let words = [&*group.protocol_type, &group.group_state, &group.group_type];
     assert_eq!(words, ["consumer", "Stable", "consumer"]);
 
+    assert_eq!(node.groups.summary()[0].group.members, 1);
+
     let request = DescribeGroupsRequest::default().with_groups(vec![group_id("g")]);
     let described = node.send(6, request).await.groups;
     assert_eq!(described[0].error_code, GroupIdNotFound.code());

@@ -10,6 +10,7 @@ use super::members::Member;
 use super::{ClassicGroup, Phase};
 use crate::coordinator::group::GroupState;
 use crate::coordinator::group::embedded::{CONSUMER, Subscription};
+use crate::coordinator::group::roster::Listed;
 use crate::diagnosis::{Process, Split};
 
 #[derive(Debug, PartialEq)]
@@ -75,12 +76,12 @@ impl ClassicGroup {
         let consumers = self.members.iter().filter(|_| !self.has_foreign_members());
         Split::among(consumers.filter_map(|member| {
             let topics = Subscription::topics(self.metadata_of(member)?).ok()?;
-            Some((process(member), BTreeSet::from_iter(topics)))
+            Some((member.process(), BTreeSet::from_iter(topics)))
         }))
     }
 
     pub fn holder(&self, instance_id: &str) -> Option<Process> {
-        self.members.by_instance(instance_id).map(process)
+        self.members.by_instance(instance_id).map(Member::process)
     }
 
     /// Member ids, with the time since each one's session was last renewed.
@@ -91,15 +92,4 @@ impl ClassicGroup {
             Some((member.id.clone(), silence))
         })
     }
-}
-
-fn process(member: &Member) -> Process {
-    let profile = &member.profile;
-    let instance_id = profile.instance_id.as_deref();
-    Process::new(
-        &member.id,
-        instance_id,
-        &profile.client_id,
-        &profile.client_host,
-    )
 }

@@ -1,12 +1,14 @@
 //! A group's members, with the running counts that keep a request's cost apart from their number.
 
 use std::collections::BTreeMap;
+use std::ops::Deref;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
-use super::{Identity, JoinRefusal, Joined, Synced};
+use super::{JoinRefusal, Joined, Synced};
+use crate::coordinator::group::roster::{Listed, Roster};
 use crate::coordinator::group::tally::Tally;
 use crate::coordinator::runtime::Reply;
 use crate::coordinator::timers::Timers;
@@ -53,10 +55,23 @@ pub struct Member {
     pub synced: bool,
 }
 
+impl Listed for Member {
+    fn id(&self) -> &Arc<str> {
+        &self.id
+    }
+
+    fn instance_id(&self) -> Option<&Arc<str>> {
+        self.profile.instance_id.as_ref()
+    }
+
+    fn client(&self) -> (&str, &str) {
+        (&self.profile.client_id, &self.profile.client_host)
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Members {
-    by_id: BTreeMap<Arc<str>, Member>,
-    by_instance: BTreeMap<Arc<str>, Arc<str>>,
+    roster: Roster<Member>,
     /// How many members offer each protocol.
     support: Tally<Arc<str>>,
     bytes: usize,
@@ -67,15 +82,16 @@ pub struct Members {
     pub syncs: BTreeMap<Arc<str>, Reply<Result<Synced, ErrorCode>>>,
 }
 
+/// For reading only, since the counts follow every change.
+impl Deref for Members {
+    type Target = Roster<Member>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.roster
+    }
+}
+
 impl Members {
-    pub fn len(&self) -> usize {
-        self.by_id.len()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.by_id.is_empty()
-    }
-
     /// The sum of their [`Profile::bytes`].
     pub fn bytes(&self) -> usize {
         self.bytes
@@ -85,33 +101,13 @@ impl Members {
         self.assignment_bytes
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Member> {
-        self.by_id.values()
-    }
-
     /// Not for changing a profile or an assignment, which the counts follow.
     pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Member> {
-        self.by_id.values_mut()
-    }
-
-    pub fn get(&self, id: &str) -> Option<&Member> {
-        self.by_id.get(id)
+        self.roster.iter_mut()
     }
 
     pub fn get_mut(&mut self, id: &str) -> Option<&mut Member> {
-        self.by_id.get_mut(id)
-    }
-
-    pub fn by_instance(&self, instance_id: &str) -> Option<&Member> {
-        self.by_id.get(self.by_instance.get(instance_id)?)
-    }
-
-    pub fn identify(&self, identity: Identity) -> Result<&Member, ErrorCode> {
-        let member = match identity.instance_id {
-            Some(instance_id) => self.by_instance(instance_id),
-            None => self.get(identity.member_id),
-        };
-        identity.confirm(member.map(|member| (&*member.id, member)))
+        self.roster.get_mut(id)
     }
 
     /// Members that are left out get empty bytes.
@@ -128,23 +124,17 @@ impl Members {
     }
 
     pub fn insert(&mut self, member: Member) {
-        if let Some(instance_id) = member.profile.instance_id.clone() {
-            self.by_instance.insert(instance_id, member.id.clone());
-        }
         for (name, _) in &member.profile.protocols {
             self.support.add(name.clone());
         }
         self.bytes += member.profile.bytes();
         self.assignment_bytes += member.assignment.len();
-        self.by_id.insert(member.id.clone(), member);
+        self.roster.insert(member);
     }
 
     /// Ends a member's session, and answers whatever it has parked with `error`.
     pub fn remove(&mut self, id: &str, error: ErrorCode) -> Option<Member> {
-        let member = self.by_id.remove(id)?;
-        if let Some(instance_id) = &member.profile.instance_id {
-            self.by_instance.remove(instance_id);
-        }
+        let member = self.roster.remove(id)?;
         for (name, _) in &member.profile.protocols {
             self.support.remove(name);
         }
@@ -172,7 +162,7 @@ impl Members {
 
     /// Starts a member's session timeout afresh.
     pub fn renew(&mut self, id: &str, now: Instant) {
-        if let Some(member) = self.by_id.get(id) {
+        if let Some(member) = self.roster.get(id) {
             let lapses = now + member.profile.session_timeout;
             self.sessions.set(&member.id, lapses);
         }

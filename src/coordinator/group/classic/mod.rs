@@ -43,17 +43,6 @@ pub struct Identity<'a> {
     pub instance_id: Option<&'a str>,
 }
 
-impl Identity<'_> {
-    /// Takes the member that its instance id names, or else its member id, with that member's id.
-    pub(super) fn confirm<M>(self, found: Option<(&str, M)>) -> Result<M, ErrorCode> {
-        match found {
-            Some((id, member)) if id == self.member_id => Ok(member),
-            Some(_) => Err(ErrorCode::FencedInstanceId),
-            None => Err(ErrorCode::UnknownMemberId),
-        }
-    }
-}
-
 /// What a member id that has not come back is taken to hold.
 const PENDING_BYTES: usize = MEMBER_ID_BYTES_MAX + 128;
 
@@ -150,8 +139,7 @@ impl ClassicGroup {
 
     /// Ends a group whose members have moved to the consumer protocol. Those that wait join again.
     pub fn hand_over(mut self) {
-        let ids = Vec::from_iter(self.members.iter().map(|member| member.id.clone()));
-        for id in ids {
+        for id in self.members.ids() {
             self.members.remove(&id, ErrorCode::RebalanceInProgress);
         }
         tracing::info!(group = ?self.id, "group moves to the consumer protocol");

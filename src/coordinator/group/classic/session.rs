@@ -71,12 +71,7 @@ impl ClassicGroup {
             self.pending.cancel(leaver.member_id);
             return Ok(());
         }
-        let member = match (leaver.member_id, leaver.instance_id) {
-            // An operator removes a static member by its instance id alone.
-            ("", Some(id)) => (self.members.by_instance(id)).ok_or(ErrorCode::UnknownMemberId),
-            _ => self.members.identify(leaver),
-        };
-        let id = member?.id.clone();
+        let id = self.members.identify_leaver(leaver)?;
         self.members.remove(&id, ErrorCode::UnknownMemberId);
         Ok(())
     }

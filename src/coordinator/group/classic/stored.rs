@@ -92,7 +92,7 @@ impl ClassicGroup {
 
     /// Gives every member a whole session in which to find the coordinator.
     pub fn resume(&mut self, step: &mut Step) {
-        for id in Vec::from_iter(self.members.iter().map(|member| member.id.clone())) {
+        for id in self.members.ids() {
             self.members.renew(&id, step.now);
         }
         if self.leader.is_none() && !self.members.is_empty() {

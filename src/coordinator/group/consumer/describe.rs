@@ -8,6 +8,7 @@ use super::ConsumerGroup;
 use super::members::{Member, Profile};
 use crate::config::Assignor;
 use crate::coordinator::group::GroupState;
+use crate::coordinator::group::roster::Listed;
 use crate::coordinator::group::rules::Context;
 use crate::coordinator::group::shares::TopicShare;
 use crate::diagnosis::{self, Process, Split};
@@ -64,12 +65,12 @@ impl ConsumerGroup {
         let labels = Vec::from_iter(labels);
         Split::among(self.members.iter().zip(&labels).map(|(member, label)| {
             let names = member.profile.subscription.names.iter().map(|it| &**it);
-            (process(member), names.chain(label.as_deref()).collect())
+            (member.process(), names.chain(label.as_deref()).collect())
         }))
     }
 
     pub fn holder(&self, instance_id: &str) -> Option<Process> {
-        self.members.by_instance(instance_id).map(process)
+        self.members.by_instance(instance_id).map(Member::process)
     }
 
     /// Member ids, with the time since each one's session was last renewed.
@@ -82,15 +83,4 @@ impl ConsumerGroup {
         let timeout = self.session_timeout(self.members.get(id)?, cx);
         Some((now + timeout).saturating_duration_since(self.members.sessions.get(id)?))
     }
-}
-
-fn process(member: &Member) -> Process {
-    let profile = &member.profile;
-    let instance_id = profile.instance_id.as_deref();
-    Process::new(
-        &member.id,
-        instance_id,
-        &profile.client_id,
-        &profile.client_host,
-    )
 }

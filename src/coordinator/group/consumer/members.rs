@@ -1,20 +1,21 @@
 //! A group's members, with the running counts that keep a request's cost apart from their number.
 
-use std::collections::BTreeMap;
 use std::mem;
+use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::reconcile::{Holding, Progress};
 use super::subscription::{Subscription, Subscriptions};
 use crate::config::Assignor;
-use crate::coordinator::group::classic::{Identity, Protocols};
+use crate::coordinator::group::classic::Protocols;
+use crate::coordinator::group::roster::{Listed, Roster};
 use crate::coordinator::group::rules::MEMBER_BYTES;
 use crate::coordinator::group::shares::Share;
 use crate::coordinator::group::tally::Tally;
 use crate::coordinator::timers::Timers;
 use crate::metadata::Image;
-use crate::types::{ErrorCode, PartitionId};
+use crate::types::PartitionId;
 
 /// What a member has said of itself.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -65,10 +66,23 @@ pub struct Member {
     pub holding: Holding,
 }
 
+impl Listed for Member {
+    fn id(&self) -> &Arc<str> {
+        &self.id
+    }
+
+    fn instance_id(&self) -> Option<&Arc<str>> {
+        self.profile.instance_id.as_ref()
+    }
+
+    fn client(&self) -> (&str, &str) {
+        (&self.profile.client_id, &self.profile.client_host)
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Members {
-    by_id: BTreeMap<Arc<str>, Member>,
-    by_instance: BTreeMap<Arc<str>, Arc<str>>,
+    roster: Roster<Member>,
     /// Counts only the members that name an assignor.
     votes: Tally<Assignor>,
     classic: usize,
@@ -85,42 +99,23 @@ pub struct Members {
     pub deadlines: Timers,
 }
 
+/// For reading only, since the counts follow every change.
+impl Deref for Members {
+    type Target = Roster<Member>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.roster
+    }
+}
+
 impl Members {
-    pub fn len(&self) -> usize {
-        self.by_id.len()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.by_id.is_empty()
-    }
-
     pub fn bytes(&self) -> usize {
         self.bytes + self.subscriptions.bytes()
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Member> {
-        self.by_id.values()
-    }
-
-    pub fn get(&self, id: &str) -> Option<&Member> {
-        self.by_id.get(id)
-    }
-
     /// For an id that the caller has just seen.
     pub fn known(&self, id: &str) -> &Member {
-        &self.by_id[id]
-    }
-
-    pub fn by_instance(&self, instance_id: &str) -> Option<&Member> {
-        self.by_id.get(self.by_instance.get(instance_id)?)
-    }
-
-    pub fn identify(&self, identity: Identity) -> Result<&Member, ErrorCode> {
-        let member = match identity.instance_id {
-            Some(instance_id) => self.by_instance(instance_id),
-            None => self.get(identity.member_id),
-        };
-        identity.confirm(member.map(|member| (&*member.id, member)))
+        self.get(id).expect("a known member")
     }
 
     pub fn votes_for(&self, assignor: Assignor) -> usize {
@@ -147,14 +142,11 @@ impl Members {
     pub fn insert(&mut self, mut member: Member, image: &Image) {
         self.count_profile(&member.id, &mut member.profile, image);
         self.count_holding(&member.holding);
-        self.by_id.insert(member.id.clone(), member);
+        self.roster.insert(member);
     }
 
     pub fn remove(&mut self, id: &str) -> Member {
-        let member = self.by_id.remove(id).expect("a known member");
-        if let Some(instance_id) = &member.profile.instance_id {
-            self.by_instance.remove(instance_id);
-        }
+        let member = self.roster.remove(id).expect("a known member");
         self.discount_profile(id, &member.profile);
         self.discount_holding(&member.holding);
         self.sessions.cancel(id);
@@ -163,7 +155,7 @@ impl Members {
     }
 
     /// The instance id must stay the same. Returns the old profile.
-    pub fn set_profile(&mut self, id: &Arc<str>, mut profile: Profile, image: &Image) -> Profile {
+    pub fn set_profile(&mut self, id: &str, mut profile: Profile, image: &Image) -> Profile {
         self.count_profile(id, &mut profile, image);
         let old = mem::replace(&mut self.known_mut(id).profile, profile);
         self.discount_profile(id, &old);
@@ -181,14 +173,11 @@ impl Members {
     }
 
     fn known_mut(&mut self, id: &str) -> &mut Member {
-        self.by_id.get_mut(id).expect("a known member")
+        self.roster.get_mut(id).expect("a known member")
     }
 
-    fn count_profile(&mut self, id: &Arc<str>, profile: &mut Profile, image: &Image) {
+    fn count_profile(&mut self, id: &str, profile: &mut Profile, image: &Image) {
         profile.subscription = (self.subscriptions).add(profile.subscription.clone(), image);
-        if let Some(instance_id) = profile.instance_id.clone() {
-            self.by_instance.insert(instance_id, id.clone());
-        }
         profile.assignor.inspect(|&vote| self.votes.add(vote));
         (profile.protocols()).for_each(|(name, _)| self.support.add(name.clone()));
         self.classic += usize::from(profile.is_classic());

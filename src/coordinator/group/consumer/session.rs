@@ -56,11 +56,7 @@ impl ConsumerGroup {
     /// LeaveGroup, which an operator may send for a member of either protocol.
     pub fn leave(&mut self, leavers: &[Identity], step: &mut Step) -> Vec<Result<(), ErrorCode>> {
         let dismiss = |&leaver: &Identity| {
-            let member = match (leaver.member_id, leaver.instance_id) {
-                ("", Some(id)) => (self.members.by_instance(id)).ok_or(ErrorCode::UnknownMemberId),
-                _ => self.members.identify(leaver),
-            };
-            let id = member?.id.clone();
+            let id = self.members.identify_leaver(leaver)?;
             self.expel(&id, "left", step);
             Ok(())
         };

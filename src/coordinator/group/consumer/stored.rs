@@ -134,7 +134,7 @@ impl ConsumerGroup {
 
     /// Gives every member a whole session in which to find the coordinator.
     fn resume(&mut self, cx: &Context, now: Instant) {
-        for id in Vec::from_iter(self.members.iter().map(|member| member.id.clone())) {
+        for id in self.members.ids() {
             let member = self.members.known(&id);
             let session = now + self.session_timeout(member, cx);
             if member.holding.progress == Progress::Revoking {

@@ -18,10 +18,11 @@ use tokio::sync::oneshot::error::TryRecvError;
 use uuid::Uuid;
 
 use super::classic::{Identity, Join, JoinRefusal, Joined, Sync, Synced};
+use super::record::Record;
 use super::*;
 use crate::config::Settings;
-use crate::coordinator::fields::Writer;
-use crate::coordinator::runtime::{Parked, Records};
+use crate::coordinator::fields::{Malformed, Writer};
+use crate::coordinator::runtime::{Parked, Records, StateMachine};
 use crate::metadata::{self, Placement};
 use crate::metrics::Metrics;
 use crate::types::{NodeId, Timestamp, TopicId};

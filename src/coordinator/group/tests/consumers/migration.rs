@@ -218,3 +218,21 @@ fn a_group_that_may_not_go_back_serves_its_classic_members_itself() {
         (("consumer", Stable), 4)
     );
 }
+
+#[test]
+fn a_record_that_is_cut_short_is_refused_unless_it_lacks_only_its_empty_tags() {
+    let (mut world, mut old) = Cooperative::founder(&[AT_ONCE]);
+    let start = world.log.len();
+    world.beat(of_instance("x", joining("new"))).unwrap();
+    old.rejoin(&mut world);
+    let mut shard = world.replayed(std::iter::empty());
+    for (key, value) in world.records().skip(start) {
+        let value = value.unwrap_or_default();
+        for end in 0..key.len() {
+            assert_eq!(shard.replay(&key[..end], None), Err(Malformed));
+        }
+        for end in 1..value.len().saturating_sub(1) {
+            assert_eq!(shard.replay(key, Some(&value[..end])), Err(Malformed));
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! A shard as the runtime drives it: records, loads, images and time.
+
+use std::mem;
+use std::time::Instant;
+
+use super::GroupShard;
+use super::classic::ClassicGroup;
+use super::membership::Membership;
+use super::record::Record;
+use crate::coordinator::fields::Malformed;
+use crate::coordinator::runtime::{StateMachine, Step};
+use crate::metadata::{Image, TopicChange};
+use crate::record::Marker;
+use crate::types::ProducerId;
+
+impl StateMachine for GroupShard {
+    fn replay(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), Malformed> {
+        match Record::decode(key, value)? {
+            Some(record) => self.apply(record),
+            None => self.replayed.apply(key, value)?,
+        }
+        Ok(())
+    }
+
+    fn replay_pending(
+        &mut self,
+        producer: ProducerId,
+        key: &[u8],
+        value: Option<&[u8]>,
+    ) -> Result<(), Malformed> {
+        if let Some(record) = Record::decode(key, value)? {
+            self.apply_pending(producer, record);
+        }
+        Ok(())
+    }
+
+    fn replay_marker(&mut self, marker: &Marker) {
+        self.apply_marker(marker);
+    }
+
+    fn handle_loaded(&mut self, image: &Image, step: &mut Step) {
+        self.image = image.clone();
+        for group in mem::take(&mut self.replayed).into_groups(&self.context(), step) {
+            let membership = &mut self.entry(&group.id().clone()).membership;
+            let old = mem::replace(membership, Membership::Consumer(group));
+            // A crash in the middle of a conversion leaves the group under both protocols.
+            if !old.is_deserted() {
+                old.erase(step);
+            }
+        }
+        for id in Vec::from_iter(self.groups.keys().cloned()) {
+            self.with_membership(&id, |membership, _| {
+                if let Membership::Classic(group) = membership {
+                    group.resume(step);
+                }
+            });
+            self.follow_up(&id, step);
+            self.review_subscriptions(&id, step.now);
+        }
+        self.plan_expiry(step.now);
+        self.forget_missing_topics(image, step);
+    }
+
+    fn handle_image(&mut self, old: &Image, new: &Image, step: &mut Step) {
+        self.image = new.clone();
+        if !self.groups.is_empty() {
+            self.forget_deleted_topics(old, new, step);
+            self.follow_topics(old, new, step);
+        }
+    }
+
+    fn handle_timeout(&mut self, step: &mut Step) {
+        while let Some(id) = self.timers.pop_due(step.now) {
+            self.with_membership(&id, |group, _| group.handle_timeout(step));
+            self.follow_up(&id, step);
+        }
+        self.handle_problem_timeouts(step.now);
+        if self.next_expiry.take_if(|at| *at <= step.now).is_some() {
+            self.expire(step);
+            self.plan_expiry(step.now);
+        }
+    }
+
+    fn next_deadline(&self) -> Option<Instant> {
+        let deadlines = [
+            self.timers.next(),
+            self.next_expiry,
+            self.problems.next_deadline(),
+        ];
+        deadlines.into_iter().flatten().min()
+    }
+}
+
+impl GroupShard {
+    /// Has the consumer groups reassign the topics that were created, grown or deleted.
+    fn follow_topics(&mut self, old: &Image, new: &Image, step: &mut Step) {
+        let changed = new.changed_topics(old).filter_map(|change| match change {
+            TopicChange::Created(topic) | TopicChange::Deleted(topic) => Some(topic),
+            TopicChange::Changed { old, new } => {
+                (old.partitions.len() != new.partitions.len()).then_some(new)
+            }
+        });
+        let changed = Vec::from_iter(changed);
+        if changed.is_empty() {
+            return;
+        }
+        for group in self.groups.values_mut() {
+            if let Membership::Consumer(consumer) = &mut group.membership {
+                consumer.follow_topics(&changed, new, step);
+                group.charge.set(consumer.held_bytes());
+            }
+        }
+    }
+
+    /// Changes the state the way that replay will.
+    pub(super) fn write(&mut self, record: Record, step: &mut Step) {
+        record.write(step.records);
+        match step.records.transaction {
+            Some(producer) => self.apply_pending(producer.id, record),
+            None => self.apply(record),
+        }
+    }
+
+    fn apply(&mut self, record: Record) {
+        match record {
+            Record::Offset(key, Some(committed)) => {
+                let offsets = &mut self.entry(key.group).offsets;
+                let added = committed.held_bytes();
+                let replaced = offsets.insert(key.topic, key.partition, committed);
+                self.offset_bytes += added;
+                self.offset_bytes -= replaced.map_or(0, |old| old.held_bytes());
+            }
+            Record::Offset(key, None) => {
+                if let Some(group) = self.groups.get_mut(key.group) {
+                    let removed = group.offsets.remove(key.topic, key.partition);
+                    self.offset_bytes -= removed.map_or(0, |old| old.held_bytes());
+                }
+            }
+            Record::Group(id, Some(stored)) => {
+                let group = ClassicGroup::restore(id.into(), &stored);
+                self.entry(id).membership = Membership::Classic(group);
+            }
+            // A group that has moved to the consumer protocol keeps its offsets.
+            Record::Group(id, None) => {
+                let group = self.entry(id);
+                group.membership = Membership::Classic(ClassicGroup::new(id.into()));
+                if group.offsets.is_empty() {
+                    self.groups.remove(id);
+                }
+            }
+        }
+    }
+}
