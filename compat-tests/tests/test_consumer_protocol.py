@@ -34,7 +34,9 @@ def test_a_pattern_follows_topics_as_they_come_and_go(own_cluster, client):
     admin = own_cluster.admin
     for topic in ("orders-1", "orders-1-archive"):
         admin.create_topic(topic, 1, {})
-    group = Group(own_cluster, r"^orders-\d", [client], CONSUMER_PROTOCOL | {"allow.auto.create.topics": False})
+    # The Java client would bring the deleted topic back, and try to commit in it before it let go.
+    settings = {"allow.auto.create.topics": False, "enable.auto.commit": False}
+    group = Group(own_cluster, r"^orders-\d", [client], CONSUMER_PROTOCOL | settings)
     member = group.add()
 
     def assert_reads(topic):

@@ -176,9 +176,9 @@ impl GroupShard {
             let old = mem::replace(membership, Membership::Consumer(group));
             if existed {
                 old.erase(step);
-            }
-            if let Membership::Classic(classic) = old {
-                classic.hand_over();
+                if let Membership::Classic(classic) = old {
+                    classic.hand_over();
+                }
             }
         });
         Ok(())

@@ -114,6 +114,7 @@ impl ConsumerGroup {
             profile,
             target,
             holding,
+            confirmed: false,
         };
         self.members.insert(member, cx.image);
         self.store_profile(id, step);

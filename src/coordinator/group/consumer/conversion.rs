@@ -105,5 +105,6 @@ fn adopt(member: &classic::Member, epoch: i32, image: &Image) -> Result<Option<M
         profile,
         target,
         holding,
+        confirmed: false,
     }))
 }

@@ -174,6 +174,15 @@ impl ConsumerGroup {
         self.assign_if_due(cx, step);
         let changed = self.reconcile(&id, beat.owned.as_ref(), resubscribed, cx.image, step);
 
+        // librdkafka repeats a heartbeat that timed out as it was, and not in full. So an assignment
+        // is sent until it is confirmed, or its partitions could stay unread for good.
+        let member = self.members.known(&id);
+        let confirmed = match &beat.owned {
+            Some(owned) => owned.iter().eq(member.holding.assigned.keys().copied()),
+            None => member.confirmed && !changed,
+        };
+        self.members.set_confirmed(&id, confirmed);
+
         let config = cx.config(&self.id);
         (self.members.sessions).set(&id, step.now + config.session_timeout);
         let holding = &self.members.known(&id).holding;
@@ -185,7 +194,7 @@ impl ConsumerGroup {
                 true => config.heartbeat_interval.min(WAITING_INTERVAL),
                 false => config.heartbeat_interval,
             },
-            assignment: (changed || beat.is_full()).then(|| holding.share()),
+            assignment: (changed || !confirmed || beat.is_full()).then(|| holding.share()),
         })
     }
 

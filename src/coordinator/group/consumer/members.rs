@@ -64,6 +64,8 @@ pub struct Member {
     /// What the last assignment gave it.
     pub target: Share,
     pub holding: Holding,
+    /// It has said that it owns just what it is assigned. This is not stored.
+    pub confirmed: bool,
 }
 
 impl Listed for Member {
@@ -170,6 +172,10 @@ impl Members {
 
     pub fn set_target(&mut self, id: &str, target: Share) {
         self.known_mut(id).target = target;
+    }
+
+    pub fn set_confirmed(&mut self, id: &str, confirmed: bool) {
+        self.known_mut(id).confirmed = confirmed;
     }
 
     fn known_mut(&mut self, id: &str) -> &mut Member {

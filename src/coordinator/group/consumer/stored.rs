@@ -91,6 +91,7 @@ impl GroupRecords {
                 profile,
                 target: records.target.unwrap_or_default(),
                 holding,
+                confirmed: false,
             };
             group.partitions += member.target.len();
             group.members.insert(member, cx.image);

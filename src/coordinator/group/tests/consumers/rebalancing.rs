@@ -63,6 +63,27 @@ fn a_steady_heartbeat_writes_nothing_and_repeats_the_assignment_only_if_it_is_fu
 }
 
 #[test]
+fn an_assignment_is_repeated_until_the_member_confirms_it() {
+    let (mut world, [mut a]) = World::with_consumers([joining("a")]);
+    let mut b = Consumer::join(&mut world, joining("b"));
+    for member in [&mut a, &mut b] {
+        let mut told = || {
+            world
+                .beat(bare(&member.id, member.epoch))
+                .unwrap()
+                .assignment
+        };
+        let (lost, repeated) = (told(), told());
+        assert_eq!(lost, repeated);
+        member.owned = repeated.unwrap();
+        assert_eq!(member.owned.len(), 2);
+        member.beat(&mut world);
+        let steady = world.beat(bare(&member.id, member.epoch));
+        assert_eq!(steady.unwrap().assignment, None);
+    }
+}
+
+#[test]
 fn only_the_previous_epoch_is_forgiven_and_only_without_foreign_partitions() {
     let (mut world, [mut a]) = World::with_consumers([joining("a")]);
     let all = a.owned.clone();
