@@ -27,7 +27,7 @@ use uuid::Uuid;
 const MEMBERS: usize = 1000;
 const TOPICS: usize = 100;
 const PARTITIONS: usize = 10_000;
-const RUNS: usize = 1;
+const RUNS: usize = 5;
 const TARGET: Duration = Duration::from_millis(100);
 
 /// Whether a member subscribes to a topic.

@@ -41,11 +41,12 @@ impl StateMachine for GroupShard {
     fn handle_loaded(&mut self, image: &Image, step: &mut Step) {
         self.image = image.clone();
         for group in mem::take(&mut self.replayed).into_groups(&self.context(), step) {
-            let membership = &mut self.entry(&group.id().clone()).membership;
+            let id = group.id().clone();
+            let membership = &mut self.entry(&id).membership;
             let old = mem::replace(membership, Membership::Consumer(group));
             // A crash in the middle of a conversion leaves the group under both protocols.
             if !old.is_deserted() {
-                old.erase(step);
+                Record::Group(&id, None).write(step.records);
             }
         }
         for id in Vec::from_iter(self.groups.keys().cloned()) {

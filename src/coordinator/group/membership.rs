@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 use super::classic::{ClassicGroup, Identity, Join, JoinRefusal, Joined, Sync, Synced};
 use super::consumer::ConsumerGroup;
 use super::embedded::CONSUMER;
-use super::record::Record;
 use super::rules::Context;
 use super::{Commit, GroupState, Listing};
 use crate::coordinator::runtime::{Parked, Reply, Step};
@@ -161,14 +160,6 @@ impl Membership {
 
     pub fn handle_timeout(&mut self, step: &mut Step) {
         either!(self, group => group.handle_timeout(step));
-    }
-
-    /// Writes the tombstones of its records.
-    pub fn erase(&self, step: &mut Step) {
-        match self {
-            Self::Classic(group) => Record::Group(group.id(), None).write(step.records),
-            Self::Consumer(group) => group.erase(step),
-        }
     }
 }
 

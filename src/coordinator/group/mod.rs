@@ -39,6 +39,7 @@ use self::membership::Membership;
 use self::memory::Charge;
 use self::offsets::Offsets;
 use self::problems::Problems;
+use self::record::Record;
 use self::rules::Context;
 use super::runtime::Step;
 use super::timers::Timers;
@@ -158,7 +159,11 @@ impl GroupShard {
     /// Removes a group that has neither members nor offsets.
     fn erase(&mut self, id: &str, step: &mut Step) {
         let group = self.groups.remove(id).expect("the caller found it");
-        group.membership.erase(step);
+        if let Membership::Consumer(consumer) = group.membership {
+            consumer.erase(step);
+        }
+        // For a group of either protocol, since replaying its offsets makes it a classic one.
+        Record::Group(id, None).write(step.records);
         self.timers.cancel(id);
         self.problems.forget(id);
     }

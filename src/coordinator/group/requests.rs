@@ -174,11 +174,8 @@ impl GroupShard {
         self.with_membership(id, |membership, cx| {
             group.found(cx, step);
             let old = mem::replace(membership, Membership::Consumer(group));
-            if existed {
-                old.erase(step);
-                if let Membership::Classic(classic) = old {
-                    classic.hand_over();
-                }
+            if existed && let Membership::Classic(classic) = old {
+                classic.hand_over(step);
             }
         });
         Ok(())

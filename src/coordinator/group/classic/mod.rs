@@ -32,7 +32,7 @@ use self::members::Members;
 use super::GroupState;
 use super::rules::{MEMBER_BYTES, MEMBER_ID_BYTES_MAX};
 use crate::coordinator::timers::Timers;
-use crate::types::{ErrorCode, Timestamp};
+use crate::types::Timestamp;
 
 /// Who a request says it is from.
 #[derive(Clone, Copy, Debug, Default)]
@@ -135,14 +135,6 @@ impl ClassicGroup {
         let members = &self.members;
         let fixed = members.len() * MEMBER_BYTES + self.pending.len() * PENDING_BYTES;
         fixed + members.bytes() + members.assignment_bytes()
-    }
-
-    /// Ends a group whose members have moved to the consumer protocol. Those that wait join again.
-    pub fn hand_over(mut self) {
-        for id in self.members.ids() {
-            self.members.remove(&id, ErrorCode::RebalanceInProgress);
-        }
-        tracing::info!(group = ?self.id, "group moves to the consumer protocol");
     }
 
     /// Whether it has no member and expects none.

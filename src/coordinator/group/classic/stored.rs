@@ -9,7 +9,7 @@ use super::{ClassicGroup, Phase};
 use crate::coordinator::group::embedded::CONSUMER;
 use crate::coordinator::group::record::{Record, StoredGroup, StoredMember};
 use crate::coordinator::runtime::Step;
-use crate::types::Timestamp;
+use crate::types::{ErrorCode, Timestamp};
 
 impl ClassicGroup {
     pub fn store(&self, step: &mut Step) {
@@ -88,6 +88,15 @@ impl ClassicGroup {
             self.phase = Phase::Stable;
             self.members.insert(member);
         }
+    }
+
+    /// Ends a group whose members have moved to the consumer protocol. Those that wait join again.
+    pub fn hand_over(mut self, step: &mut Step) {
+        Record::Group(&self.id, None).write(step.records);
+        for id in self.members.ids() {
+            self.members.remove(&id, ErrorCode::RebalanceInProgress);
+        }
+        tracing::info!(group = ?self.id, "group moves to the consumer protocol");
     }
 
     /// Gives every member a whole session in which to find the coordinator.

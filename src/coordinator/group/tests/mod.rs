@@ -18,7 +18,6 @@ use tokio::sync::oneshot::error::TryRecvError;
 use uuid::Uuid;
 
 use super::classic::{Identity, Join, JoinRefusal, Joined, Sync, Synced};
-use super::record::Record;
 use super::*;
 use crate::config::Settings;
 use crate::coordinator::fields::{Malformed, Writer};

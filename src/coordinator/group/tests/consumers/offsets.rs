@@ -73,6 +73,7 @@ fn offsets_are_kept_while_subscribed_and_expire_from_when_the_group_emptied() {
     world.pass(59_000);
     assert_eq!(world.offsets(), "t:0=7");
     world.pass(1000);
+    world.restart();
     assert_eq!(
         (world.shard.list().count(), world.compacted().count()),
         (0, 0)
@@ -95,6 +96,7 @@ fn an_operator_deletes_only_what_no_member_uses() {
     world
         .step(|shard, _, step| shard.delete(GROUP, step))
         .unwrap();
+    world.restart();
     assert_eq!(
         (world.shard.list().count(), world.compacted().count()),
         (0, 0)
