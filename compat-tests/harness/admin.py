@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from typing import Any
 
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import ConsumerGroupTopicPartitions, IsolationLevel, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import (
     AdminClient,
     AlterConfigOpType,
@@ -76,6 +76,9 @@ class Admin:
         wait_for(lambda: self.partition_count(topic), count)
         wait_until(lambda: self._serves(topic, count))
 
+    def topics(self) -> set[str]:
+        return set(self.client.list_topics(timeout=DEADLINE_SECONDS).topics)
+
     def partition_count(self, topic: str) -> int:
         # Asking for all topics cannot create one, and leaves no "unknown" in librdkafka's cache.
         found = self.client.list_topics(timeout=DEADLINE_SECONDS).topics.get(topic)
@@ -94,6 +97,12 @@ class Admin:
     def bounds(self, topic: str) -> tuple[int, int]:
         """The start and end offsets of partition 0."""
         return self.list_offset(topic, OffsetSpec.earliest()), self.list_offset(topic, OffsetSpec.latest())
+
+    def has_open_transaction(self, topic: str) -> bool:
+        """Whether partition 0 has one."""
+        end = self.list_offset(topic, OffsetSpec.latest())
+        query = {TopicPartition(topic, 0): OffsetSpec.latest()}
+        return bool(only(self.client.list_offsets(query, isolation_level=IsolationLevel.READ_COMMITTED)).offset < end)
 
     def delete_records(self, topic: str, before: int) -> int:
         return int(only(self.client.delete_records([TopicPartition(topic, 0, before)])).low_watermark)

@@ -19,6 +19,7 @@ PORTS = range(21092, 22000, 2)
 
 # The tests' JVMs live too briefly for the optimising compiler to pay off.
 JVM_ENVIRONMENT = os.environ | {"JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1", "HEAP": "512M"}
+JAVA_COMMAND = os.path.join(os.environ["JAVA_HOME"], "bin/java") if os.environ.get("JAVA_HOME") else "java"
 
 Settings = Mapping[str, object]
 
@@ -29,7 +30,7 @@ def kafka_tool(*args: object) -> str:
     return subprocess.check_output(command, env=JVM_ENVIRONMENT, text=True, timeout=DEADLINE_SECONDS)
 
 
-def _claim_ports() -> socket.socket:
+def claim_ports() -> socket.socket:
     """Finds a free pair of TCP ports. Holding the first one's UDP twin keeps other workers away."""
     for port in random.sample(PORTS, len(PORTS)):
         claim = socket.socket(type=socket.SOCK_DGRAM)
@@ -46,7 +47,7 @@ class Broker(ABC):
     clean_exit_status: int
 
     def __init__(self, directory: Path, settings: Settings) -> None:
-        self._claim = _claim_ports()
+        self._claim = claim_ports()
         self.port: int = self._claim.getsockname()[1]
         self.address = f"{HOST}:{self.port}"
         self.data_dir = directory / "data"

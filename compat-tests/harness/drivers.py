@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import os
 import subprocess
 import sys
 import threading
@@ -12,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from harness import ROOT
-from harness.brokers import JVM_ENVIRONMENT
+from harness.brokers import JAVA_COMMAND, JVM_ENVIRONMENT
 from harness.waiting import DEADLINE_SECONDS
 
 CODECS = ("gzip", "snappy", "lz4", "zstd")
@@ -30,9 +29,7 @@ class Client:
         return self.name
 
 
-_java = os.path.join(os.environ["JAVA_HOME"], "bin/java") if os.environ.get("JAVA_HOME") else "java"
-
-JAVA = Client("java", (_java, "-Xmx512M", "-Dlog4j2.level=OFF", "-cp", ".cache/java:.cache/jars/*", "Driver"))
+JAVA = Client("java", (JAVA_COMMAND, "-Xmx512M", "-Dlog4j2.level=OFF", "-cp", ".cache/java:.cache/jars/*", "Driver"))
 CONFLUENT = Client(
     "confluent-kafka",
     (sys.executable, "drivers/python/confluent.py"),
@@ -46,7 +43,16 @@ KAFKA_PYTHON = Client("kafka-python", (sys.executable, "drivers/python/kafka_pyt
 # Its other codecs are plug-ins, and its one assignor goes by a name that no other client uses.
 KAFKAJS = Client("kafkajs", ("node", "drivers/kafkajs/driver.js"), codecs=("gzip",), assignors=())
 
-CLIENTS = (JAVA, CONFLUENT, KCAT, FRANZ_GO, SARAMA, KAFKA_PYTHON, KAFKAJS)
+JAVA_2_8 = Client("java-2.8", (JAVA_COMMAND, "-Xmx512M", "-cp", ".cache/java-2.8:.cache/jars-clients-2.8/*", "Driver"))
+# Its Fetch is too old for zstd.
+KAFKA_PYTHON_2 = Client(
+    "kafka-python-2.0",
+    ("env", "PYTHONPATH=.cache/python-old", sys.executable, "drivers/python/kafka_python_2.py"),
+    codecs=("gzip", "snappy", "lz4"),
+    assignors=("range", "roundrobin"),
+)
+
+CLIENTS = (JAVA, CONFLUENT, KCAT, FRANZ_GO, SARAMA, KAFKA_PYTHON, KAFKAJS, JAVA_2_8, KAFKA_PYTHON_2)
 
 
 def all_clients_but(*excluded: Client) -> list[Client]:

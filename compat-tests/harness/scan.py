@@ -11,10 +11,11 @@ from harness.waiting import DEADLINE_SECONDS
 SETTINGS = {"group.id": "scan", "enable.auto.commit": False, "enable.partition.eof": True, "fetch.wait.max.ms": 10}
 
 
-def scan(address: str, topic: str, partitions: int = 1) -> list[Record]:
+def scan(address: str, topic: str, partitions: int = 1, isolation: str = "read_committed") -> list[Record]:
     records = []
     deadline = time.monotonic() + DEADLINE_SECONDS
-    with closing(Consumer({"bootstrap.servers": address, "check.crcs": True, **SETTINGS})) as consumer:
+    settings = {"bootstrap.servers": address, "check.crcs": True, "isolation.level": isolation, **SETTINGS}
+    with closing(Consumer(settings)) as consumer:
         consumer.assign([TopicPartition(topic, partition, OFFSET_BEGINNING) for partition in range(partitions)])
         unfinished = set(range(partitions))
         while unfinished:

@@ -6,12 +6,12 @@ import pytest
 from confluent_kafka import ConsumerGroupState, KafkaException
 
 from harness.clients import by_partition, numbered
-from harness.drivers import CONFLUENT, JAVA, KAFKAJS, all_clients_but
+from harness.drivers import CONFLUENT, JAVA, KAFKA_PYTHON_2, KAFKAJS, all_clients_but
 from harness.groups import Group
 from harness.waiting import wait_for, wait_until
 
-# KafkaJS has no static membership.
-STATIC_CLIENTS = all_clients_but(KAFKAJS)
+# These have no static membership.
+STATIC_CLIENTS = all_clients_but(KAFKAJS, KAFKA_PYTHON_2)
 FENCED = re.compile("fenced|another consumer with the same group.instance.id", re.IGNORECASE)
 
 

@@ -8,7 +8,17 @@ from confluent_kafka.admin import OffsetSpec
 
 from harness.clients import Record, numbered
 from harness.cluster import DEFAULTS
-from harness.drivers import CLIENTS, CODECS, FRANZ_GO, KAFKA_PYTHON, KAFKAJS, KCAT, ClientError, all_clients_but
+from harness.drivers import (
+    CLIENTS,
+    CODECS,
+    FRANZ_GO,
+    KAFKA_PYTHON,
+    KAFKA_PYTHON_2,
+    KAFKAJS,
+    KCAT,
+    ClientError,
+    all_clients_but,
+)
 
 
 def now_ms():
@@ -56,10 +66,9 @@ def test_headers_keep_their_order_and_repeated_keys(cluster):
 
 
 def test_a_header_can_be_null(cluster):
-    # These two refuse to send one.
-    exchange(
-        cluster, [Record("value", headers=(("null", None), ("empty", "")))], all_clients_but(KAFKA_PYTHON, KAFKAJS)
-    )
+    # These refuse to send one.
+    writers = all_clients_but(KAFKA_PYTHON, KAFKA_PYTHON_2, KAFKAJS)
+    exchange(cluster, [Record("value", headers=(("null", None), ("empty", "")))], writers)
 
 
 def test_null_and_empty_keys_and_values_stay_apart(cluster):

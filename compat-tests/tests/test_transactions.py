@@ -1,4 +1,4 @@
-"""Transactions. librdkafka follows the older protocol, and the Java client and franz-go the newer (KIP-890)."""
+"""Transactions. librdkafka and Java 2.8 follow the older protocol, and Java 4.4 and franz-go the newer (KIP-890)."""
 
 import re
 from contextlib import suppress
@@ -7,10 +7,10 @@ import pytest
 
 from harness.clients import Record, by_partition, numbered, unique
 from harness.cluster import QUICK
-from harness.drivers import CONFLUENT, FRANZ_GO, JAVA, ClientError
+from harness.drivers import CONFLUENT, FRANZ_GO, JAVA, JAVA_2_8, KCAT, ClientError
 from harness.waiting import wait_for
 
-CLIENTS = (JAVA, CONFLUENT, FRANZ_GO)
+CLIENTS = (JAVA, JAVA_2_8, CONFLUENT, FRANZ_GO)
 COMMITTED = QUICK | {"isolation.level": "read_committed"}
 
 each_client = pytest.mark.parametrize("client", CLIENTS)
@@ -83,6 +83,17 @@ def test_a_copy_moves_its_group_only_when_it_commits(cluster, client):
         )
     wait_for(lambda: cluster.admin.committed(group), {0: 6})
     assert_committed(cluster, client, target, records)
+
+
+def test_kcat_commits_its_input_and_reads_only_what_is_committed(cluster):
+    topic = cluster.topic(2)
+    other = cluster.producer(FRANZ_GO, transactional())
+    begin(other, topic, "aborted")
+    committed = cluster.write(topic, numbered("kcat", 3), KCAT, transactional())
+    other.end(commit=False)
+    # After two aborted records, three of kcat's and a marker for each transaction.
+    wait_for(lambda: cluster.admin.bounds(topic), (0, 7))
+    assert_committed(cluster, KCAT, topic, committed)
 
 
 def test_transactions_outlive_a_kill(own_cluster):

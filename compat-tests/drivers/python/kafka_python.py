@@ -4,29 +4,27 @@ import logging
 import threading
 from collections.abc import Iterable
 from contextlib import closing, suppress
+from pkgutil import resolve_name
 from typing import Any
 
 import kafka
-from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
-from kafka.coordinator.assignors.range import RangePartitionAssignor
-from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
-from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 
 import protocol
 from protocol import Json, headers_to_text, to_bytes, to_text
 
+# By name, since 2.0 lacks the last.
 ASSIGNORS = {
-    "range": RangePartitionAssignor,
-    "roundrobin": RoundRobinPartitionAssignor,
-    "sticky": StickyPartitionAssignor,
-    "cooperative-sticky": CooperativeStickyAssignor,
+    "range": "range:RangePartitionAssignor",
+    "roundrobin": "roundrobin:RoundRobinPartitionAssignor",
+    "sticky": "sticky.sticky_assignor:StickyPartitionAssignor",
+    "cooperative-sticky": "cooperative_sticky:CooperativeStickyAssignor",
 }
 
 
 def config(request: Json) -> Json:
     settings = {key.replace(".", "_"): value for key, value in request.get("settings", {}).items()}
     if assignor := settings.get("partition_assignment_strategy"):
-        settings["partition_assignment_strategy"] = [ASSIGNORS[assignor]]
+        settings["partition_assignment_strategy"] = [resolve_name(f"kafka.coordinator.assignors.{ASSIGNORS[assignor]}")]
     if settings.get("compression_type") == "none":
         settings["compression_type"] = None
     return {"bootstrap_servers": request["brokers"], **settings}
