@@ -12,7 +12,7 @@ use super::confirm::Confirmation;
 use super::output::{self, counted};
 use crate::controller::{self, StoreError};
 use crate::env::{Disk, RealDisk, wall_clock};
-use crate::storage::check::{self, Damaged, Lost, Partitions, Report};
+use crate::storage::check::{self, Damaged, Fate, Lost, Partitions, Report};
 use crate::types::OFFSETS_TOPIC;
 
 #[derive(Debug, clap::Args)]
@@ -141,7 +141,16 @@ fn describe(damaged: &Damaged, f: &mut fmt::Formatter<'_>) -> fmt::Result {
             )?,
         }
     }
-    if damaged.lost.is_empty() {
+    for it in &damaged.transactions {
+        let (producer, first, last) = (it.producer_id, it.first, it.last);
+        let records = format!("producer {producer}'s records from offset {first} to {last}");
+        match it.outcome {
+            Fate::Committed => writeln!(f, "  kept: {records}, which were committed")?,
+            Fate::Aborted => writeln!(f, "  lost: {records}, which were aborted")?,
+            Fate::Unknown => writeln!(f, "  lost: {records}, which may have been aborted")?,
+        }
+    }
+    if damaged.lost.is_empty() && damaged.transactions.is_empty() {
         writeln!(f, "  lost: nothing")?;
     } else if damaged.topic.as_deref() == Some(OFFSETS_TOPIC) {
         let effect = "a group may go back to an earlier commit, or have none";

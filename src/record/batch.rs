@@ -57,6 +57,13 @@ impl Batch {
         Self(parts.concat().into())
     }
 
+    /// A copy whose records need no marker to count.
+    pub fn outside_transaction(&self) -> Self {
+        let mut draft = self.header().to_draft();
+        draft.mark_transactional(false);
+        Self::seal(draft, self.0.to_vec())
+    }
+
     /// The records as they are stored, perhaps compressed.
     pub fn payload(&self) -> &[u8] {
         &self.0[HEADER_BYTES..]

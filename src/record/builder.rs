@@ -30,7 +30,7 @@ impl BatchBuilder {
 
     /// Makes it part of its producer's transaction.
     pub fn transactional(mut self) -> Self {
-        self.draft.mark_transactional();
+        self.draft.mark_transactional(true);
         self
     }
 

@@ -279,8 +279,8 @@ impl Draft {
         self.set_attribute(DELETE_HORIZON, on);
     }
 
-    pub fn mark_transactional(&mut self) {
-        self.set_attribute(TRANSACTIONAL, true);
+    pub fn mark_transactional(&mut self, on: bool) {
+        self.set_attribute(TRANSACTIONAL, on);
     }
 
     pub fn mark_control(&mut self) {

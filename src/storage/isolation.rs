@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::checkpoint::{seal, unseal};
+use super::error::if_present;
 use super::layout::SegmentFile;
 use super::log::{Log, LogOffsets, LogState};
 use super::producers::ProducerState;
@@ -68,7 +69,7 @@ impl Log {
         ledger.producers.describe(open.into_iter().flatten())
     }
 
-    fn with_transactions<T: Default>(&self, read: impl FnOnce(&Transactions) -> T) -> T {
+    pub(super) fn with_transactions<T: Default>(&self, read: impl FnOnce(&Transactions) -> T) -> T {
         let state = self.state.lock();
         let transactions = state.ledger.transactions.as_deref();
         transactions.map(read).unwrap_or_default()
@@ -112,7 +113,11 @@ impl Storage {
         }
     }
 
-    fn aborted_in(&self, log: &Log, range: &Range<Offset>) -> Result<Vec<Aborted>, Problem> {
+    pub(super) fn aborted_in(
+        &self,
+        log: &Log,
+        range: &Range<Offset>,
+    ) -> Result<Vec<Aborted>, Problem> {
         let (mut aborted, chunks) = log.with_transactions(|all| all.aborted_in(range));
         for chunk in chunks {
             aborted.extend(overlapping(&self.load_aborts(log, chunk)?, range));
@@ -122,8 +127,9 @@ impl Storage {
 
     pub(super) fn load_aborts(&self, log: &Log, chunk: Chunk) -> Result<Vec<Aborted>, Problem> {
         let path = SegmentFile::Aborts.path(&log.identity().folder, chunk.stem());
-        let damage = || Problem::Damage(format!("{} fails its checksum", path.display()));
-        unseal(&self.disk.read(&path)?).ok_or_else(damage)
+        let damage = |problem| Problem::Damage(format!("{} {problem}", path.display()));
+        let bytes = if_present(self.disk.read(&path))?.ok_or_else(|| damage("is missing"))?;
+        unseal(&bytes).ok_or_else(|| damage("fails its checksum"))
     }
 
     /// Moves a log's older aborts to files, durably. Only a checkpoint calls this.

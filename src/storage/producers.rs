@@ -181,6 +181,13 @@ impl Producers {
         self.find(id).is_ok()
     }
 
+    /// Takes a transaction to be open for these producers alone.
+    pub fn set_open(&mut self, open: &BTreeMap<ProducerId, Open>) {
+        for cursor in &mut self.cursors {
+            cursor.in_transaction = open.contains_key(&cursor.id);
+        }
+    }
+
     /// Where the batches that bear on a producer's state begin.
     pub fn since(&self, id: ProducerId) -> Option<Offset> {
         self.find(id).ok().map(|at| self.histories[at].since)

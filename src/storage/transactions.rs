@@ -141,6 +141,10 @@ impl Transactions {
         chunks > 0
     }
 
+    pub fn chunks(&self) -> &[Chunk] {
+        &self.chunks
+    }
+
     /// The first chunk with a marker at or after `offset`.
     pub fn chunk_from(&self, offset: Offset) -> Option<Chunk> {
         let before = (self.chunks).partition_point(|chunk| chunk.last_marker < offset);

@@ -5,27 +5,30 @@
 
 mod overlay;
 mod salvage;
+mod transactions;
 mod vault;
 
 use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::Serialize;
 
 use overlay::Overlay;
 pub use salvage::salvage;
+pub use transactions::{Fate, Unsettled};
 
 use super::epochs::Epochs;
 use super::error::if_present;
-use super::log::Log;
+use super::log::{Ledger, Log};
 use super::segment::Summary;
 use super::sieve::{Flaw, Stretch};
 use super::{OpenError, Options, Storage};
 use crate::env::{Disk, Mode};
 use crate::record::Batch;
-use crate::types::{Offset, PartitionId, Timestamp};
+use crate::types::{Offset, PartitionId, TRANSACTIONS_TOPIC, Timestamp};
 
 /// How far a log leaps when nothing says where it ended. A journal would have to hold eight
 /// records in each of its bytes, at the default size, to have reached further.
@@ -59,12 +62,16 @@ pub struct Damaged {
     pub problems: Vec<String>,
     /// Ascending.
     pub lost: Vec<Lost>,
+    /// Those whose markers may be among what is lost, by producer and offset.
+    pub transactions: Vec<Unsettled>,
     /// The offset that its next record gets after a salvage.
     pub next_offset: Offset,
     #[serde(skip)]
     id: PartitionId,
     #[serde(skip)]
     flawed_segments: Vec<Offset>,
+    #[serde(skip)]
+    flawed_aborts: Vec<PathBuf>,
     #[serde(skip)]
     in_journal: bool,
 }
@@ -105,12 +112,28 @@ pub fn check(
         opened => opened?,
     };
     report.journal_files = storage.journal_files.count();
+    let mut surveyed = Vec::new();
     for log in storage.logs() {
         report.partitions += 1;
-        let damaged = survey(&storage, &log, partitions, &mut report)?;
-        if !damaged.problems.is_empty() {
-            report.damaged.push(damaged);
+        surveyed.push((survey(&storage, &log, partitions, &mut report)?, log));
+    }
+    // Nobody would end a transaction that its coordinator has forgotten.
+    let orphaned = surveyed.iter().any(|(damaged, _)| {
+        damaged.topic.as_deref() == Some(TRANSACTIONS_TOPIC) && !damaged.lost.is_empty()
+    });
+    for (mut damaged, log) in surveyed {
+        if orphaned && log.with_transactions(|all| !all.open().is_empty()) {
+            let problem =
+                format!("transactions are open, and {TRANSACTIONS_TOPIC} has lost records");
+            damaged.problems.push(problem);
         }
+        if damaged.problems.is_empty() {
+            continue;
+        }
+        if log.state.lock().ledger.transactions.is_some() {
+            damaged.transactions = transactions::unsettled(&storage, &log, &damaged, orphaned)?;
+        }
+        report.damaged.push(damaged);
     }
     (report.damaged).sort_by_key(|damaged| (damaged.topic.clone(), damaged.partition));
     Ok(report)
@@ -141,11 +164,7 @@ fn survey(
     partitions: &Partitions,
     report: &mut Report,
 ) -> io::Result<Damaged> {
-    let (ledger, segments): (_, Vec<Summary>) = {
-        let state = log.state.lock();
-        let segments = state.segments_from(state.ledger.start).iter();
-        (state.ledger.clone(), segments.map(|s| s.summary).collect())
-    };
+    let (ledger, segments) = outline(log);
     let folder = &log.identity().folder;
     let (mut problems, mut gaps, mut flawed_segments) = (Vec::new(), Vec::new(), Vec::new());
     for segment in &segments {
@@ -161,6 +180,11 @@ fn survey(
             problems.push(format!("{path}, byte {position}: {cause}"));
             gaps.push(flaw.lost);
         }
+    }
+    let mut flawed_aborts = Vec::new();
+    for (path, problem) in transactions::flawed_aborts(storage, log)? {
+        flawed_aborts.push(path);
+        problems.push(problem);
     }
     let mut true_end = Some(ledger.end);
     if let Some(loss) = &ledger.loss {
@@ -180,11 +204,20 @@ fn survey(
         folder: folder.clone(),
         problems,
         lost,
+        transactions: Vec::new(),
         next_offset: true_end.unwrap_or(ledger.end + LEAP_OFFSETS),
         id: log.partition,
         flawed_segments,
+        flawed_aborts,
         in_journal: ledger.loss.is_some(),
     })
+}
+
+/// A log's ledger, and the segments that hold its records.
+fn outline(log: &Log) -> (Ledger, Vec<Summary>) {
+    let state = log.state.lock();
+    let segments = state.segments_from(state.ledger.start).iter();
+    (state.ledger.clone(), segments.map(|s| s.summary).collect())
 }
 
 /// Joins the gaps that touch, and leaves out what was deleted anyway.

@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 use super::vault::Vault;
-use super::{Damaged, Partitions, Report, force_open, sift};
+use super::{Damaged, Partitions, Report, force_open, sift, transactions};
 use crate::env::{Disk, Mode};
 use crate::record::BatchBuilder;
 use crate::storage::Storage;
@@ -51,6 +51,9 @@ pub fn salvage(
         let log = log.context("the directory has changed since it was checked")?;
         keep_evidence(&storage, &log, damaged, &vault)?;
         mend(&storage, &log, damaged, now)?;
+        if log.state.lock().ledger.transactions.is_some() {
+            transactions::recount(&storage, &log, now)?;
+        }
     }
     storage.checkpoint(false)?;
     // This one makes the new segments' names durable.
@@ -66,7 +69,7 @@ fn replace_journal_files(disk: &dyn Disk, count: u64) -> io::Result<()> {
     disk.sync_dir(Path::new(JOURNAL))
 }
 
-/// Keeps the flawed segments, and any file with records for which the journal no longer vouches.
+/// Keeps the files that are to be replaced, and any file with records for which the journal no longer vouches.
 fn keep_evidence(storage: &Storage, log: &Log, damaged: &Damaged, vault: &Vault) -> Result<()> {
     let folder = Path::new(&damaged.folder);
     for name in storage.disk.list(folder)? {
@@ -78,11 +81,15 @@ fn keep_evidence(storage: &Storage, log: &Log, damaged: &Damaged, vault: &Vault)
         let known = known.filter(|summary| summary.era == stem.era);
         let known_bytes = known.map_or(0, |summary| summary.bytes);
         let has_more = storage.disk.open(&path, Mode::Read)?.size()? > known_bytes;
-        if has_more || damaged.flawed_segments.contains(&stem.offset) {
+        if has_more || known.is_some_and(|known| is_rewritten(damaged, &known)) {
             vault.keep(&path)?;
         }
     }
-    Ok(())
+    Ok((damaged.flawed_aborts.iter()).try_for_each(|path| vault.keep(path))?)
+}
+
+fn is_rewritten(damaged: &Damaged, segment: &Summary) -> bool {
+    damaged.flawed_segments.contains(&segment.base) || damaged.unsettles(segment)
 }
 
 fn mend(storage: &Storage, log: &Arc<Log>, damaged: &Damaged, now: Timestamp) -> Result<()> {
@@ -99,11 +106,10 @@ fn mend(storage: &Storage, log: &Arc<Log>, damaged: &Damaged, now: Timestamp) ->
             segments.collect(),
         )
     };
-    let is_flawed = |segment: &&Summary| damaged.flawed_segments.contains(&segment.base);
-    for segment in segments.iter().filter(is_flawed) {
+    for segment in segments.iter().filter(|it| is_rewritten(damaged, it)) {
         let mut output = Rewrite::start(storage, log, segment)?;
         sift(&*storage.disk, &damaged.folder, segment, &epochs, |batch| {
-            output.push(&batch, segment.modified)
+            (damaged.settle(batch)).map_or(Ok(()), |batch| output.push(&batch, segment.modified))
         })?;
         output.replace(&[*segment], era, Duration::ZERO)?;
     }

@@ -13,7 +13,7 @@ const LEAP: u64 = 1 << 32;
 /// Lost offsets, first and last, by topic.
 type Losses = Vec<(String, u64, Option<u64>)>;
 
-fn shared(disk: &SimDisk) -> Arc<dyn Disk> {
+pub fn shared(disk: &SimDisk) -> Arc<dyn Disk> {
     Arc::new(disk.clone())
 }
 
@@ -96,7 +96,7 @@ fn assert_salvages(case: &str, disk: &SimDisk, lost: &[(&str, u64, Option<u64>)]
     }
 }
 
-fn sync_all(disk: &SimDisk, path: &Path) {
+pub fn sync_all(disk: &SimDisk, path: &Path) {
     disk.sync_paths(&[path.to_owned()]).unwrap();
     for name in disk.list(path).unwrap_or_default() {
         sync_all(disk, &path.join(name));

@@ -8,6 +8,7 @@ mod full_disk;
 mod logs;
 mod memory;
 mod model;
+mod salvaged_transactions;
 mod transactions;
 
 use std::sync::Arc;

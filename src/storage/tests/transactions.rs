@@ -9,21 +9,21 @@ use crate::record::{Marker, Outcome};
 use crate::storage::{Error, Retention};
 use crate::types::{ProducerId, ProducerIdAndEpoch};
 
-struct World {
-    disk: SimDisk,
-    storage: Storage,
-    log: Arc<Log>,
+pub struct World {
+    pub disk: SimDisk,
+    pub storage: Storage,
+    pub log: Arc<Log>,
 }
 
 impl World {
-    fn on(disk: SimDisk) -> Self {
+    pub fn on(disk: SimDisk) -> Self {
         let storage = open(&disk).unwrap();
         let log = storage.log(partition(1), &"t".into());
         Self { disk, storage, log }
     }
 
     /// Every batch gets a segment of its own.
-    fn append(&self, batch: &Batch) -> Result<Offset, Error> {
+    pub fn append(&self, batch: &Batch) -> Result<Offset, Error> {
         let terms = AppendTerms {
             segment_bytes: 1,
             ..TERMS
@@ -31,14 +31,14 @@ impl World {
         Ok(self.storage.append(&self.log, batch, &terms, NOW)?.base)
     }
 
-    fn write(&self, id: i64, epoch: i16, sequence: i32, key: u8) -> Result<Offset, Error> {
+    pub fn write(&self, id: i64, epoch: i16, sequence: i32, key: u8) -> Result<Offset, Error> {
         let builder = BatchBuilder::new(Codec::None).producer(ProducerId(id), epoch, sequence);
         let mut builder = builder.transactional();
         builder.push(NOW, Some(&[key]), Some(b"v"), &[]);
         self.append(&builder.finish())
     }
 
-    fn end(&self, id: i64, epoch: i16, outcome: Outcome) {
+    pub fn end(&self, id: i64, epoch: i16, outcome: Outcome) {
         let id = ProducerId(id);
         let marker = Marker {
             producer: ProducerIdAndEpoch { id, epoch },
@@ -48,22 +48,22 @@ impl World {
         self.append(&marker.to_batch(NOW)).unwrap();
     }
 
-    fn stable(&self, high_watermark: u64) -> u64 {
+    pub fn stable(&self, high_watermark: u64) -> u64 {
         self.log.offsets_at(Offset(high_watermark)).1.last_stable.0
     }
 
-    fn committed(&self) -> Result<Vec<u64>, Error> {
+    pub fn committed(&self) -> Result<Vec<u64>, Error> {
         let until = Offset(self.stable(self.log.offsets().end.0));
         let rows = read_committed(&self.storage, &self.log, until)?;
         Ok(rows.iter().map(|row| row.offset.0).collect())
     }
 
-    fn checkpoint(&self) {
+    pub fn checkpoint(&self) {
         self.storage.commit_all().unwrap();
         self.storage.checkpoint(false).unwrap();
     }
 
-    fn abort_files(&self) -> Vec<String> {
+    pub fn abort_files(&self) -> Vec<String> {
         let mut names = self.disk.list(Path::new("t-0")).unwrap();
         names.retain(|name| name.ends_with(".aborts"));
         names

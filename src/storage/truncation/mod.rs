@@ -305,7 +305,7 @@ impl LogState {
         self.enter(era);
     }
 
-    fn enter(&mut self, era: Era) {
+    pub fn enter(&mut self, era: Era) {
         self.ledger.era = era;
         self.synced = self.synced.min(self.ledger.end);
         self.shape += 1;
