@@ -85,6 +85,11 @@ impl Budget {
         self.part(4 << 10)
     }
 
+    /// Each counts once for each partition that it wrote to.
+    pub fn producers(self) -> usize {
+        self.part(1 << 10)
+    }
+
     /// The partitions in all fetch sessions, and again in all parked fetches.
     pub fn fetched_partitions(self) -> usize {
         self.part(1 << 10)

@@ -42,6 +42,7 @@ fn recover(path: &Path, settings: &Settings) -> Result<(Arc<dyn Disk>, Storage)>
     let options = Options {
         journal_bytes: settings.journal_bytes,
         memory_bytes: settings.memory.tail_bytes(),
+        producers_max: settings.memory.producers(),
         keeps_reserve: !settings.ephemeral,
         ..Options::default()
     };

@@ -59,6 +59,7 @@ impl Shared {
         let interval = self.replicas.settings.retention_check_interval;
         let mut last = monotonic();
         while !stop.wait(Some(monotonic() + interval.min(FULL_DISK_INTERVAL))) {
+            self.replicas.storage.shed_producers(wall_clock());
             if monotonic() - last >= interval || self.replicas.storage.is_disk_full() {
                 last = monotonic();
                 self.replicas.topics().iter().for_each(|t| self.expire(t));

@@ -57,6 +57,7 @@ impl Storage {
                 log_start,
             });
         }
+        self.admit_producer(state, header)?;
         // A read would take a batch of an earlier epoch for damage.
         if Some(terms.epoch) < state.ledger.epochs.last() {
             return Err(Error::Diverged { base });

@@ -21,6 +21,11 @@ pub enum Error {
     OutOfSequence { got: i32, expected: i32 },
     #[error("the producer has a transaction open here, and the batch is not part of it")]
     OutsideTransaction,
+    #[error(
+        "the broker remembers {limit} producers over its partitions, which is its limit: \
+         reuse producers, or raise klamm.memory.bytes"
+    )]
+    TooManyProducers { limit: usize },
     #[error("the batch at offset {base} does not follow from the log's last offset and epoch")]
     Diverged { base: Offset },
     #[error(transparent)]
@@ -40,6 +45,7 @@ impl From<Error> for Refusal {
             Error::Deleted => ErrorCode::UnknownTopicOrPartition,
             Error::Damaged(_) | Error::DiskFull | Error::Io(_) => ErrorCode::KafkaStorageError,
             Error::Diverged { .. } => ErrorCode::NotLeaderOrFollower,
+            Error::TooManyProducers { .. } => ErrorCode::PolicyViolation,
             Error::OutOfRange => ErrorCode::OffsetOutOfRange,
             Error::OldProducerEpoch { .. } => ErrorCode::InvalidProducerEpoch,
             Error::OutsideTransaction => ErrorCode::InvalidTxnState,

@@ -155,6 +155,8 @@ pub struct LogState {
     /// The folder has files to rename or remove after the next checkpoint.
     pub untidy: bool,
     pub readers: Readers,
+    /// Its part of the node's count.
+    pub counted_producers: usize,
     pub deleted: bool,
     /// What a read found wrong. A restart looks again, so that restoring the file is enough.
     pub damage: Option<String>,
@@ -201,6 +203,11 @@ impl LogState {
         let segment = self.segments.last_mut().expect("an empty log rolls");
         segment.push(memory, header, parts, now);
         segment
+    }
+
+    /// Frees what a deleted log holds.
+    pub fn discard_content(&mut self) {
+        (self.segments, self.ledger.producers) = Default::default();
     }
 
     /// Raises the log's start. The segments before it go at the next checkpoint.

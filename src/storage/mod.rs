@@ -26,6 +26,7 @@ mod log;
 mod lookup;
 mod loss;
 mod pace;
+mod producer_limit;
 mod producers;
 mod read;
 mod read_ahead;
@@ -50,7 +51,7 @@ mod truncation;
 mod write_back;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use parking_lot::Mutex;
 
@@ -81,6 +82,8 @@ pub struct Options {
     pub run_bytes: u64,
     /// How much a log gathers before it is written to its segment, while rounds are large.
     pub write_back_bytes: u64,
+    /// The most producers that all logs together remember.
+    pub producers_max: usize,
     /// Whether a file holds space back for when another program fills the disk.
     pub keeps_reserve: bool,
 }
@@ -92,6 +95,7 @@ impl Default for Options {
             memory_bytes: 128 << 20,
             run_bytes: 256 << 10,
             write_back_bytes: 2 << 20,
+            producers_max: 512 << 10,
             keeps_reserve: false,
         }
     }
@@ -103,6 +107,8 @@ pub struct Storage {
     options: Options,
     memory: Arc<tail::TailMemory>,
     admission: admission::Admission,
+    /// How many all logs remember.
+    producers: AtomicUsize,
     reserve: reserve::Reserve,
     /// Recovery has yet to write its checkpoint, and no round may come before that.
     recovering: AtomicBool,

@@ -177,6 +177,22 @@ impl Producers {
         }
     }
 
+    pub fn count(&self) -> usize {
+        self.cursors.len()
+    }
+
+    /// Whether this batch would be the first that is noted of its producer.
+    pub fn would_add(&self, header: Header<'_>) -> bool {
+        sequenced(header).is_some_and(|batch| !self.contains(batch.id))
+    }
+
+    /// How long each producer that could expire has been silent.
+    pub fn silences(&self, now: Timestamp) -> impl Iterator<Item = Duration> {
+        let all = self.cursors.iter().zip(&self.histories);
+        let idle = all.filter(|(cursor, _)| !cursor.in_transaction);
+        idle.map(move |(_, history)| now.since(history.seen))
+    }
+
     pub fn contains(&self, id: ProducerId) -> bool {
         self.find(id).is_ok()
     }

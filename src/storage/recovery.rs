@@ -65,6 +65,7 @@ impl Storage {
             options,
             memory: Arc::new(TailMemory::new(options.memory_bytes)),
             admission: Default::default(),
+            producers: Default::default(),
             reserve: Reserve::open(&*disk, &options)?,
             recovering: true.into(),
             registry: Mutex::default(),

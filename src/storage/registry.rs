@@ -69,7 +69,7 @@ impl Storage {
         let dropped = std::mem::take(&mut state.pending);
         self.admission
             .synced(dropped.iter().map(Change::bytes).sum());
-        state.segments = Vec::new();
+        state.discard_content();
         state.shape += 1;
         // Queued before the name is free, so that a successor's creation follows it in the journal.
         self.journal_change(log, &mut state, Change::Delete);
@@ -102,6 +102,7 @@ impl Storage {
 
     /// Has the next checkpoint record this log.
     pub(super) fn changed(&self, log: &Arc<Log>, state: &mut LogState) {
+        self.count_producers(state);
         if !state.queued.checkpoint {
             self.note_changed(&mut self.registry.lock(), log, state);
         }

@@ -43,9 +43,7 @@ impl Storage {
         if state.usable().is_err() {
             return;
         }
-        if state.ledger.producers.expire(retention.producer_age, now) {
-            self.changed(log, state);
-        }
+        self.expire_producers(log, state, retention.producer_age, now);
         let segments = state.segments_from(state.ledger.start);
         let mut bytes: u64 = segments.iter().map(|s| s.summary.bytes).sum();
         let expired = segments.iter().map(|s| s.summary).take_while(|segment| {
@@ -57,6 +55,18 @@ impl Storage {
         });
         if let Some(last) = expired.last() {
             self.raise_start(log, state, last.end, retention.file_delay);
+        }
+    }
+
+    pub(super) fn expire_producers(
+        &self,
+        log: &Arc<Log>,
+        state: &mut LogState,
+        age: Duration,
+        now: Timestamp,
+    ) {
+        if state.ledger.producers.expire(age, now) {
+            self.changed(log, state);
         }
     }
 

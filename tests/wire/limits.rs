@@ -9,7 +9,7 @@ use std::thread;
 
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::{ApiVersionsRequest, FetchRequest, MetadataRequest};
-use klamm::types::ErrorCode;
+use klamm::types::{ErrorCode, ProducerId};
 
 use super::fetch::fetch;
 use super::*;
@@ -246,6 +246,38 @@ fn partitions_sessions_and_parked_fetches_follow_the_budget() {
         wire.append(&topic, 0, &[1]);
         assert_eq!([(); 4].map(|()| next()), [1; 4]);
     });
+    broker.check_memory();
+}
+
+#[test]
+fn producers_over_all_partitions_follow_the_budget() {
+    let broker = Broker::start(&[]);
+    let mut wire = broker.connect();
+    let topic = wire.create("wide", 512, &[]);
+    let mut write_everywhere = |id, sequence| {
+        let mut builder = BatchBuilder::new(Codec::None).producer(ProducerId(id), 0, sequence);
+        builder.push(Timestamp(1), None, None, &[]);
+        let mut request = topic.produce(0, builder.finish().bytes().clone());
+        let partitions = &mut request.topic_data[0].partition_data;
+        let first = partitions.remove(0);
+        partitions.extend((0..512).map(|index| first.clone().with_index(index)));
+        let answers = wire
+            .call(13, &request)
+            .responses
+            .remove(0)
+            .partition_responses;
+        let mut codes = Vec::from_iter(answers.iter().map(|answer| answer.error_code));
+        codes.dedup();
+        codes
+    };
+    for id in 0..65_536 / 512 {
+        assert_eq!(write_everywhere(id, 0), [0]);
+    }
+    assert_eq!(
+        write_everywhere(1000, 0),
+        [ErrorCode::PolicyViolation.code()]
+    );
+    assert_eq!(write_everywhere(0, 1), [0]);
     broker.check_memory();
 }
 

@@ -22,6 +22,7 @@ const OPTIONS: Options = Options {
     memory_bytes: 256 << 10,
     run_bytes: 12 << 10,
     write_back_bytes: 40 << 10,
+    producers_max: 16,
     keeps_reserve: false,
 };
 

@@ -75,11 +75,12 @@ impl<'a> Replay<'a> {
         replay
     }
 
-    fn add(&mut self, identity: Identity, state: LogState) {
+    fn add(&mut self, identity: Identity, mut state: LogState) {
         let storage = self.storage;
         if self.deleted.contains(&identity.id) {
             return storage.checkpoints.lock().deleted.push(identity);
         }
+        storage.count_producers(&mut state);
         let changed = state.untidy || state.stage < Stage::Checkpointed;
         let log = Arc::new(Log::recovered(identity, state));
         storage.registry.lock().insert(log.clone());
@@ -99,7 +100,8 @@ impl<'a> Replay<'a> {
                 |_: &LogId, log: &mut Arc<Log>| log.identity().folder.eq_ignore_ascii_case(&folder);
             for (_, old) in self.logs.extract_if(.., same) {
                 let mut state = old.state.lock();
-                (state.deleted, state.segments) = (true, Vec::new());
+                state.deleted = true;
+                state.discard_content();
                 self.storage.changed(&old, &mut state);
                 self.storage.registry.lock().remove(&old);
             }

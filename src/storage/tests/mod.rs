@@ -8,6 +8,7 @@ mod full_disk;
 mod logs;
 mod memory;
 mod model;
+mod producer_limit;
 mod salvaged_transactions;
 mod transactions;
 
@@ -29,6 +30,7 @@ const OPTIONS: Options = Options {
     memory_bytes: 256 << 10,
     run_bytes: 12 << 10,
     write_back_bytes: 40 << 10,
+    producers_max: 16,
     keeps_reserve: false,
 };
 
