@@ -93,7 +93,8 @@ fn disguised(codec: Codec, payload: &[u8]) -> Bytes {
     let mut bytes = [&batch(codec, 1)[..HEADER_BYTES], payload].concat();
     let length = bytes.len() as i32 - 12;
     bytes[8..12].copy_from_slice(&length.to_be_bytes());
-    record::restamp(&mut bytes, None, NOW).unwrap();
+    let crc = crc32c::crc32c(&bytes[21..]);
+    bytes[17..21].copy_from_slice(&crc.to_be_bytes());
     bytes.into()
 }
 

@@ -160,8 +160,8 @@ mod tests {
     use super::*;
     use crate::bench::options::tests::load;
     use crate::bench::payload;
-    use crate::record;
-    use crate::types::ProducerId;
+    use crate::record::BatchBuilder;
+    use crate::types::{Codec, ProducerId};
 
     #[test]
     fn a_patched_frame_equals_one_encoded_afresh() {
@@ -186,9 +186,11 @@ mod tests {
             });
 
             let restamped = batches.iter().map(|batch| {
-                let mut bytes = batch.bytes().to_vec();
-                record::restamp(&mut bytes, Some((id, epoch, 5)), time).unwrap();
-                Bytes::from(bytes)
+                let mut builder = BatchBuilder::new(Codec::None).producer(id, epoch, 5);
+                for record in batch.records().unwrap().iter().map(Result::unwrap) {
+                    builder.push(time, record.key, record.value, &[]);
+                }
+                builder.finish().bytes().clone()
             });
             let request =
                 client::produce_request(&topic, Acks::All, timeout, (300..).zip(restamped));

@@ -1,7 +1,7 @@
 //! Writes new batches: the coordinators' records, and those of our own producers.
 
 use super::header::Draft;
-use super::{Batch, Corrupt, HEADER_BYTES, Header, RecordHeader, records, varint};
+use super::{Batch, HEADER_BYTES, RecordHeader, records, varint};
 use crate::types::{Codec, ProducerId, ProducerIdAndEpoch, Timestamp};
 
 /// Collects records into a batch with base offset zero, as a producer sends it.
@@ -106,24 +106,4 @@ fn nullable_size(field: Option<&[u8]>) -> usize {
 fn write_nullable(out: &mut Vec<u8>, field: Option<&[u8]>) {
     varint::write(out, field.map_or(-1, |bytes| bytes.len() as i64));
     out.extend_from_slice(field.unwrap_or_default());
-}
-
-/// Readies the batch at the start of `bytes` to be sent again, for the price of its CRC.
-///
-/// `producer` is an id, an epoch and a first sequence. The first record gets `timestamp`, and the
-/// others keep their distance from it.
-pub fn restamp(
-    bytes: &mut [u8],
-    producer: Option<(ProducerId, i16, i32)>,
-    timestamp: Timestamp,
-) -> Result<(), Corrupt> {
-    let header = Header::parse(bytes)?;
-    let size = header.size();
-    let spread = header.max_timestamp().since(header.base_timestamp());
-    let mut draft = header.to_draft();
-    draft.set_producer(producer);
-    draft.set_base_timestamp(timestamp);
-    draft.set_max_timestamp(timestamp + spread);
-    draft.seal(bytes.get_mut(..size).ok_or(Corrupt::Truncated)?);
-    Ok(())
 }

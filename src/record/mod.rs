@@ -14,7 +14,7 @@ mod validate;
 mod varint;
 
 pub use batch::{Batch, batches, verify};
-pub use builder::{BatchBuilder, restamp};
+pub use builder::BatchBuilder;
 pub use header::{HEADER_BYTES, Header, PREFIX_BYTES, Producer};
 pub use marker::{Marker, Outcome};
 pub use records::{Record, RecordHeader, Records};

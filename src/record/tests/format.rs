@@ -146,21 +146,3 @@ fn damage_ends_a_stretch_of_log_with_an_error() {
     let found: Vec<_> = batches(log.into()).collect();
     assert_eq!(found, [Ok(batch), Err(Corrupt::Checksum)]);
 }
-
-#[test]
-fn restamping_equals_building_anew() {
-    for codec in CODECS {
-        let mut bytes = build(BatchBuilder::new(codec), &sent()).bytes().to_vec();
-        restamp(&mut bytes, Some((ProducerId(9), 1, 30)), at(1000)).unwrap();
-
-        let mut later = sent();
-        later
-            .iter_mut()
-            .for_each(|record| record.timestamp.0 += 1000);
-        let want = build(
-            BatchBuilder::new(codec).producer(ProducerId(9), 1, 30),
-            &later,
-        );
-        assert_eq!(bytes, want.bytes()[..], "{codec:?}");
-    }
-}
