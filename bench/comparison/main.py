@@ -1,7 +1,7 @@
 """Runs Klamm, Apache Kafka as it ships, and Kafka with a sync on every write, in alternation, and compares them.
 
 Rates and CPU are the best of the runs, and times are the median. CPU is the broker's time for each record, plus that of
-kernel threads through a final sync. The default rows take about 25 minutes and up to 40 GB of disk.
+kernel threads through a final sync. The default rows take about half an hour and up to 40 GB of disk.
 
 KLAMM=/path/to/klamm skips the release build, and JAVA_HOME picks Kafka's JVM. The exit status is 1 if a row fails or a
 target is missed.
