@@ -15,6 +15,7 @@ fn start(dir: &Path) -> anyhow::Result<Node> {
         ("log.dirs", dir.to_str().unwrap()),
         ("listeners", "PLAINTEXT://127.0.0.1:0"),
         ("klamm.http.listen", "127.0.0.1:0"),
+        ("log.segment.delete.delay.ms", "0"),
         ("offsets.topic.num.partitions", "1"),
         ("group.initial.rebalance.delay.ms", "0"),
     ])?)
@@ -150,6 +151,48 @@ fn a_group_whose_commits_are_damaged_gets_an_error_and_not_an_empty_answer() {
     assert_eq!(
         client(&node, "consume t --until-end", "").lines().count(),
         3
+    );
+}
+
+#[cfg(target_os = "linux")]
+fn wait_for_readiness(node: &Node, status: &str) {
+    let deadline = klamm::env::monotonic() + std::time::Duration::from_secs(60);
+    loop {
+        let mut socket = TcpStream::connect(node.addresses().http).unwrap();
+        socket.write_all(b"GET /readyz HTTP/1.0\r\n\r\n").unwrap();
+        let mut reply = String::new();
+        socket.read_to_string(&mut reply).unwrap();
+        if reply.split(' ').nth(1) == Some(status) {
+            return;
+        }
+        assert!(klamm::env::monotonic() < deadline, "{reply}");
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_node_is_not_ready_while_it_cannot_write_a_segment() {
+    let root = tempfile::tempdir().unwrap();
+    let dir = stopped(root.path());
+    let node = start(&dir).unwrap();
+    let segment = dir.join("t-0/00000000000000000000.log");
+    let aside = root.path().join("aside");
+    fs::rename(&segment, &aside).unwrap();
+    fs::create_dir(&segment).unwrap();
+    client(&node, "produce t", "fourth\n");
+    // This asks for a checkpoint at once.
+    client(&node, "topic create u", "");
+    client(&node, "produce u", "any\n");
+    client(&node, "topic delete u --yes", "");
+    wait_for_readiness(&node, "503");
+
+    // In one step, or a write between two would find the file missing.
+    let flags = rustix::fs::RenameFlags::EXCHANGE;
+    rustix::fs::renameat_with(rustix::fs::CWD, &aside, rustix::fs::CWD, &segment, flags).unwrap();
+    wait_for_readiness(&node, "200");
+    assert_eq!(
+        client(&node, "consume t --until-end", "").lines().count(),
+        4
     );
 }
 

@@ -18,7 +18,8 @@ const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 /// What the port reports of its node.
 pub trait Status: Send + Sync + 'static {
-    /// Whether Kafka clients are being served: not during recovery, nor once the node is stopping.
+    /// Whether Kafka clients are being served: not during recovery, while writes to the disk keep
+    /// failing, or once the node is stopping.
     fn is_ready(&self) -> bool;
 
     /// Every metric, in Prometheus's text format. The future may be dropped unfinished.

@@ -28,7 +28,7 @@ impl Status {
 
 impl console::Status for Status {
     fn is_ready(&self) -> bool {
-        self.serving.lock().is_some()
+        (self.serving.lock().as_ref()).is_some_and(|node| !node.storage().is_stuck())
     }
 
     async fn scrape(&self) -> String {

@@ -112,6 +112,8 @@ pub struct Storage {
     reserve: reserve::Reserve,
     /// Recovery has yet to write its checkpoint, and no round may come before that.
     recovering: AtomicBool,
+    /// How many of the steps that write keep failing.
+    stuck_steps: AtomicUsize,
     registry: Mutex<registry::Registry>,
     waiting: Mutex<commit::Waiting>,
     journal: Mutex<journal::Journal>,

@@ -68,6 +68,7 @@ impl Storage {
             producers: Default::default(),
             reserve: Reserve::open(&*disk, &options)?,
             recovering: true.into(),
+            stuck_steps: Default::default(),
             registry: Mutex::default(),
             waiting: Mutex::default(),
             journal: Mutex::new(Journal::new(Generation(salt), chain.newest)),

@@ -1,7 +1,7 @@
 //! The threads that drive storage's steps, and all of its timing.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -25,6 +25,9 @@ const RELEASE_INTERVAL: Duration = Duration::from_secs(5);
 
 /// The wait before a step that failed, or a disk that was full, is tried again.
 const RETRY_DELAY: Duration = Duration::from_millis(500);
+
+/// A step that fails this often in a row counts as stuck.
+const STUCK_FAILURES: u32 = 3;
 
 /// Under traffic, the disk's free space is looked at this often.
 const SPACE_INTERVAL: Duration = Duration::from_millis(250);
@@ -97,6 +100,13 @@ impl Threads {
     }
 }
 
+impl Storage {
+    /// Whether writes to the journal, to segments or to checkpoints keep failing.
+    pub fn is_stuck(&self) -> bool {
+        self.stuck_steps.load(Ordering::Relaxed) > 0
+    }
+}
+
 /// When upkeep has to wake by itself.
 struct Schedule {
     checkpoint: Option<Instant>,
@@ -112,7 +122,7 @@ impl Driver {
     fn commit(&self) {
         let storage = &*self.storage;
         ask_for(Turns::Shortest);
-        let mut failures = Failures::of("write the journal");
+        let mut failures = Failures::of("write the journal", Some(&storage.stuck_steps));
         let (mut looked, mut bytes_since) = (monotonic(), 0);
         let (signal, mut pace) = (&storage.signals.commit, Pace::default());
         while !self.is_stopping() {
@@ -160,7 +170,8 @@ impl Driver {
 
     fn keep_up(&self) {
         ask_for(Turns::Short);
-        let mut failures = Failures::of("write segments or a checkpoint");
+        let stuck_steps = Some(&self.storage.stuck_steps);
+        let mut failures = Failures::of("write segments or a checkpoint", stuck_steps);
         let mut schedule = Schedule {
             checkpoint: None,
             last_checkpoint: monotonic(),
@@ -214,7 +225,7 @@ impl Driver {
     }
 
     fn empty_trash(&self) {
-        let mut failures = Failures::of("delete files");
+        let mut failures = Failures::of("delete files", None);
         let mut pause = || {
             thread::sleep(DELETE_PAUSE);
             !self.is_stopping()
@@ -248,22 +259,36 @@ impl Driver {
 }
 
 /// Logs a step's failure once, however often it repeats, and stops the process on a failed sync.
-struct Failures {
+struct Failures<'a> {
     step: &'static str,
-    failing: bool,
+    in_a_row: u32,
+    /// Counts this step while it is stuck, if the node cannot go on without it.
+    stuck_steps: Option<&'a AtomicUsize>,
 }
 
-impl Failures {
-    fn of(step: &'static str) -> Self {
+impl<'a> Failures<'a> {
+    fn of(step: &'static str, stuck_steps: Option<&'a AtomicUsize>) -> Self {
         Self {
             step,
-            failing: false,
+            in_a_row: 0,
+            stuck_steps,
         }
     }
 
     fn check<T>(&mut self, outcome: Result<T, Fault>) -> Option<T> {
-        let (step, was_failing) = (self.step, self.failing);
-        self.failing = outcome.is_err();
+        let (step, was_failing) = (self.step, self.in_a_row > 0);
+        let was_stuck = self.in_a_row == STUCK_FAILURES;
+        self.in_a_row = match outcome {
+            Ok(_) => 0,
+            Err(_) => STUCK_FAILURES.min(self.in_a_row + 1),
+        };
+        if let Some(stuck_steps) = self.stuck_steps {
+            match (was_stuck, self.in_a_row == STUCK_FAILURES) {
+                (false, true) => drop(stuck_steps.fetch_add(1, Ordering::Relaxed)),
+                (true, false) => drop(stuck_steps.fetch_sub(1, Ordering::Relaxed)),
+                _ => {}
+            }
+        }
         match &outcome {
             Err(fault @ Fault::Sync(_)) => halt(fault),
             Err(fault) if !was_failing => tracing::error!("cannot {step}, and will retry: {fault}"),

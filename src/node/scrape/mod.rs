@@ -18,6 +18,7 @@ use parking_lot::Mutex;
 use crate::broker::Broker;
 use crate::metrics::Exposition;
 use crate::replica::Replicas;
+use crate::storage::Storage;
 use ages::Ages;
 
 /// What a serving node's series are read from.
@@ -41,6 +42,10 @@ impl Scraper {
             listener,
             ages: Mutex::default(),
         }
+    }
+
+    pub fn storage(&self) -> &Storage {
+        self.replicas.storage()
     }
 
     /// May wait for the disk.
