@@ -2,7 +2,7 @@
 
 import random
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import confluent_kafka
 import pytest
@@ -186,6 +186,11 @@ def test_a_power_cut_loses_nothing_acknowledged_and_revives_nothing(volume_clust
             volume.remount()
             broker.start()
             admin.reconnect()
+            # Before the clients' own errors, since a loss causes those too.
+            wait(sending)
+            acknowledged = {record for stream in small for record in stream.acknowledged}
+            lost = len(acknowledged - set(scan(cluster.address, topic, PARTITIONS)))
+            assert not lost, f"cut {cut + 1} lost {lost} of {len(acknowledged)} acknowledged records"
             for job in sending:
                 job.result()
 
