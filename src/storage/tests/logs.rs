@@ -264,6 +264,49 @@ fn compaction_keeps_last_values_and_tombstones_for_their_time() {
     assert_eq!(names, [0, 6].map(|base| format!("{base:020}.log")));
 }
 
+/// Three records of one key, each in a segment of its own.
+fn superseded() -> (SimDisk, Storage, Arc<Log>) {
+    let (disk, storage, log) = fresh();
+    let terms = AppendTerms {
+        segment_bytes: 1,
+        ..TERMS
+    };
+    for _ in 0..3 {
+        let batch = keyed(&[("k", Some("v"))]);
+        storage.append(&log, &batch, &terms, NOW).unwrap();
+    }
+    settle(&storage);
+    (disk, storage, log)
+}
+
+#[test]
+fn the_greatest_lag_starts_a_pass_whatever_the_ratio() {
+    let (_, storage, log) = superseded();
+    let policy = Compaction {
+        dirty_ratio: 1.0,
+        lag_max: Duration::from_secs(60),
+        ..COMPACTION
+    };
+    for (seconds, kept) in [(60, &[0, 1, 2][..]), (61, &[1, 2])] {
+        let now = NOW + Duration::from_secs(seconds);
+        (storage.compact(&log, &policy, Offset::MAX, now, &|| false)).unwrap();
+        assert_eq!(offsets(&storage, &log), kept);
+    }
+}
+
+#[test]
+fn a_pass_that_finds_no_room_leaves_nothing_behind_and_the_next_succeeds() {
+    let (disk, storage, log) = superseded();
+    let compact = || storage.compact(&log, &COMPACTION, Offset::MAX, NOW, &|| false);
+    let names = disk.list(Path::new("t-0")).unwrap();
+    disk.set_capacity(1);
+    assert!(matches!(compact(), Err(Error::Io(_))));
+    assert_eq!(disk.list(Path::new("t-0")).unwrap(), names);
+    disk.set_capacity(1 << 30);
+    compact().unwrap();
+    assert_eq!(offsets(&storage, &log), [1, 2]);
+}
+
 #[test]
 fn compaction_takes_more_passes_when_keys_outgrow_its_memory() {
     let (_, storage, log) = fresh();
