@@ -81,7 +81,8 @@ fn cut_everywhere(seed: u64, skipped: Option<SyncSite>) -> Result<BTreeSet<SyncS
     let disk = SimDisk::default();
     skipped.inspect(|site| disk.skip_syncs_from(site));
     let history = run(&disk, seed);
-    let mut thorough = 16;
+    // Enough to reach the round in which one log gives way to another.
+    let mut thorough = 24;
     for step in 0..=disk.steps() {
         for kind in [Cut::LoseAll, Cut::Scramble(step as u64), Cut::Kill] {
             // A kill just before a sync leaves the most for a later power cut to take back.
