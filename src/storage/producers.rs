@@ -142,7 +142,9 @@ impl Producers {
                 self.histories[at].seen = now;
             }
             Ok(at) => {
-                (self.cursors[at], self.histories[at]) = (cursor, fresh(self.histories[at].since));
+                let old = self.histories[at];
+                (self.cursors[at], self.histories[at]) = (cursor, fresh(old.since));
+                self.histories[at].coordinator_epoch = old.coordinator_epoch;
             }
             Err(at) => {
                 if self.histories.is_empty() {

@@ -105,6 +105,10 @@ fn a_marker_keeps_the_sequence_unless_it_has_a_new_epoch() {
     assert!(matches!(old, Err(Error::OldProducerEpoch { .. })));
     assert!(matches!(skipping, Err(Error::OutOfSequence { .. })));
     assert_eq!(world.write(1, 1, 0, 0).unwrap(), Offset(4));
+
+    // An operator's abort quotes it.
+    world.write(1, 2, 0, 0).unwrap();
+    assert_eq!(world.log.producers()[0].coordinator_epoch, 0);
 }
 
 #[test]

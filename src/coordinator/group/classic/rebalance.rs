@@ -101,7 +101,9 @@ impl ClassicGroup {
             return self.become_empty(step);
         }
         let joins = &self.members.joins;
-        let Some(substitute) = joins.keys().next() else {
+        // As in Kafka, one that was there before: assignors such as Connect's build on the last round.
+        let is_new = |id: &str| self.members.get(id).is_some_and(|member| member.is_new);
+        let Some(substitute) = joins.keys().min_by_key(|id| is_new(id)) else {
             // Only absent static members are left, and none of them can lead.
             let wait = self.members.rebalance_timeout().max(LEADERLESS_WAIT_MIN);
             self.phase = Phase::Preparing {

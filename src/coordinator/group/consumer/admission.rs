@@ -91,7 +91,10 @@ impl ConsumerGroup {
             }
         };
         let resubscribed = old_subscription != self.members.known(&id).profile.subscription;
-        if resubscribed || assignor != self.assignor(cx) {
+        if std::mem::take(&mut self.inherited_target)
+            || resubscribed
+            || assignor != self.assignor(cx)
+        {
             self.next_epoch(step);
         }
         resubscribed

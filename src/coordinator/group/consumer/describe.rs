@@ -10,7 +10,7 @@ use crate::config::Assignor;
 use crate::coordinator::group::GroupState;
 use crate::coordinator::group::roster::Listed;
 use crate::coordinator::group::rules::Context;
-use crate::coordinator::group::shares::TopicShare;
+use crate::coordinator::group::shares::{Share, TopicShare};
 use crate::diagnosis::{self, Process, Split};
 
 #[derive(Debug, PartialEq)]
@@ -27,6 +27,7 @@ pub struct MemberDescription {
     pub id: Arc<str>,
     pub epoch: i32,
     pub profile: Profile,
+    /// Includes what it has yet to give up.
     pub assignment: Vec<TopicShare>,
     pub target: Vec<TopicShare>,
 }
@@ -37,7 +38,7 @@ impl ConsumerGroup {
             id: member.id.clone(),
             epoch: member.holding.epoch,
             profile: member.profile.clone(),
-            assignment: member.holding.share().named(cx.image),
+            assignment: Share::from_iter(member.holding.owned()).named(cx.image),
             target: member.target.named(cx.image),
         });
         Description {

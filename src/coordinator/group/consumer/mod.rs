@@ -51,6 +51,8 @@ pub(super) struct ConsumerGroup {
     settled_epoch: i32,
     /// Whether the log has been told that the next assignment does not fit in memory.
     starved: bool,
+    /// The target is a classic leader's, which the join that converts the group replaces.
+    inherited_target: bool,
     members: Members,
 }
 
@@ -70,6 +72,7 @@ impl ConsumerGroup {
             partitions: 0,
             settled_epoch: epoch,
             starved: false,
+            inherited_target: false,
             members: Members::default(),
         }
     }

@@ -11,7 +11,7 @@ use super::members::Member;
 use crate::coordinator::group::shares::Share;
 use crate::coordinator::runtime::Step;
 use crate::metadata::Image;
-use crate::types::PartitionId;
+use crate::types::{PartitionId, TopicId};
 
 /// Partitions, each with the member's epoch when it got it.
 pub type Held = BTreeMap<PartitionId, i32>;
@@ -76,15 +76,16 @@ impl ConsumerGroup {
     ) -> bool {
         let member = self.members.known(id);
         let old = &member.holding;
-        let stays = match old.progress {
-            Progress::Stable => old.epoch == self.assignment_epoch && !resubscribed,
-            Progress::Revoking => may_own(owned, &old.revoking),
-            Progress::Waiting => false,
+        let new = match old.progress {
+            Progress::Stable if old.epoch == self.assignment_epoch && !resubscribed => {
+                return false;
+            }
+            Progress::Revoking if may_own(owned, &old.revoking) => match resubscribed {
+                true => self.without_dropped_topics(member, image),
+                false => return false,
+            },
+            _ => self.next_holding(member, owned, image),
         };
-        if stays {
-            return false;
-        }
-        let new = self.next_holding(member, owned, image);
         if new == *old {
             return false;
         }
@@ -136,11 +137,23 @@ impl ConsumerGroup {
         }
     }
 
+    /// A member that is still giving up partitions also gives up those that it no longer asks for.
+    fn without_dropped_topics(&self, member: &Member, image: &Image) -> Holding {
+        let (wants, mut new) = (self.wants(member, image), member.holding.clone());
+        let dropped = new.assigned.extract_if(.., |it, _| !wants(it.topic));
+        new.revoking.extend(dropped);
+        new
+    }
+
     /// A target that is out of date may have topics that are gone, or that the member has dropped.
     fn wanted_target(&self, member: &Member, image: &Image) -> Share {
-        let wants = (self.members.subscriptions).filter(&member.profile.subscription);
-        let topics = (member.target.by_topic())
-            .filter(|&(id, _)| image.topic_by_id(id).is_some_and(|it| wants(&it.name)));
+        let wants = self.wants(member, image);
+        let topics = member.target.by_topic().filter(|&(id, _)| wants(id));
         topics.flat_map(|(_, all)| all).copied().collect()
+    }
+
+    fn wants<'a>(&'a self, member: &'a Member, image: &'a Image) -> impl Fn(TopicId) -> bool {
+        let by_name = (self.members.subscriptions).filter(&member.profile.subscription);
+        move |id| image.topic_by_id(id).is_some_and(|it| by_name(&it.name))
     }
 }

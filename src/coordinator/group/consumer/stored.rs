@@ -123,9 +123,7 @@ impl ConsumerGroup {
         self.store_epoch(step);
         self.resume(cx, step.now);
         // The leader's assignment may have been on its way out, or lack what is being revoked.
-        if !self.members.is_empty() {
-            self.next_epoch(step);
-        }
+        self.inherited_target = !self.members.is_empty();
     }
 
     pub fn erase(&self, step: &mut Step) {

@@ -73,6 +73,15 @@ fn a_parked_member_outlasts_its_session_and_an_absent_leader_is_dropped() {
 }
 
 #[test]
+fn a_leader_is_succeeded_by_a_member_that_was_there_before() {
+    let mut world = World::stable(&["b", "c"]);
+    let (_newcomer, c) = (world.join(newcomer("a")), world.join(known(&id("c"))));
+    world.pass_alive(REBALANCE_MS - 1, &[&id("b")], 1);
+    world.pass(1);
+    assert_eq!(c.ok().leader.to_string(), id("c"));
+}
+
+#[test]
 fn a_newcomer_is_not_parked_for_more_than_five_minutes() {
     let mut world = World::stable(&["a"]);
     let b = world.join(Join {

@@ -15,6 +15,8 @@ fn a_partition_changes_hands_only_after_its_owner_has_given_it_up() {
 
     a.beat(&mut world);
     assert_eq!((a.epoch, &*world.show(&a.owned)), (first_epoch, "t0 t1"));
+    let shown = world.described().members.remove(0).assignment;
+    assert_eq!(shown[0].partitions, [0, 1, 2, 3], "it still reads them all");
     for owned in [None, Some(all)] {
         let beat = Heartbeat {
             owned,
@@ -31,6 +33,24 @@ fn a_partition_changes_hands_only_after_its_owner_has_given_it_up() {
 
     assert_eq!(world.settle([&mut a, &mut b]), ["t0 t1", "t2 t3"]);
     assert_eq!(a.epoch, b.epoch);
+}
+
+#[test]
+fn a_member_that_drops_a_topic_while_it_revokes_is_told_at_once() {
+    let (mut world, [mut a]) = World::with_consumers([joining("a")]);
+    Consumer::join(&mut world, joining("b"));
+    a.beat(&mut world);
+    let dropping = Heartbeat {
+        topics: Some(vec!["other"]),
+        ..bare("a", a.epoch)
+    };
+    let standing = world.beat(dropping).unwrap();
+    assert_eq!(
+        (standing.epoch, standing.assignment),
+        (a.epoch, Some(Share::default()))
+    );
+    let held = world.described().members.remove(0).assignment;
+    assert_eq!(held[0].partitions, [0, 1, 2, 3]);
 }
 
 #[test]
