@@ -24,10 +24,10 @@ JAVA_COMMAND = os.path.join(os.environ["JAVA_HOME"], "bin/java") if os.environ.g
 Settings = Mapping[str, object]
 
 
-def kafka_tool(*args: object) -> str:
+def kafka_tool(*args: object, stdin: str = "") -> str:
     """Runs one of Kafka's command-line tools and returns its output."""
     command = [str(arg) for arg in (ROOT / "kafka", *args)]
-    return subprocess.check_output(command, env=JVM_ENVIRONMENT, text=True, timeout=DEADLINE_SECONDS)
+    return subprocess.check_output(command, env=JVM_ENVIRONMENT, input=stdin, text=True, timeout=DEADLINE_SECONDS)
 
 
 def claim_ports() -> socket.socket:

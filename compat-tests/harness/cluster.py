@@ -34,8 +34,8 @@ class Cluster:
     def call(self, client: Client, op: str, **arguments: object) -> Any:
         return self._drivers[client].call(op, brokers=self.address, **arguments)
 
-    def tool(self, name: str, *args: object) -> str:
-        return kafka_tool(name, "--bootstrap-server", self.address, *args)
+    def tool(self, name: str, *args: object, stdin: str = "") -> str:
+        return kafka_tool(name, "--bootstrap-server", self.address, *args, stdin=stdin)
 
     def producer(self, client: Client, settings: Settings = DEFAULTS) -> Producer:
         producer = Producer(self._drivers[client], brokers=self.address, settings=settings)

@@ -1,5 +1,6 @@
 """Kafka's own command-line tools, which also bring in the Java admin client."""
 
+import json
 import re
 
 from harness.brokers import kafka_tool
@@ -35,6 +36,47 @@ def test_consumer_groups_shows_lag_and_resets_offsets(cluster):
 
     cluster.tool("consumer-groups", "--reset-offsets", "--group", group, "--topic", topic, "--shift-by", 5, "--execute")
     assert cluster.consumer(JAVA, topic, group).wait_for_records(2) == sent[8:]
+
+
+def test_the_console_tools_write_trim_and_read(cluster, tmp_path):
+    topic, group = cluster.topic(), unique("group")
+    keyed = ["--reader-property", "parse.key=true", "--reader-property", "key.separator=:"]
+    cluster.tool("console-producer", "--topic", topic, *keyed, stdin="a:one\nb:two\nc:three\n")
+
+    cut = tmp_path / "cut.json"
+    cut.write_text(json.dumps({"version": 1, "partitions": [{"topic": topic, "partition": 0, "offset": 1}]}))
+    assert "low_watermark: 1" in cluster.tool("delete-records", "--offset-json-file", cut)
+    assert cluster.tool("get-offsets", "--topic", topic, "--time", "earliest").split() == [f"{topic}:0:1"]
+
+    reading = ["--topic", topic, "--group", group, "--from-beginning", "--max-messages", 2]
+    printed = cluster.tool("console-consumer", *reading, "--formatter-property", "print.key=true")
+    assert printed.splitlines()[-2:] == ["b\ttwo", "c\tthree"]
+
+
+def test_configs_sets_and_lists_a_groups_settings(cluster):
+    group, setting = unique("group"), "consumer.session.timeout.ms=50000"
+    cluster.tool("configs", "--alter", "--group", group, "--add-config", setting)
+    listed = cluster.tool("configs", "--describe", "--entity-type", "groups")
+    assert re.search(rf"group {group} are:\s+{setting} ", listed)
+
+
+def test_log_dirs_shows_the_size_of_each_partition(cluster):
+    topic = cluster.topic(2)
+    cluster.write(topic, [Record("x" * 1000, partition=1)])
+
+    report = json.loads(cluster.tool("log-dirs", "--describe", "--topic-list", topic).splitlines()[-1])
+    (directory,) = report["brokers"][0]["logDirs"]
+    sizes = {each["partition"]: each["size"] for each in directory["partitions"]}
+    assert sizes == {f"{topic}-0": 0, f"{topic}-1": 1070}
+
+
+def test_features_and_the_quorum_are_described(cluster):
+    features = dict(re.findall(r"Feature: (\S+) .* FinalizedVersionLevel: (\S+)", cluster.tool("features", "describe")))
+    assert (features["transaction.version"], features["group.version"]) == ("2", "1")
+    assert re.fullmatch(r"4\.\d-IV\d", features["metadata.version"])
+
+    status = cluster.tool("metadata-quorum", "describe", "--status")
+    assert re.search(r"LeaderId:\s+1\s.*MaxFollowerLag:\s+0\s.*CurrentVoters:\s+\[\{\"id\": 1,", status, re.DOTALL)
 
 
 def test_the_perf_tools_move_records(cluster):

@@ -118,6 +118,8 @@ def test_an_operator_finds_and_aborts_a_transaction(cluster):
 
     assert re.search(rf"{name}\s+\d+\s+\d+\s+Ongoing", cluster.tool("transactions", "list"))
     assert f"{topic}-0" in cluster.tool("transactions", "describe", "--transactional-id", name)
+    producers = cluster.tool("transactions", "describe-producers", "--topic", topic, "--partition", 0)
+    assert producers.split()[-1] == "0", "where its transaction starts"
     cluster.tool("transactions", "abort", "--topic", topic, "--partition", 0, "--start-offset", 0)
     assert_committed(cluster, FRANZ_GO, topic, [])
     close_fenced(producer)
