@@ -17,6 +17,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--kafka", action="store_true", help="test Apache Kafka instead of Klamm")
     group.addoption("--brokers", metavar="ADDRESS", help="test the broker that already runs at HOST:PORT")
     group.addoption("--kills", type=int, default=20, metavar="N", help="rounds of kill -9 (default: 20)")
+    group.addoption(
+        "--seeds", type=int, nargs=2, default=[1, 2], metavar="N", help="the differential test's first and last seed"
+    )
     group.addoption("--cuts", type=int, metavar="N", help="power cuts (default: 3, and none of Kafka)")
 
 

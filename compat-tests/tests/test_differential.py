@@ -1,0 +1,40 @@
+"""Kafka and Klamm answer the same random requests alike, but for the differences that the docs list."""
+
+import re
+from collections import Counter
+from contextlib import closing
+
+import pytest
+
+from differential import allowed, sequence
+from harness import ROOT
+from harness.brokers import Kafka, Klamm
+
+
+def test_the_answers_are_kafkas(pytestconfig, tmp_path):
+    if pytestconfig.option.kafka or pytestconfig.option.brokers:
+        pytest.skip("starts both brokers itself")
+    first, last = pytestconfig.option.seeds
+    outcomes = Counter()
+    with closing(Klamm(tmp_path / "klamm", sequence.KLAMM_SETTINGS)) as klamm:
+        klamm.start()
+        with closing(Kafka(tmp_path / "kafka", sequence.KAFKA_SETTINGS)) as kafka:
+            kafka.start()
+            for seed in range(first, last + 1):
+                print(f"seed {seed}")
+                outcomes += sequence.run(kafka.address, klamm.address, seed)
+
+    apis, versions = {api for api, _, _ in outcomes}, {(api, version) for api, version, _ in outcomes}
+    assert {api for api, _, code in outcomes if code == 0} >= apis - sequence.ALWAYS_REFUSED
+    codes = {(api, code) for api, _, code in outcomes if code}
+    print(f"{len(apis)} APIs in {len(versions)} versions gave {len(codes)} pairs of API and error code")
+
+
+def test_the_allowed_differences_are_those_in_the_docs():
+    def subjects(text):
+        return set(re.findall(r"(?m)^\| (.+?) \|", text)) - {"Subject", "---"}
+
+    pages = [(ROOT.parent / "docs" / f"{name}.md").read_text() for name in ("compatibility", "groups", "transactions")]
+    cited = {subject for subject, _, _ in allowed.RULES} | set(allowed.NOT_SENT)
+    assert cited <= subjects("".join(pages))
+    assert subjects(pages[0].partition("## Smaller differences")[2].partition("\n## ")[0]) <= cited
