@@ -1,7 +1,5 @@
 """Long-lived programs that a test starts and kills, such as a Connect worker. Their logs go to pytest's capture."""
 
-import os
-import signal
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
@@ -27,7 +25,7 @@ class Application:
         self.start()
 
     def start(self) -> None:
-        self._process = subprocess.Popen(self._command, cwd=self._cwd, env=self._env, start_new_session=True)
+        self._process = subprocess.Popen(self._command, cwd=self._cwd, env=self._env)
 
     def assert_running(self) -> None:
         assert self._process.poll() is None, f"{self._command} exited with status {self._process.returncode}"
@@ -37,6 +35,5 @@ class Application:
         self.close()
 
     def close(self) -> None:
-        if self._process.poll() is None:
-            os.killpg(self._process.pid, signal.SIGKILL)
-            self._process.wait()
+        self._process.kill()
+        self._process.wait()

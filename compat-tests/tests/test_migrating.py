@@ -43,7 +43,9 @@ class Terminal:
         self._options = {"cwd": directory, "env": ENVIRONMENT | {"PATH": f"{directory}:{os.environ['PATH']}"}}
 
     def start(self, commands):
-        return Application(*self._bash(commands), **self._options)
+        """The last command takes the shell's place, so that a kill reaches it."""
+        *first, last = commands.splitlines()
+        return Application(*self._bash("\n".join([*first, f"exec {last}"])), **self._options)
 
     def attempt(self, commands):
         command = self._bash(commands)
