@@ -358,6 +358,9 @@ fn each_kind_of_load_test_does_what_it_reports() {
     assert_eq!(report["consume"]["records"], report["produce"]["records"]);
     assert_eq!(report["check"]["passed"], true);
 
+    let text = shell.run("bench e2e --records 64 --acks 0", "");
+    assert!(text.contains("loss was not checked"), "{text}");
+
     let report = shell.json("bench commit --records 20 --groups 2", "");
     assert_eq!(report["commit"]["records"], 20);
     assert_eq!(report["check"]["passed"], true);

@@ -43,10 +43,14 @@ use self::pace::Pace;
 use self::report::Report;
 use self::trial::Setup;
 use crate::client::{Cluster, Position};
+use crate::env::monotonic;
 
 /// A run that is given no end stops at the first of these, so that it cannot fill a disk.
 const DEFAULT_DURATION: Duration = Duration::from_secs(10);
 const DEFAULT_BYTES: u64 = 2_000_000_000;
+
+/// A signal this soon after the first is the same one: `timeout` sends it to the group too.
+const ECHO_TIME: Duration = Duration::from_millis(100);
 
 /// Runs one test. It fails if a write did, if the check does, or if no rate holds a p99.
 pub fn run(command: Command, brokers: &[String], json: bool) -> anyhow::Result<ExitCode> {
@@ -234,12 +238,13 @@ fn on_interrupt() -> anyhow::Result<CancellationToken> {
     let token = CancellationToken::new();
     let cancelled = token.clone();
     tokio::spawn(async move {
+        let mut first = None;
         loop {
             tokio::select! {
                 _ = interrupt.recv() => {}
                 _ = terminate.recv() => {}
             }
-            if cancelled.is_cancelled() {
+            if monotonic() - *first.get_or_insert_with(monotonic) > ECHO_TIME {
                 std::process::exit(130);
             }
             cancelled.cancel();

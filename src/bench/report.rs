@@ -190,14 +190,19 @@ impl MemberReport {
 #[derive(Debug, Serialize)]
 pub struct CheckReport {
     pub passed: bool,
+    /// Whether it is known what was acknowledged, without which no loss can be seen.
+    pub covers_loss: bool,
     #[serde(flatten)]
     pub found: Findings,
 }
 
-impl From<Findings> for CheckReport {
-    fn from(found: Findings) -> Self {
-        let passed = found.passed();
-        Self { passed, found }
+impl CheckReport {
+    pub fn new(found: Findings, covers_loss: bool) -> Self {
+        Self {
+            passed: found.passed(),
+            covers_loss,
+            found,
+        }
     }
 }
 

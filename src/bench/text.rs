@@ -193,7 +193,8 @@ fn or_none(items: Vec<String>) -> String {
 fn verdict(check: &CheckReport) -> String {
     let found = check.found;
     let mut text = match check.passed {
-        true => "passed: nothing lost, duplicated or out of order".to_owned(),
+        true if check.covers_loss => "passed: nothing lost, duplicated or out of order".to_owned(),
+        true => "passed: nothing duplicated or out of order; loss was not checked".to_owned(),
         false => format!(
             "FAILED: {} lost, {} duplicated, {} out of order",
             found.lost, found.duplicated, found.reordered

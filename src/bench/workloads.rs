@@ -13,7 +13,7 @@ use super::committer::Committer;
 use super::options::{Commits, Load, Reading, Transactions};
 use super::pace::{Pace, Schedule};
 use super::reader::Reader;
-use super::report::{MemberReport, ReadReport, Report, WriteReport};
+use super::report::{CheckReport, MemberReport, ReadReport, Report, WriteReport};
 use super::scratch::unique_name;
 use super::sender::Sender;
 use super::tally::{Progress, Tally};
@@ -79,7 +79,7 @@ pub async fn produce(
         } else {
             &written
         };
-        report.check = Some(check(&tally, owed, &ends).into());
+        report.check = Some(check(&tally, owed, &ends));
     }
     Ok((report, written))
 }
@@ -121,7 +121,7 @@ pub async fn consume(
     let tally = shared.tally.lock();
     let assigned = first_assignment(&tally).unwrap_or(start);
     report.consume = Some(ReadReport::new(&tally, start, assigned, &report.timeline));
-    report.check = Some(check(&tally, written, &ends).into());
+    report.check = Some(check(&tally, written, &ends));
     Ok(report)
 }
 
@@ -143,7 +143,7 @@ pub async fn commit(
         if report.stopped.is_none() {
             let found = try_join_all(committers.iter().map(|it| it.check(&shared))).await?;
             let total = found.into_iter().fold(Findings::default(), Findings::plus);
-            report.check = Some(total.into());
+            report.check = Some(CheckReport::new(total, true));
         }
         anyhow::Ok(report)
     };
@@ -246,10 +246,11 @@ fn first_assignment(tally: &Tally) -> Option<Instant> {
 
 /// The listed `ends` decide what was there to read, since a broker that has lost its tail ends
 /// below what it acknowledged. They are empty if the run was cut short.
-fn check(tally: &Tally, written: &[Written], ends: &[Offset]) -> Findings {
+fn check(tally: &Tally, written: &[Written], ends: &[Offset]) -> CheckReport {
     let findings = tally.consumers.iter().map(|consumer| {
         let read_to_end = |at: usize| ends.get(at).is_some_and(|end| consumer.next[at] >= *end);
         consumer.check.finish(written, read_to_end)
     });
-    findings.fold(Findings::default(), Findings::plus)
+    let total = findings.fold(Findings::default(), Findings::plus);
+    CheckReport::new(total, !written.is_empty())
 }
