@@ -62,6 +62,14 @@ impl Storage {
         Ok(())
     }
 
+    /// After a step of write-back that began with `held_bytes` in memory. One that woke them for
+    /// nothing would be asked for again at once, and the two would spin.
+    pub(super) fn wake_producers(&self, held_bytes: u64) {
+        if self.memory.used_bytes() < held_bytes || self.has_room().unwrap_or(true) {
+            self.admission.made_room();
+        }
+    }
+
     fn has_room(&self) -> Result<bool, Error> {
         if self.is_disk_full() {
             return Err(Error::DiskFull);

@@ -95,6 +95,7 @@ impl Storage {
 
     /// A step: writes the logs that are ripe, then others while memory is short.
     pub fn write_back(&self) -> io::Result<()> {
+        let held_bytes = self.memory.used_bytes();
         let ripe = self.backlog.lock().ripe.len();
         for _ in 0..ripe {
             let log = self.backlog.lock().ripe.pop_front().expect("counted");
@@ -102,7 +103,7 @@ impl Storage {
             self.write_log(&log, false)?;
             log.state.lock().release_read();
         }
-        self.admission.made_room();
+        self.wake_producers(held_bytes);
         self.visit_resident(|log| {
             let short = self.is_short_of_memory();
             if short {
@@ -149,6 +150,7 @@ impl Storage {
 
     /// Frees what a log has already written; or else writes it, and frees that.
     fn evict(&self, log: &Arc<Log>) -> io::Result<()> {
+        let held_bytes = self.memory.used_bytes();
         let mut state = log.state.lock();
         let held = |state: &mut LogState| -> u64 {
             let segments = state.resident().iter();
@@ -169,7 +171,7 @@ impl Storage {
                 log.state.lock().release();
             }
         }
-        self.admission.made_room();
+        self.wake_producers(held_bytes);
         Ok(())
     }
 

@@ -14,10 +14,14 @@ fn a_producer_that_waits_for_memory_rests_until_some_is_freed() {
         let log = storage.log(partition(topic), &format!("t{topic}").into());
         storage.append(&log, &batch(100), &TERMS, NOW).unwrap();
     }
-    storage.commit().unwrap();
-
     let mut admitted = pin!(storage.admit());
     let mut poll = || admitted.as_mut().now_or_never().is_some();
+    assert!(!poll() && storage.signals.upkeep.take() > 0);
+    storage.write_back().unwrap();
+    assert_eq!((poll(), storage.signals.upkeep.take()), (false, 0));
+
+    storage.signals.commit.take();
+    storage.commit().unwrap();
     assert_eq!((poll(), storage.signals.commit.take()), (false, 1));
     storage.commit().unwrap();
     assert_eq!((poll(), storage.signals.commit.take()), (false, 0));
