@@ -203,3 +203,26 @@ fn a_path_that_is_no_data_directory_is_left_alone() {
     assert!(check(&absent, &["--salvage", "--yes"], 1).contains("no file named format"));
     assert!(!absent.exists());
 }
+
+#[test]
+fn metadata_that_has_gone_back_is_refused_and_costs_no_record() {
+    let root = tempfile::tempdir().unwrap();
+    let dir = stopped(root.path());
+    let path = dir.join("metadata/log");
+    let older = fs::read(&path).unwrap();
+
+    let node = start(&dir).unwrap();
+    client(&node, "topic create u", "");
+    client(&node, "produce u", "kept\n");
+    node.stop().unwrap();
+
+    let whole = fs::read(&path).unwrap();
+    fs::write(&path, older).unwrap();
+    assert!(check(&dir, &[], 1).contains("metadata/log lacks its last"));
+    let refusal = format!("{:#}", start(&dir).err().unwrap());
+    assert!(refusal.contains("metadata/log lacks its last"), "{refusal}");
+
+    fs::write(&path, whole).unwrap();
+    let node = start(&dir).unwrap();
+    assert_eq!(client(&node, "consume u --until-end", ""), "kept\n");
+}

@@ -86,22 +86,20 @@ fn inspect(dir: &Path) -> Result<(Arc<dyn Disk>, Partitions, Report)> {
         "it has no file named format, as Klamm's have"
     );
     let disk: Arc<dyn Disk> = Arc::new(RealDisk::open(dir)?);
-    let (image, mut problem) = match controller::stored_image(&*disk) {
+    let (stored, unreadable) = match controller::stored_metadata(&*disk) {
         Err(error @ (StoreError::Unreadable(_) | StoreError::Impossible(_))) => {
             (None, Some(error.to_string()))
         }
-        image => (image?, None),
+        stored => (stored?, None),
     };
     let mut partitions = Partitions::new();
-    for topic in image.iter().flat_map(|image| image.topics()) {
+    for topic in stored.iter().flat_map(|stored| stored.image.topics()) {
         let ids = topic.partitions_by_id().map(|(id, _)| id);
         partitions.extend(ids.map(|id| (id, topic.name.clone())));
     }
     let mut report = check::check(&disk, &partitions, wall_clock())?;
-    if image.is_none() && report.partitions > 0 {
-        problem.get_or_insert_with(|| format!("{} is missing", controller::LOG_PATH));
-    }
-    report.beyond_salvage.extend(problem);
+    let lost = controller::lost_metadata(stored.as_ref(), report.metadata_version);
+    report.beyond_salvage.extend(unreadable.or(lost));
     Ok((disk, partitions, report))
 }
 

@@ -12,8 +12,9 @@ use crate::metadata::{BrokerEpoch, Image};
 use crate::peer::Peers;
 use crate::types::NodeId;
 
-/// Runs before an image is published, and before the change in it is acknowledged.
-pub type OnImage = Box<dyn Fn(&Arc<Image>) + Send + Sync>;
+/// Runs on an image and its version before it is published, and before the change in it is
+/// acknowledged.
+pub type OnImage = Box<dyn Fn(&Arc<Image>, u64) + Send + Sync>;
 
 /// Shows the node only those images that have this run's registration. Earlier ones may lack
 /// topics, and the leader epochs in any other are not this run's to use.
@@ -46,7 +47,10 @@ impl Publisher {
     pub fn publish(&self, Applied { version, image }: &Applied) {
         self.peers.learn(image);
         let audience = self.audience.lock();
-        if audience.as_ref().is_none_or(|it| self.show(it, image)) {
+        if audience
+            .as_ref()
+            .is_none_or(|it| self.show(it, image, *version))
+        {
             self.images.send_replace(image.clone());
             self.versions.send_replace(*version);
         }
@@ -62,7 +66,7 @@ impl Publisher {
             epoch,
             on_image,
         };
-        self.show(slot.insert(audience), &latest)
+        self.show(slot.insert(audience), &latest, self.version())
     }
 
     /// Lets go of `on_image`, which may hold a client, and so this.
@@ -80,11 +84,11 @@ impl Publisher {
         let _ = versions.wait_for(|latest| *latest >= version).await;
     }
 
-    fn show(&self, audience: &Audience, image: &Arc<Image>) -> bool {
+    fn show(&self, audience: &Audience, image: &Arc<Image>, version: u64) -> bool {
         let is_ours = image.run_of(audience.node, audience.epoch).is_some();
         (self.contact).set_lone(is_ours && image.is_lone(), monotonic());
         if is_ours {
-            (audience.on_image)(image);
+            (audience.on_image)(image, version);
         }
         is_ours
     }

@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use tempfile::TempDir;
 
 use crate::config::Settings;
 use crate::controller;
-use crate::env::{Disk, Mode, RealDisk, wall_clock};
+use crate::env::{Disk, RealDisk, wall_clock};
 use crate::storage::{Options, Storage};
 
 pub struct DataDir {
@@ -49,11 +49,9 @@ fn recover(path: &Path, settings: &Settings) -> Result<(Arc<dyn Disk>, Storage)>
     let salt = uuid::Uuid::new_v4().as_u64_pair().1;
     let storage = Storage::open(disk.clone(), options, salt, wall_clock())?;
 
-    // The controller would found a new cluster, in which every log belongs to a deleted topic.
-    let metadata = controller::LOG_PATH;
-    ensure!(
-        storage.logs().is_empty() || disk.open(Path::new(metadata), Mode::Read).is_ok(),
-        "it is damaged: it holds records, but {metadata} is missing; see `klamm check`"
-    );
+    let stored = controller::stored_metadata(&*disk)?;
+    if let Some(problem) = controller::lost_metadata(stored.as_ref(), storage.metadata_version()) {
+        bail!("it is damaged: {problem}; see `klamm check`");
+    }
     Ok((disk, storage))
 }

@@ -69,7 +69,10 @@ impl Running {
         let replicas = Arc::new(Replicas::new(data_dir.storage.clone(), settings.clone()));
         let registration = Registration::new(&settings, kafka.iter().map(SocketAddr::port));
         let applying = replicas.clone();
-        let on_image = Box::new(move |image: &_| applying.apply(image));
+        let on_image = Box::new(move |image: &_, version| {
+            applying.storage().vouch_for_metadata(version);
+            applying.apply(image);
+        });
         let disk = data_dir.disk.clone();
         let controller = Controller::start(disk, settings.clone(), registration, on_image).await?;
         let admin = Admin::new(&controller, settings.clone());

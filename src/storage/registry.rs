@@ -21,6 +21,7 @@ pub struct Registry {
     /// In lower case, as some file systems do not tell `Orders-0` from `orders-0`.
     folders: HashSet<String>,
     pub next_incarnation: u64,
+    pub metadata_version: u64,
     /// The logs that the next checkpoint must record, deleted ones too.
     pub changed: Vec<Arc<Log>>,
 }
@@ -78,6 +79,18 @@ impl Storage {
         self.signals.checkpoint_within(file_delay);
     }
 
+    /// Notes that the metadata is durable up to `version`. Each new log and each checkpoint records
+    /// that, so that a start can tell if the metadata has since gone back.
+    pub fn vouch_for_metadata(&self, version: u64) {
+        let mut registry = self.registry.lock();
+        registry.metadata_version = registry.metadata_version.max(version);
+    }
+
+    /// The latest version that was vouched for.
+    pub fn metadata_version(&self) -> u64 {
+        self.registry.lock().metadata_version
+    }
+
     /// Gives a log its identity, just before its first record.
     pub(super) fn register(&self, log: &Arc<Log>, state: &mut LogState) {
         let mut registry = self.registry.lock();
@@ -91,6 +104,7 @@ impl Storage {
         };
         let change = Change::Create {
             folder: folder.clone(),
+            metadata_version: registry.metadata_version,
         };
         log.identity.get_or_init(|| Identity { id, folder });
         registry.insert(log.clone());

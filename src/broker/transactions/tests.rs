@@ -44,7 +44,7 @@ impl Node {
         let storage = Arc::new(storage.unwrap());
         let replicas = Arc::new(Replicas::new(storage.clone(), settings.clone()));
         let applying = replicas.clone();
-        let on_image = Box::new(move |image: &_| applying.apply(image));
+        let on_image = Box::new(move |image: &_, _| applying.apply(image));
         let registration = Registration::new(&settings, [9092]);
         let controller = Controller::start(disk, settings.clone(), registration, on_image);
         let controller = controller.await.unwrap();

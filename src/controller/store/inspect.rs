@@ -2,16 +2,26 @@
 
 use std::io::ErrorKind;
 use std::path::Path;
-use std::sync::Arc;
 
 use super::{Contents, OpenError, PATH, format};
+use crate::controller::consensus::Applied;
 use crate::env::Disk;
-use crate::metadata::Image;
 
-/// Verifies the file, and returns the image after its last entry. `None` if there is no file.
-pub fn stored_image(disk: &dyn Disk) -> Result<Option<Arc<Image>>, OpenError> {
+/// Verifies the file, and returns the outcome of all its entries. `None` if there is no file.
+pub fn stored_metadata(disk: &dyn Disk) -> Result<Option<Applied>, OpenError> {
     let applied = stored(disk)?.map(|contents| contents.replayed());
-    Ok(applied.transpose()?.map(|applied| applied.image))
+    Ok(applied.transpose()?)
+}
+
+/// What is wrong if `stored` is older than the version that the logs were written under. Its file
+/// cannot tell a lost end from a torn write, and the logs of the topics that it has forgotten would
+/// be taken for deleted ones.
+pub fn lost_metadata(stored: Option<&Applied>, vouched_for: u64) -> Option<String> {
+    let lost = vouched_for.saturating_sub(stored.map_or(0, |stored| stored.version));
+    (lost > 0).then(|| match stored {
+        Some(_) => format!("{PATH} lacks its last {lost} of {vouched_for} changes"),
+        None => format!("{PATH} is missing"),
+    })
 }
 
 pub(super) fn stored(disk: &dyn Disk) -> Result<Option<Contents>, OpenError> {

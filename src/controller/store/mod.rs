@@ -26,7 +26,7 @@ pub use contents::{Snapshot, Vote};
 pub use file::LogFile;
 pub use file::OpenError;
 pub use file::PATH;
-pub use inspect::stored_image;
+pub use inspect::{lost_metadata, stored_metadata};
 pub use rescue::Survivor;
 
 use crate::env::{self, Disk};

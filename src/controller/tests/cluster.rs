@@ -56,7 +56,7 @@ impl Seat {
             ..Registration::new(&settings, [9092]).into()
         };
         let disk = Arc::new(self.disk.clone());
-        let started = Controller::start(disk, settings.into(), arrival, Box::new(|_| ())).await;
+        let started = Controller::start(disk, settings.into(), arrival, Box::new(|_, _| ())).await;
         Ok(Member {
             id,
             disk: self.disk,
@@ -134,7 +134,7 @@ async fn found(nodes: i32) -> Vec<Member> {
 async fn start_alone(disk: &SimDisk) -> Result<Controller, StartError> {
     let (settings, disk) = (Arc::new(Settings::default()), Arc::new(disk.clone()));
     let registration = Registration::new(&settings, [9092]);
-    Controller::start(disk, settings, registration, Box::new(|_| ())).await
+    Controller::start(disk, settings, registration, Box::new(|_, _| ())).await
 }
 
 #[tokio::test]

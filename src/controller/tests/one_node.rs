@@ -27,11 +27,11 @@ async fn try_start(
 }
 
 async fn start(disk: &SimDisk) -> Controller {
-    try_start(disk, &[], Box::new(|_| ())).await.unwrap()
+    try_start(disk, &[], Box::new(|_, _| ())).await.unwrap()
 }
 
 async fn refusal_to_start(disk: &SimDisk, pairs: &[(&str, &str)]) -> String {
-    let on_image = Box::new(|_: &_| panic!("a node that cannot start is shown no image"));
+    let on_image = Box::new(|_: &_, _| panic!("a node that cannot start is shown no image"));
     let outcome = try_start(disk, pairs, on_image).await;
     outcome.err().unwrap().to_string()
 }
@@ -76,7 +76,7 @@ async fn each_start_gives_new_epochs_and_shows_no_image_from_before_them() {
     for run in 1..10 {
         let seen = Arc::new(Mutex::new(Vec::new()));
         let shown = seen.clone();
-        let on_image = Box::new(move |image: &Arc<Image>| shown.lock().push(image.clone()));
+        let on_image = Box::new(move |image: &Arc<Image>, _| shown.lock().push(image.clone()));
         let controller = try_start(&disk, &[], on_image).await.unwrap();
         let image = image(&controller);
         assert_eq!(*seen.lock(), std::slice::from_ref(&image));
@@ -93,7 +93,7 @@ async fn a_change_is_shown_to_the_node_before_it_is_published() {
     let images = Arc::new(Mutex::new(None::<watch::Receiver<Arc<Image>>>));
     let seen = Arc::new(Mutex::new(Vec::new()));
     let (published, shown) = (images.clone(), seen.clone());
-    let on_image = Box::new(move |image: &Arc<Image>| {
+    let on_image = Box::new(move |image: &Arc<Image>, _| {
         let published = published.lock();
         let published = published.as_ref().map(|each| each.borrow().topic_count());
         shown.lock().push((image.topic_count(), published));
@@ -116,7 +116,7 @@ async fn a_directory_is_refused_to_another_cluster_or_node() {
     let disk = SimDisk::default();
     let ours = [("klamm.cluster.id", "ours")];
     for _ in 0..2 {
-        let controller = try_start(&disk, &ours, Box::new(|_| ())).await.unwrap();
+        let controller = try_start(&disk, &ours, Box::new(|_, _| ())).await.unwrap();
         assert_eq!(image(&controller).cluster_id(), Some("ours"));
         controller.stop().await;
     }
@@ -184,7 +184,7 @@ async fn a_large_call_is_spread_over_entries_that_keep_to_the_limit() {
 #[tokio::test]
 async fn a_change_that_no_entry_can_hold_is_refused() {
     let (disk, pairs) = (SimDisk::default(), [("node.id", "1000000")]);
-    let controller = try_start(&disk, &pairs, Box::new(|_| ())).await.unwrap();
+    let controller = try_start(&disk, &pairs, Box::new(|_, _| ())).await.unwrap();
     let assigned = NewTopic {
         assignment: (0..70_000).map(|n| (n, vec![NodeId(1_000_000)])).collect(),
         ..NewTopic::named("assigned")

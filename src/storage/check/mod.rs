@@ -48,6 +48,9 @@ pub struct Report {
     /// What only a back-up can put right.
     pub beyond_salvage: Vec<String>,
     pub damaged: Vec<Damaged>,
+    /// As [`Storage::metadata_version`].
+    #[serde(skip)]
+    pub metadata_version: u64,
     #[serde(skip)]
     journal_files: u64,
 }
@@ -111,6 +114,7 @@ pub fn check(
         },
         opened => opened?,
     };
+    report.metadata_version = storage.metadata_version();
     report.journal_files = storage.journal_files.count();
     let mut surveyed = Vec::new();
     for log in storage.logs() {

@@ -30,6 +30,8 @@ pub struct Head {
     pub journal_files: u64,
     /// A log numbered below this is listed, or has been deleted.
     pub next_incarnation: u64,
+    /// The metadata was durable up to this version.
+    pub metadata_version: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -98,6 +98,7 @@ impl Storage {
                 stopped: stopping,
                 journal_files: self.journal_files.count(),
                 next_incarnation,
+                metadata_version: self.metadata_version(),
             },
             full,
             logs,

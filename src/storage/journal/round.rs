@@ -35,11 +35,20 @@ pub struct Entry {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Change {
-    Create { folder: String },
+    Create {
+        folder: String,
+        metadata_version: u64,
+    },
     Append(Append),
-    Trim { start: Offset },
-    Truncate { end: Offset },
-    Reset { start: Offset },
+    Trim {
+        start: Offset,
+    },
+    Truncate {
+        end: Offset,
+    },
+    Reset {
+        start: Offset,
+    },
     Delete,
 }
 
@@ -146,7 +155,7 @@ impl Table {
     /// paths of its names.
     fn is_possible(&self) -> bool {
         let possible = |change: &Change| match change {
-            Change::Create { folder } => is_partition_folder(folder) && !folder.contains('/'),
+            Change::Create { folder, .. } => is_partition_folder(folder) && !folder.contains('/'),
             Change::Append(append) => {
                 append.bytes_in_segment <= append.bytes
                     && append.position.saturating_add(append.bytes) <= u32::MAX.into()
@@ -186,6 +195,7 @@ mod tests {
         };
         let create = |folder: &str| Change::Create {
             folder: folder.into(),
+            metadata_version: 0,
         };
         for (incarnation, change, readable) in [
             (0, append(1 << 31, 100, 100), true),

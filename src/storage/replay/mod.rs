@@ -39,6 +39,7 @@ impl<'a> Replay<'a> {
         let after_deleted = deleted.iter().map(|id| id.incarnation + 1);
         let next_incarnation = after_deleted.fold(first_new_incarnation, u64::max);
         storage.registry.lock().next_incarnation = next_incarnation;
+        storage.vouch_for_metadata(checkpoint.head.metadata_version);
         let mut replay = Self {
             storage,
             now,
@@ -168,7 +169,12 @@ impl<'a> Replay<'a> {
             let size = entry.change.payload_bytes() as usize;
             let bytes;
             (bytes, payload) = payload.split_at(size.min(payload.len()));
-            if let Change::Create { folder } = entry.change {
+            if let Change::Create {
+                folder,
+                metadata_version,
+            } = entry.change
+            {
+                self.storage.vouch_for_metadata(metadata_version);
                 self.create(entry.log, folder);
                 continue;
             }

@@ -308,3 +308,21 @@ fn a_folder_removed_under_a_running_node_stops_only_its_own_log() {
     assert_eq!(Vec::from_iter(usable), [false, true]);
     assert_eq!(served(&disk), [None, Some(2)]);
 }
+
+#[test]
+fn a_new_log_and_a_checkpoint_each_keep_the_version_of_the_metadata() {
+    let disk = SimDisk::default();
+    let storage = open(&disk).unwrap();
+    storage.vouch_for_metadata(3);
+    let log = storage.log(partition(1), &"t".into());
+    storage.append(&log, &batch(10), &TERMS, NOW).unwrap();
+    storage.commit().unwrap();
+    drop(storage);
+
+    let storage = open(&disk).unwrap();
+    assert_eq!(storage.metadata_version(), 3);
+    storage.vouch_for_metadata(5);
+    storage.checkpoint(true).unwrap();
+    drop(storage);
+    assert_eq!(open(&disk).unwrap().metadata_version(), 5);
+}

@@ -35,7 +35,7 @@ impl Node {
     async fn start_on(disk: SimDisk, pairs: &[(&str, &str)]) -> Self {
         let settings = Arc::new(Settings::from_pairs(pairs.iter().copied()).unwrap());
         let registration = Registration::new(&settings, [9092]);
-        let on_image = Box::new(|_: &_| ());
+        let on_image = Box::new(|_: &_, _| ());
         let starting = Controller::start(Arc::new(disk), settings.clone(), registration, on_image);
         let controller = starting.await.unwrap();
         let admin = Admin::new(&controller, settings);

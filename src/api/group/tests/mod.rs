@@ -121,7 +121,7 @@ impl Node {
             Arc::new(disk),
             settings.clone(),
             registration,
-            Box::new(|_| ()),
+            Box::new(|_, _| ()),
         );
         let controller = starting.await.unwrap();
         let topics = vec![NewTopic::named("t"), NewTopic::named("u")];
