@@ -109,3 +109,30 @@ def test_a_compacted_topic_refuses_a_record_without_a_key(cluster):
     with pytest.raises(ClientError, match="InvalidRecordException"):
         cluster.write(topic, [Record("keyless")])
     assert cluster.admin.bounds(topic) == (0, 0)
+
+
+def test_each_cleanup_policy_and_the_least_lag_spare_what_they_should(own_cluster):
+    def write_twice(topic, key, hours_ago):
+        timestamp = time.time_ns() // 1_000_000 - hours_ago * HOUR_MS
+        own_cluster.write(topic, [Record(value, key=key, timestamp=timestamp) for value in ("first", "last")])
+
+    def offsets(topic):
+        return [record.offset for record in compacted_view(own_cluster, topic)]
+
+    only_compacted, lagging, both = topics = [
+        own_cluster.topic(configs=COMPACTED | configs)
+        for configs in (
+            {"retention.ms": HOUR_MS},
+            {"min.compaction.lag.ms": HOUR_MS},
+            {"cleanup.policy": "compact,delete", "retention.ms": HOUR_MS},
+        )
+    ]
+    for topic in topics:
+        write_twice(topic, "old", hours_ago=2)
+    wait_for(lambda: own_cluster.admin.bounds(both), (2, 2))
+    for topic in topics:
+        write_twice(topic, "new", hours_ago=0)
+
+    wait_for(lambda: offsets(both), [3])
+    wait_for(lambda: offsets(only_compacted), [1, 3])
+    wait_for(lambda: offsets(lagging), [1, 2, 3])
