@@ -82,7 +82,8 @@ pub const TOPIC: &[Setting] = &[
         .doc("How long a record is safe from compaction."),
     Setting::new("max.compaction.lag.ms", long(1)).default(LONG_MAX)
         .broker("log.cleaner.max.compaction.lag.ms")
-        .doc("The age of an uncompacted record at which compaction starts whatever the ratio."),
+        .doc("The age of an uncompacted record at which compaction starts whatever the ratio. The newest \
+              segment waits for the next append."),
 
     // Tuning of Kafka's own files
     Setting::new("index.interval.bytes", int(0)).default("4096").harmless()
