@@ -96,6 +96,10 @@ pub fn apply<'a>(
                 continue;
             }
             Operation::Set(value) => value.clone(),
+            Operation::Append(added) if added.trim().is_empty() => {
+                let message = format!("there is nothing to append to {key}");
+                return Err(Refusal::new(ErrorCode::InvalidConfig, message));
+            }
             // Validation drops the entries that this repeats.
             Operation::Append(added) => format!("{},{added}", scope.list(current, key)?),
             Operation::Subtract(removed) => items(scope.list(current, key)?)

@@ -397,6 +397,8 @@ fn an_operation_touches_only_its_key() {
             .unwrap_err()
             .code
     };
+    let nothing = Append(String::new());
+    assert_eq!(refusal(&[(policy, &nothing)]), ErrorCode::InvalidConfig);
     let append = Append("1".into());
     assert_eq!(
         refusal(&[("retention.ms", &append)]),
