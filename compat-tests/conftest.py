@@ -9,6 +9,7 @@ import pytest
 from harness.brokers import Broker, Kafka, Klamm, Settings
 from harness.cluster import DEFAULTS, Cluster, OwnCluster
 from harness.drivers import Client, Drivers
+from harness.nodes import Nodes
 from harness.volume import Volume, can_mount
 
 
@@ -71,6 +72,24 @@ def own_cluster(
         pytest.skip("needs to start the broker itself")
     with _running(pytestconfig, tmp_path, broker_settings) as broker, closing(OwnCluster(broker, drivers)) as cluster:
         yield cluster
+
+
+@pytest.fixture
+def nodes(pytestconfig: pytest.Config, tmp_path: Path, drivers: Drivers) -> Iterator[Nodes]:
+    """For a test that makes a cluster of its own."""
+    if pytestconfig.option.brokers or pytestconfig.option.kafka:
+        pytest.skip("needs to start several nodes of Klamm")
+    with closing(Nodes(tmp_path, drivers)) as nodes:
+        yield nodes
+
+
+@pytest.fixture
+def three(nodes: Nodes) -> Nodes:
+    """A new cluster of three nodes."""
+    for node_id in (1, 2, 3):
+        nodes.new(node_id)
+    nodes.found()
+    return nodes
 
 
 @pytest.fixture

@@ -67,6 +67,64 @@ groups:
             New clients are turned away at the limit. Look for an application that opens clients and never closes
             them, or raise max.connections and the process's limit on open files.
 
+  - name: klamm-cluster
+    rules:
+      - alert: KlammNoController
+        expr: klamm_cluster_has_controller == 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} hears from no controller"
+          description: >-
+            If every node says so, most voters are down: nothing can change or fail over until they are back. If
+            they are lost for good, see `klamm cluster recover`. If one node says so, check its network and its
+            secret.
+
+      - alert: KlammNoLeader
+        expr: max by (job) (klamm_cluster_partitions{state="leaderless"}) > 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $value }} partitions have no leader"
+          description: >-
+            They can be neither read nor written. `klamm cluster status` names them and the nodes that are down.
+            Start those. If they are lost for good, `klamm cluster elect` goes on from the replicas that are left.
+
+      - alert: KlammBelowMinIsr
+        expr: max by (job) (klamm_cluster_partitions{state="below_min_isr"}) > 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $value }} partitions have too few replicas in sync to take records"
+          description: >-
+            Start the nodes that `klamm cluster status` shows as down, or find the disk or network that keeps a
+            replica behind. Lowering min.insync.replicas lets writes go on with fewer copies.
+
+      - alert: KlammNodeDown
+        expr: max by (job) (sum by (job, instance) (klamm_cluster_nodes{state="down"})) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value }} nodes of the cluster are down"
+          description: >-
+            Start the node, with an empty directory if its disk is lost. If it is gone for good, `klamm cluster
+            remove` has its replicas copied to other nodes.
+
+      - alert: KlammUnderReplicated
+        expr: max by (job) (klamm_cluster_partitions{state="under_replicated"}) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value }} partitions have a replica that is out of sync"
+          description: >-
+            `klamm cluster status` shows which node is behind. One that is up is still catching up, or has a slow
+            disk or network: compare its klamm_journal_sync_duration_seconds with the others.
+
   - name: klamm-consumers
     rules:
       - alert: KlammGroupBehind

@@ -64,14 +64,27 @@ class Broker(ABC):
     def pid(self) -> int:
         return self._process.pid
 
+    @property
+    def is_running(self) -> bool:
+        return hasattr(self, "_process") and self._process.returncode is None
+
     def start(self) -> None:
+        self.launch()
+        self.wait_until_ready()
+
+    def launch(self) -> None:
         self._process = self._spawn()
+
+    def wait_until_ready(self) -> None:
         wait_until(self._ready)
+
+    def wait_for_exit(self, status: int) -> None:
+        assert self._process.wait(DEADLINE_SECONDS) == status
 
     def stop(self) -> None:
         self._assert_running()
         self._process.terminate()
-        assert self._process.wait(DEADLINE_SECONDS) == self.clean_exit_status
+        self.wait_for_exit(self.clean_exit_status)
 
     def kill(self) -> None:
         self._assert_running()
@@ -85,7 +98,7 @@ class Broker(ABC):
     def close(self) -> None:
         """Ends the broker for good, and fails if it had already ended by itself."""
         with self._claim:
-            if self._process.returncode is None:
+            if self.is_running:
                 self.kill()
 
     def _assert_running(self) -> None:
@@ -102,10 +115,15 @@ class Broker(ABC):
 class Klamm(Broker):
     clean_exit_status = 0
 
+    def __init__(self, directory: Path, settings: Settings) -> None:
+        super().__init__(directory, settings)
+        self.listeners = f"PLAINTEXT://{self.address}"
+        self.flags: list[str] = []
+
     def _spawn(self) -> subprocess.Popen[bytes]:
-        flags = [f"--data-dir={self.data_dir}", f"--listen={self.address}", f"--http={HOST}:{self.port + 1}"]
+        flags = [f"--data-dir={self.data_dir}", f"--set=listeners={self.listeners}", f"--http={HOST}:{self.port + 1}"]
         flags += [f"--set={key}={value}" for key, value in self.settings.items()]
-        return subprocess.Popen([os.environ["KLAMM"], "serve", *flags])
+        return subprocess.Popen([os.environ["KLAMM"], "serve", *flags, *self.flags])
 
     def _probe(self) -> bool:
         with closing(HTTPConnection(HOST, self.port + 1, timeout=5)) as http:

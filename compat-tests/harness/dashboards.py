@@ -2,13 +2,14 @@
 
 import json
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from harness.prometheus import DASHBOARDS, Labels, Prometheus
 
 
-def _boards() -> list[Any]:
-    return [json.loads(path.read_text()) for path in sorted(DASHBOARDS.glob("*.json"))]
+def _boards(names: str = "*") -> list[Any]:
+    return [json.loads(path.read_text()) for path in sorted(DASHBOARDS.glob(f"{names}.json"))]
 
 
 def _interpolate(query: str) -> str:
@@ -24,10 +25,10 @@ def span(start: float, end: float) -> str:
     return f"{round((end - start) * 1000) + 1}ms"
 
 
-def panels(prometheus: Prometheus, start: float, end: float) -> dict[str, dict[str, float]]:
+def panels(prometheus: Prometheus, start: float, end: float, boards: Sequence[str]) -> dict[str, dict[str, float]]:
     """What each panel shows, by its title and then by legend, for the time between two scrapes."""
     shown: dict[str, dict[str, float]] = {}
-    for panel in (panel for board in _boards() for panel in board["panels"]):
+    for panel in (panel for name in boards for board in _boards(name) for panel in board["panels"]):
         assert panel["title"] not in shown
         lines = shown[panel["title"]] = {}
         for target in panel["targets"]:

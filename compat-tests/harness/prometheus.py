@@ -21,6 +21,8 @@ DASHBOARDS = ROOT.parent / "dashboards"
 RULES = DASHBOARDS / "alerts.yaml"
 CONFIG = ROOT.parent / "docker/monitoring/prometheus.yaml"
 WINDOW = "5s"
+# Their faults take several nodes.
+CLUSTER_ALERTS = {"KlammNodeDown", "KlammUnderReplicated", "KlammNoLeader", "KlammBelowMinIsr", "KlammNoController"}
 
 Labels = dict[str, str]
 

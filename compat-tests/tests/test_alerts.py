@@ -14,7 +14,7 @@ from harness.brokers import HOST
 from harness.clients import Record, numbered
 from harness.drivers import FRANZ_GO
 from harness.groups import Group
-from harness.prometheus import CONFIG, RULES, WINDOW, promtool, watching
+from harness.prometheus import CLUSTER_ALERTS, CONFIG, RULES, WINDOW, promtool, watching
 from harness.waiting import wait_for, wait_until
 
 CONNECTIONS_MAX = 100
@@ -155,4 +155,4 @@ def test_every_rule_is_valid_and_has_a_fault(tmp_path_factory):
     directory = tmp_path_factory.mktemp("config")
     shutil.copy(RULES, directory)
     promtool("check", "config", "--lint-fatal", shutil.copy(CONFIG, directory))
-    assert set(re.findall(r"- alert: (\w+)", RULES.read_text())) == set().union(*FAULTS.values())
+    assert set(re.findall(r"- alert: (\w+)", RULES.read_text())) == CLUSTER_ALERTS.union(*FAULTS.values())

@@ -178,7 +178,7 @@ def test_every_query_gives_the_right_value(own_cluster, prometheus):
         }
         # Keeps a record in memory, however long the checks take.
         admin.commit("idle", "orders", 0, 4)
-        shown = dashboards.panels(prometheus, start, end)
+        shown = dashboards.panels(prometheus, start, end, ["overview", "consumers"])
         assert shown.keys() == expected.keys()
         return {title: (shown[title], lines) for title, lines in expected.items() if not lines.__eq__(shown[title])}
 
@@ -186,6 +186,7 @@ def test_every_query_gives_the_right_value(own_cluster, prometheus):
     wait_for(wrong_panels, {})
     assert dashboards.choices(prometheus) == {
         "klamm-overview job": {"klamm"},
+        "klamm-replication job": {"klamm"},
         "klamm-consumers job": {"klamm"},
         "klamm-consumers group": {"live", "idle", "split"},
     }

@@ -141,7 +141,11 @@ impl Dispatcher {
             Api::ListOffsets => answer!(records, data::list_offsets),
             Api::OffsetForLeaderEpoch => answer!(records, data::offset_for_leader_epoch),
 
+            Api::AddRaftVoter => answer!(admin, admin::add_raft_voter),
             Api::AlterConfigs => answer!(admin, admin::alter_configs),
+            Api::AlterPartitionReassignments => {
+                answer!(admin, admin::alter_partition_reassignments)
+            }
             Api::CreatePartitions => answer!(admin, admin::create_partitions),
             Api::CreateTopics => answer!(admin, admin::create_topics),
             Api::DeleteTopics => answer!(admin, admin::delete_topics),
@@ -149,9 +153,13 @@ impl Dispatcher {
             Api::DescribeConfigs => answer!(admin, admin::describe_configs),
             Api::DescribeQuorum => answer!(admin, admin::describe_quorum),
             Api::DescribeTopicPartitions => answer!(admin, admin::describe_topic_partitions),
+            Api::ElectLeaders => answer!(admin, admin::elect_leaders),
             Api::IncrementalAlterConfigs => answer!(admin, admin::incremental_alter_configs),
             Api::ListConfigResources => answer!(admin, admin::list_config_resources),
+            Api::ListPartitionReassignments => answer!(admin, admin::list_partition_reassignments),
             Api::Metadata => answer!(admin, admin::metadata),
+            Api::RemoveRaftVoter => answer!(admin, admin::remove_raft_voter),
+            Api::UnregisterBroker => answer!(admin, admin::unregister_broker),
             Api::UpdateFeatures => answer!(admin, admin::update_features),
 
             Api::AlterReplicaLogDirs => answer!(log_dir, admin::alter_replica_log_dirs),

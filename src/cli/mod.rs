@@ -1,6 +1,7 @@
 //! The command line: what every command shares, and which one runs.
 
 mod check;
+mod cluster;
 mod confirm;
 mod consume;
 mod group;
@@ -60,6 +61,9 @@ enum Command {
     /// List, describe, reset and delete consumer groups
     #[command(subcommand)]
     Group(group::Command),
+    /// Show the cluster's nodes, remove one, choose voters, or recover from a lost quorum
+    #[command(subcommand)]
+    Cluster(cluster::Command),
     /// Write a record to a topic for each line of standard input
     Produce(produce::Args),
     /// Print a topic's records, and wait for more
@@ -82,6 +86,7 @@ pub fn main() -> ExitCode {
         Command::Group(command) => online(&cli.brokers, |at| {
             group::run(command, at, &cli.brokers, cli.json)
         }),
+        Command::Cluster(command) => cluster::run(command, &cli.brokers, cli.json),
         Command::Produce(args) => online(&cli.brokers, |at| produce::run(args, at, cli.json)),
         Command::Consume(args) => online(&cli.brokers, |at| consume::run(args, at, cli.json)),
         Command::Check(args) => check::run(&args, cli.json),

@@ -13,7 +13,7 @@ use serde::Serialize;
 use super::{Cluster, Error, Result, wire_millis, wire_name};
 
 // Kafka's numbers for a kind of resource, a setting's source and an operation.
-const TOPIC: i8 = 2;
+pub(super) const TOPIC: i8 = 2;
 const SOURCE_TOPIC: i8 = 1;
 const SET: i8 = 0;
 const DELETE: i8 = 1;

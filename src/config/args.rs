@@ -41,6 +41,22 @@ pub struct ServeArgs {
     #[arg(long, value_name = "N")]
     pub node_id: Option<i32>,
 
+    /// Where to listen for the other nodes of a cluster
+    #[arg(long, value_name = "HOST:PORT")]
+    pub peer_listen: Option<Address>,
+
+    /// The address that the other nodes are told to use, if it is not that one
+    #[arg(long, value_name = "HOST:PORT")]
+    pub peer_advertise: Option<Address>,
+
+    /// The peer addresses of all the nodes of a new cluster, or of some of a running one
+    #[arg(long, value_name = "HOST:PORT,...")]
+    pub join: Option<String>,
+
+    /// A file with the secret that the nodes of a cluster share
+    #[arg(long, value_name = "FILE", value_parser = NonEmptyStringValueParser::new())]
+    pub secret_file: Option<String>,
+
     /// How log lines are written: text or json [default: text]
     #[arg(long, value_name = "FORMAT")]
     pub log_format: Option<String>,
@@ -80,6 +96,22 @@ impl ServeArgs {
                 "--node-id",
                 "node.id",
                 self.node_id.map(|id| id.to_string()),
+            ),
+            (
+                "--peer-listen",
+                "klamm.peer.listen",
+                self.peer_listen.as_ref().map(Address::to_string),
+            ),
+            (
+                "--peer-advertise",
+                "klamm.peer.advertise",
+                self.peer_advertise.as_ref().map(Address::to_string),
+            ),
+            ("--join", "klamm.peer.join", self.join.clone()),
+            (
+                "--secret-file",
+                "klamm.peer.secret.file",
+                self.secret_file.clone(),
             ),
             ("--log-format", "klamm.log.format", self.log_format.clone()),
         ];

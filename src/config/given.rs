@@ -7,9 +7,9 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::Overrides;
 use super::setting::{Effect, Kind, OURS, typed};
 use super::table;
+use super::{Address, Overrides};
 
 /// Where a value came from.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -108,6 +108,12 @@ impl Given {
 
     pub fn millis(&self, key: &str) -> Duration {
         Duration::from_millis(self.get(key))
+    }
+
+    /// Reads `text`, which is the value of `key` or one item of it.
+    pub fn address(&self, key: &str, text: &str) -> Result<Address, Notice> {
+        let refuse = |expected| self.refuse(key, format!("{text:?} is not allowed: {expected}"));
+        text.parse().map_err(refuse)
     }
 
     pub fn origin(&self, key: &str) -> &Origin {

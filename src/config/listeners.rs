@@ -114,8 +114,23 @@ fn follows_advertised(given: &Given, bound: &[Endpoint]) -> bool {
         && *given.origin(ADVERTISED) == Origin::Variable("KAFKA_ADVERTISED_LISTENERS".into())
 }
 
+/// Where the listener meant for Kafka's controller is bound, and what it advertises.
+pub(super) fn of_controller(given: &Given) -> Result<(Option<Address>, Option<Address>), Notice> {
+    let first = |key| {
+        Ok(entries(given, key, true)?
+            .into_iter()
+            .next()
+            .map(|it| it.address))
+    };
+    Ok((first(LISTENERS)?, first(ADVERTISED)?))
+}
+
 /// The entries of `key`, without the controller's.
 fn endpoints(given: &Given, key: &str) -> Result<Vec<Endpoint>, Notice> {
+    entries(given, key, false)
+}
+
+fn entries(given: &Given, key: &str, of_controller: bool) -> Result<Vec<Endpoint>, Notice> {
     let controllers = given.text("controller.listener.names");
     let mut endpoints: Vec<Endpoint> = Vec::new();
     for item in items(given.text(key)) {
@@ -128,7 +143,8 @@ fn endpoints(given: &Given, key: &str) -> Result<Vec<Endpoint>, Notice> {
         if endpoints.iter().any(|other| other.name == endpoint.name) {
             return Err(given.refuse(key, format!("{} is named twice", endpoint.name)));
         }
-        if !items(controllers).any(|name| name.eq_ignore_ascii_case(&endpoint.name)) {
+        if items(controllers).any(|name| name.eq_ignore_ascii_case(&endpoint.name)) == of_controller
+        {
             endpoints.push(endpoint);
         }
     }

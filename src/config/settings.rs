@@ -9,11 +9,11 @@ use std::time::Duration;
 use super::forwarders::Forwarders;
 use super::given::{Error, Given, Notice, Origin};
 use super::listeners::{self, Address, Listener};
+use super::peering::{self, Peering};
 use super::setting::{items, typed};
 use super::startup_topics::{self, StartupTopic};
 use super::{
-    Budget, ConsumerGroups, Defaults, GroupDefaults, Overrides, ServeArgs, environment, one_node,
-    properties,
+    Budget, ConsumerGroups, Defaults, GroupDefaults, Overrides, ServeArgs, environment, properties,
 };
 use crate::types::{NodeId, OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 
@@ -41,6 +41,8 @@ pub struct Settings {
     pub listeners: Vec<Listener>,
     pub forwarders: Forwarders,
     pub http: Address,
+    /// `None` for a node that runs alone.
+    pub peering: Option<Peering>,
     pub network_threads: usize,
     pub socket_request_max_bytes: usize,
     /// `None` never closes an idle connection.
@@ -134,7 +136,6 @@ impl Settings {
     fn from_given(mut given: Given) -> Result<Self, Notice> {
         let ignored = given.check()?;
         let node_id = node_id(&given);
-        one_node::check(&given, node_id)?;
         let count = |key| given.explicit(key).map(typed);
         let settings = Self {
             node_id,
@@ -146,7 +147,8 @@ impl Settings {
 
             listeners: listeners::read(&given)?,
             forwarders: Forwarders::read(&given)?,
-            http: http(&given)?,
+            http: given.address("klamm.http.listen", given.text("klamm.http.listen"))?,
+            peering: peering::read(&given, node_id)?,
             network_threads: given
                 .optional("num.network.threads")
                 .unwrap_or_else(network_threads),
@@ -268,13 +270,6 @@ fn data_dir(given: &Given) -> Result<PathBuf, Notice> {
         return Err(given.refuse(key, reason));
     }
     Ok(dirs.into())
-}
-
-fn http(given: &Given) -> Result<Address, Notice> {
-    let key = "klamm.http.listen";
-    let text = given.text(key);
-    text.parse()
-        .map_err(|expected| given.refuse(key, format!("{text:?} is not allowed: {expected}")))
 }
 
 /// Leaves a core for the threads that write to disk.

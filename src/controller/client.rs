@@ -107,6 +107,11 @@ impl Client {
         self.call_one(Request::Unregister(node)).await
     }
 
+    /// As this node's own log has them.
+    pub fn voters(&self) -> Vec<NodeId> {
+        self.0.raft.members().voting_nodes()
+    }
+
     /// The voters change soon after.
     pub async fn set_role(&self, node: NodeId, role: Role) -> Result<(), Refusal> {
         self.call_one(Request::SetRole(node, role)).await

@@ -101,7 +101,7 @@ pub async fn await_company(router: &Router) {
     let has_formed = || {
         let (image, members) = (router.raft.latest().image, router.raft.members());
         image.brokers().count() >= router.seeds.len()
-            && image.active_brokers().all(|broker| broker.has_arrived())
+            && image.brokers().all(|broker| broker.has_arrived())
             && voters::next_step(&image, &members, router.raft.me().0).is_none()
     };
     let formed = async {

@@ -44,9 +44,9 @@ impl Office {
         async move {
             // Apart, so that none of them waits for a node that another is waiting for.
             tokio::join!(
-                office.every(TICK, |term| office.tend(term)),
+                office.every(TICK, |_| office.tend()),
                 office.every(TICK, |term| office.knock(term)),
-                office.every(TICK, |_| office.seat_members()),
+                office.every(2 * TICK, |_| office.seat_members()),
                 office.every(SURVEY_INTERVAL, |_| office.survey()),
             );
         }
@@ -84,20 +84,25 @@ impl Office {
     async fn every<F: Future>(&self, interval: Duration, chore: impl Fn(u64) -> F) {
         let mut images = self.images.clone();
         loop {
-            if self.raft.is_alone() && images.borrow_and_update().brokers().count() <= 1 {
+            let image = images.borrow_and_update().clone();
+            let is_at_rest = image.brokers().all(|it| image.is_lone() && it.is_active());
+            drop(image);
+            if is_at_rest && self.raft.is_alone() {
                 let _ = images.changed().await;
                 continue;
             }
             sleep(interval).await;
-            if self.raft.leader() == Some(self.raft.me())
-                && let Ok(term) = self.raft.lease().await
-            {
+            if let Some(term) = self.raft.term_led() {
                 chore(term).await;
             }
         }
     }
 
-    async fn tend(&self, term: u64) {
+    async fn tend(&self) {
+        // Without a quorum it takes no heartbeats, so silence means nothing.
+        let Ok(term) = self.raft.lease().await else {
+            return;
+        };
         let image = self.raft.latest().image;
         let due = (self.steward(term)).due(&image, &self.settings, monotonic());
         self.carry_out(due).await;

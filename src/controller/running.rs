@@ -264,6 +264,9 @@ impl Service {
         };
         (service.tasks).spawn(driver::run(raft.clone(), settings, queue, stop));
         service.spawn(office.open());
+        if service.router.peers.has_port() {
+            service.spawn(raft.clone().pace_elections());
+        }
         service.spawn_vital(async move { raft.failed().await });
         service
     }

@@ -69,6 +69,16 @@ impl Image {
         self.broker(node).filter(|broker| broker.epoch == epoch)
     }
 
+    /// Whether the node is active, and has caught up wherever there is a leader to catch up with.
+    /// Copies that a move is still making do not count.
+    pub fn is_in_sync(&self, node: NodeId) -> bool {
+        let is_behind = |it: &Partition| {
+            let is_held = it.replicas.contains(&node) && !it.adding.contains(&node);
+            is_held && it.leader.is_some() && !it.isr.contains(&node)
+        };
+        self.is_active(node) && !self.partitions().any(|(_, partition)| is_behind(partition))
+    }
+
     /// Whether the cluster has one node, which therefore has nobody to hear from.
     pub fn is_lone(&self) -> bool {
         self.brokers.len() == 1

@@ -1,6 +1,7 @@
 //! One broker: its parts wired together, started and stopped in order.
 
 mod data_dir;
+mod peering;
 mod running;
 mod scrape;
 mod status;
@@ -13,6 +14,7 @@ use anyhow::{Context, Result};
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Settings;
+use crate::controller::StartError;
 use crate::env::{Turns, ask_for};
 use running::Running;
 
@@ -41,27 +43,15 @@ pub struct Addresses {
 }
 
 impl Node {
-    /// Recovers the data directory, and returns once clients are being served.
+    /// Recovers the data directory, and returns once clients are being served. In a cluster, that
+    /// takes a quorum.
     pub fn start(settings: Settings) -> Result<Self> {
         let stop = CancellationToken::new();
         let (started, addresses) = mpsc::channel();
         let stopped = stop.clone();
         // The caller may be in a runtime, where another can be neither driven nor dropped.
-        let thread = thread::Builder::new().name("node".into()).spawn(move || {
-            let runtime = tokio::runtime::Builder::new_multi_thread()
-                .worker_threads(settings.network_threads)
-                .max_blocking_threads(READER_THREADS)
-                .thread_name("network")
-                .on_thread_start(|| ask_for(Turns::Short))
-                .enable_all()
-                .build()?;
-            runtime.block_on(async {
-                let running = Running::start(settings).await?;
-                let _ = started.send(running.addresses.clone());
-                stopped.cancelled().await;
-                running.stop().await
-            })
-        });
+        let thread = thread::Builder::new().name("node".into());
+        let thread = thread.spawn(move || run(settings, &stopped, |at| drop(started.send(at))));
         let thread = thread.context("cannot start a thread")?;
         match addresses.recv() {
             Ok(addresses) => Ok(Self {
@@ -108,6 +98,31 @@ impl Drop for Node {
             tracing::error!("{error:#}");
         }
     }
+}
+
+/// Runs a broker on the calling thread, until `stop` or until its cluster expels it.
+pub fn run(
+    settings: Settings,
+    stop: &CancellationToken,
+    on_start: impl FnOnce(Addresses),
+) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(settings.network_threads)
+        .max_blocking_threads(READER_THREADS)
+        .thread_name("network")
+        .on_thread_start(|| ask_for(Turns::Short))
+        .enable_all()
+        .build()?;
+    runtime.block_on(async {
+        let running = match Running::start(settings, stop.clone()).await {
+            Err(error) if matches!(error.downcast_ref(), Some(StartError::GaveUp)) => return Ok(()),
+            started => started?,
+        };
+        on_start(running.addresses.clone());
+        let failure = stop.run_until_cancelled(running.controller.failed()).await;
+        running.stop().await?;
+        failure.map_or(Ok(()), |reason| Err(StartError::Failed(reason).into()))
+    })
 }
 
 fn join(thread: JoinHandle<Result<()>>) -> Result<()> {

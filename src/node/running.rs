@@ -11,13 +11,14 @@ use tokio_util::task::TaskTracker;
 
 use super::Addresses;
 use super::data_dir::DataDir;
+use super::peering;
 use super::scrape::Scraper;
 use super::status::Status;
 use crate::api::Dispatcher;
 use crate::api::data::FetchSessions;
 use crate::broker::{Admin, Broker, Groups, LogDir, Records, Transactions};
 use crate::config::{Address, Settings};
-use crate::controller::Controller;
+use crate::controller::{Arrival, Controller};
 use crate::env::{Share, machine};
 use crate::metadata::Registration;
 use crate::metrics::Metrics;
@@ -33,7 +34,7 @@ pub struct Running {
     status: Arc<Status>,
     server: Arc<Server<Dispatcher>>,
     background: Background,
-    controller: Controller,
+    pub controller: Controller,
     cleaner: Cleaner,
     storage_threads: storage::Threads,
     data_dir: DataDir,
@@ -47,8 +48,9 @@ struct Background {
 }
 
 impl Running {
-    pub async fn start(settings: Settings) -> Result<Self> {
+    pub async fn start(settings: Settings, give_up: CancellationToken) -> Result<Self> {
         let settings = Arc::new(settings);
+        let secret = peering::read_secret(&settings)?;
         // Ports first: they fail soonest, and clients can queue on them during recovery.
         let mut sockets = Vec::new();
         for listener in &settings.listeners {
@@ -68,13 +70,20 @@ impl Running {
         let data_dir = DataDir::open(&settings)?;
         let replicas = Arc::new(Replicas::new(data_dir.storage.clone(), settings.clone()));
         let registration = Registration::new(&settings, kafka.iter().map(SocketAddr::port));
+        let arrival = Arrival {
+            // Only now: while the port refuses connections, the others do not wait for this node.
+            port: peering::open_port(&settings, secret).await?,
+            join: Vec::from_iter(settings.peering.iter().flat_map(|it| it.join.clone())),
+            give_up,
+            ..registration.into()
+        };
         let applying = replicas.clone();
         let on_image = Box::new(move |image: &_, version| {
             applying.storage().vouch_for_metadata(version);
             applying.apply(image);
         });
         let disk = data_dir.disk.clone();
-        let controller = Controller::start(disk, settings.clone(), registration, on_image).await?;
+        let controller = Controller::start(disk, settings.clone(), arrival, on_image).await?;
         let admin = Admin::new(&controller, settings.clone());
         if let Err(refusal) = admin.create_configured_topics().await {
             controller.stop().await;
@@ -146,6 +155,7 @@ impl Running {
     /// Each part stops before those that it writes through.
     pub async fn stop(self) -> Result<()> {
         self.status.serving.lock().take();
+        self.controller.hand_over().await;
         self.server.stop().await;
         self.background.stop.cancel();
         self.background.tasks.close();
@@ -165,7 +175,11 @@ impl Background {
     }
 }
 
-async fn bind(address: &Address, purpose: &str, flag: &str) -> Result<(TcpListener, SocketAddr)> {
+pub async fn bind(
+    address: &Address,
+    purpose: &str,
+    flag: &str,
+) -> Result<(TcpListener, SocketAddr)> {
     let socket = server::bind(&address.host, address.port).await;
     let socket = socket.with_context(|| {
         format!("cannot listen for {purpose} on {address} ({flag} chooses another address)")

@@ -1,6 +1,7 @@
 //! What the HTTP port reports, from before recovery until the end.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 
@@ -12,6 +13,7 @@ pub struct Status {
     metrics: Arc<Metrics>,
     /// `Some` while clients are served.
     pub serving: Mutex<Option<Arc<Scraper>>>,
+    has_caught_up: AtomicBool,
     /// Scrapes take turns, so that they leave the other reader threads to consumers.
     turn: Arc<tokio::sync::Mutex<()>>,
 }
@@ -21,6 +23,7 @@ impl Status {
         Self {
             metrics,
             serving: Mutex::default(),
+            has_caught_up: AtomicBool::new(false),
             turn: Arc::default(),
         }
     }
@@ -28,7 +31,13 @@ impl Status {
 
 impl console::Status for Status {
     fn is_ready(&self) -> bool {
-        (self.serving.lock().as_ref()).is_some_and(|node| !node.storage().is_stuck())
+        let serving = self.serving.lock().clone();
+        serving.is_some_and(|serving| {
+            // Falling behind later is no reason to keep clients away.
+            let is_ready = self.has_caught_up.load(Ordering::Relaxed) || serving.is_in_sync();
+            self.has_caught_up.fetch_or(is_ready, Ordering::Relaxed);
+            is_ready && !serving.storage().is_stuck()
+        })
     }
 
     async fn scrape(&self) -> String {

@@ -95,7 +95,7 @@ pub async fn answer(peers: &Peers, socket: TcpStream) -> io::Result<(Hello, Stre
 async fn open(peers: &Peers, address: &Address, lane: Lane) -> io::Result<Opened> {
     within_patience(async {
         let (_, secret) = credentials(peers)?;
-        let socket = TcpStream::connect((address.host.as_str(), address.port)).await?;
+        let socket = TcpStream::connect(&*peers.0.names.resolve(address).await?).await?;
         let name = ServerName::from(socket.peer_addr()?.ip());
         let tls = secret.connector.connect(name, tuned(socket)?).await?;
         exchange(peers, tls.into(), Some(lane)).await

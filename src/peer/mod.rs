@@ -9,6 +9,7 @@ mod book;
 mod frames;
 mod hello;
 mod link;
+mod names;
 mod secret;
 mod services;
 #[cfg(test)]
@@ -36,6 +37,7 @@ use crate::metadata::{Image, MemberId};
 use crate::types::NodeId;
 use book::Book;
 use link::Link;
+use names::Names;
 use services::Services;
 
 /// Each lane has its own connections, so that bulk on one delays nothing on another.
@@ -90,6 +92,7 @@ struct Shared {
     credentials: Option<(Address, Secret)>,
     book: Mutex<Book>,
     links: Mutex<HashMap<(Address, Lane), Slot>>,
+    names: Names,
     services: Services,
     tasks: TaskTracker,
     stop: CancellationToken,
@@ -109,6 +112,7 @@ impl Peers {
             credentials,
             book: Mutex::default(),
             links: Mutex::default(),
+            names: Names::default(),
             services: Services::default(),
             tasks: TaskTracker::new(),
             stop: CancellationToken::new(),

@@ -166,6 +166,14 @@ async fn two_nodes_talk_only_if_each_knows_the_first_secret_of_the_other() {
 }
 
 #[tokio::test]
+async fn a_node_is_found_by_name() {
+    let (one, two) = pair().await;
+    let named = format!("localhost:{}", two.address().port).parse().unwrap();
+    let hello = one.peers.greet(&named).await.unwrap();
+    assert_eq!(hello.member, two.broker.member());
+}
+
+#[tokio::test]
 async fn what_is_not_tls_is_turned_away() {
     let (one, two) = pair().await;
     let two = two.doubles();

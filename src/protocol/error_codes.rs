@@ -40,7 +40,9 @@ error_codes! {
     AddPartitionsToTxnResponse {
         results_by_topic_v3_and_below { results_by_partition { partition_error_code } }
     }
+    AddRaftVoterResponse { error_code }
     AlterConfigsResponse { responses { error_code } }
+    AlterPartitionReassignmentsResponse { error_code, responses { partitions { error_code } } }
     AlterReplicaLogDirsResponse { results { partitions { error_code } } }
     ApiVersionsResponse { error_code }
     ConsumerGroupDescribeResponse { groups { error_code } }
@@ -58,6 +60,7 @@ error_codes! {
     DescribeQuorumResponse { error_code, topics { partitions { error_code } } }
     DescribeTopicPartitionsResponse { topics { error_code, partitions { error_code } } }
     DescribeTransactionsResponse { transaction_states { error_code } }
+    ElectLeadersResponse { error_code, replica_election_results { partition_result { error_code } } }
     EndTxnResponse { error_code }
     FetchResponse { error_code, responses { partitions { error_code } } }
     FindCoordinatorResponse { error_code, coordinators { error_code } }
@@ -69,6 +72,7 @@ error_codes! {
     ListConfigResourcesResponse { error_code }
     ListGroupsResponse { error_code }
     ListOffsetsResponse { topics { partitions { error_code } } }
+    ListPartitionReassignmentsResponse { error_code }
     ListTransactionsResponse { error_code }
     MetadataResponse { error_code, topics { error_code, partitions { error_code } } }
     OffsetCommitResponse { topics { partitions { error_code } } }
@@ -80,8 +84,10 @@ error_codes! {
     }
     OffsetForLeaderEpochResponse { topics { partitions { error_code } } }
     ProduceResponse { responses { partition_responses { error_code } } }
+    RemoveRaftVoterResponse { error_code }
     SyncGroupResponse { error_code }
     TxnOffsetCommitResponse { topics { partitions { error_code } } }
+    UnregisterBrokerResponse { error_code }
     UpdateFeaturesResponse { error_code }
     WriteTxnMarkersResponse { markers { topics { partitions { error_code } } } }
 }

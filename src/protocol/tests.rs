@@ -123,6 +123,12 @@ fn every_served_version_round_trips_and_survives_damage() {
             Api::UpdateFeatures => exercise::<UpdateFeaturesRequest>,
             Api::ListConfigResources => exercise::<ListConfigResourcesRequest>,
             Api::DescribeTopicPartitions => exercise::<DescribeTopicPartitionsRequest>,
+            Api::ElectLeaders => exercise::<ElectLeadersRequest>,
+            Api::AlterPartitionReassignments => exercise::<AlterPartitionReassignmentsRequest>,
+            Api::ListPartitionReassignments => exercise::<ListPartitionReassignmentsRequest>,
+            Api::UnregisterBroker => exercise::<UnregisterBrokerRequest>,
+            Api::AddRaftVoter => exercise::<AddRaftVoterRequest>,
+            Api::RemoveRaftVoter => exercise::<RemoveRaftVoterRequest>,
         };
         exercise(api);
     }

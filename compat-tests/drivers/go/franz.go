@@ -6,6 +6,7 @@ import (
 	"io"
 	"log"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -37,7 +38,8 @@ func franzClient(req request, options ...kgo.Opt) (*kgo.Client, error) {
 
 func franzOptions(req request, options ...kgo.Opt) []kgo.Opt {
 	add := func(more ...kgo.Opt) { options = append(options, more...) }
-	add(kgo.SeedBrokers(req.Brokers), kgo.WithLogger(kgo.BasicLogger(os.Stderr, kgo.LogLevelWarn, nil)))
+	add(kgo.SeedBrokers(strings.Split(req.Brokers, ",")...))
+	add(kgo.WithLogger(kgo.BasicLogger(os.Stderr, kgo.LogLevelWarn, nil)))
 	s := req.Settings
 	if s.Codec != "" {
 		add(kgo.ProducerBatchCompression(franzCodecs[s.Codec]))

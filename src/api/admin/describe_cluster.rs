@@ -29,13 +29,15 @@ pub async fn handle(
         }
     }
     let image = admin.image();
-    let brokers = image.brokers().filter_map(|broker| {
+    let brokers = (image.brokers()).filter(|it| it.is_active() || request.include_fenced_brokers);
+    let brokers = brokers.filter_map(|broker| {
         let address = broker.address(&cx.listener, cx.local)?;
         Some(
             DescribeClusterBroker::default()
                 .with_broker_id(BrokerId(broker.id().0))
                 .with_host(text(address.host))
                 .with_port(address.port.into())
+                .with_is_fenced(!broker.is_active())
                 .with_rack(broker.rack().map(text)),
         )
     });

@@ -9,7 +9,7 @@ use kafka_protocol::messages::{
     BrokerId, DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse, TopicName,
 };
 
-use super::{partition, text};
+use super::{broker_ids, partition, text};
 use crate::api::Context;
 use crate::broker::admin::Admin;
 use crate::metadata::{Partition, check_topic_name};
@@ -98,7 +98,6 @@ fn describe(
         .with_replica_nodes(shown.replicas)
         .with_isr_nodes(shown.isr)
         .with_offline_replicas(shown.offline)
-        // The Java client fails on null.
-        .with_eligible_leader_replicas(Some(Vec::new()))
-        .with_last_known_elr(Some(Vec::new()))
+        .with_eligible_leader_replicas(Some(broker_ids(&partition.eligible)))
+        .with_last_known_elr(Some(broker_ids(&partition.crashed)))
 }

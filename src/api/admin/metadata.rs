@@ -26,7 +26,7 @@ pub async fn handle(admin: &Admin, cx: &Context, request: MetadataRequest) -> Me
     }
 
     let image = admin.image();
-    let brokers: Vec<_> = (image.brokers())
+    let brokers: Vec<_> = (image.active_brokers())
         .filter_map(|broker| {
             let address = broker.address(&cx.listener, cx.local)?;
             Some(

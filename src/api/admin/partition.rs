@@ -2,6 +2,7 @@
 
 use kafka_protocol::messages::BrokerId;
 
+use super::broker_ids;
 use crate::api::Context;
 use crate::metadata::{Image, Partition};
 use crate::types::NodeId;
@@ -15,20 +16,19 @@ pub struct Shown {
 }
 
 pub fn show(partition: &Partition, reachable: &[NodeId]) -> Shown {
-    let wire = |node: &NodeId| BrokerId(node.0);
     let offline = (partition.replicas.iter()).filter(|node| !reachable.contains(node));
     Shown {
         leader: partition.leader.filter(|node| reachable.contains(node)),
-        replicas: partition.replicas.iter().map(wire).collect(),
-        isr: partition.isr.iter().map(wire).collect(),
-        offline: offline.map(wire).collect(),
+        replicas: broker_ids(&partition.replicas),
+        isr: broker_ids(&partition.isr),
+        offline: offline.map(|node| BrokerId(node.0)).collect(),
     }
 }
 
 /// The nodes that the client can be sent to.
 pub fn reachable(image: &Image, cx: &Context) -> Vec<NodeId> {
     let brokers = image
-        .brokers()
+        .active_brokers()
         .filter(|broker| broker.address(&cx.listener, cx.local).is_some());
     brokers.map(|broker| broker.id()).collect()
 }

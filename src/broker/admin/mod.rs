@@ -1,5 +1,6 @@
 //! Operations on the cluster, its topics and their configs.
 
+mod cluster;
 mod configs;
 pub mod features;
 mod producer_ids;
@@ -9,9 +10,11 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 
+pub use cluster::Election;
+
 use super::operations;
 use crate::config::Settings;
-use crate::controller::{self, Controller, Quorum};
+use crate::controller::{self, Contact, Controller, Quorum};
 use crate::metadata::Image;
 use crate::types::{NodeId, Principal, ProducerId, Refusal};
 use producer_ids::ProducerIds;
@@ -21,6 +24,7 @@ use producer_ids::ProducerIds;
 #[derive(Clone)]
 pub struct Admin {
     controller: controller::Client,
+    contact: Contact,
     images: watch::Receiver<Arc<Image>>,
     settings: Arc<Settings>,
     producer_ids: Arc<ProducerIds>,
@@ -31,6 +35,7 @@ impl Admin {
     pub fn new(controller: &Controller, settings: Arc<Settings>) -> Self {
         Self {
             controller: controller.client(),
+            contact: controller.contact(),
             images: controller.images(),
             settings,
             producer_ids: Arc::new(ProducerIds::new(controller.broker_epoch())),

@@ -16,7 +16,7 @@ pub const NODE: &[Setting] = &[
     Setting::new("klamm.cluster.id", Text)
         .doc("The id that a new data directory gives its cluster. Unset, it is random."),
     Setting::new("broker.rack", Text)
-        .doc("The rack that this node reports to clients."),
+        .doc("The node's rack. A partition's replicas go to different racks where they can."),
     Setting::new("log.dirs", List).default("./klamm-data")
         .doc("The data directory. A second entry is refused."),
     Setting::new("log.dir", List)
@@ -40,7 +40,8 @@ pub const NODE: &[Setting] = &[
     Setting::new("listener.security.protocol.map", List)
         .doc("Each listener's protocol, as `NAME:PROTOCOL`. Clients are served over PLAINTEXT only."),
     Setting::new("controller.listener.names", List).default("CONTROLLER")
-        .doc("Listeners meant for Kafka's controller. A single node does not open them."),
+        .doc("Listeners meant for Kafka's controller. In a cluster that Kafka's settings describe, \
+              the first stands for `klamm.peer.listen`. A single node does not open them."),
     Setting::new("klamm.http.listen", Text).default("127.0.0.1:9644")
         .doc("Where to serve `/metrics`, `/healthz` and `/readyz`, as `host:port`."),
     Setting::new("num.network.threads", Int { min: 1, max: 1024 })
@@ -71,7 +72,8 @@ pub const NODE: &[Setting] = &[
     Setting::new("num.partitions", int(1)).default("1")
         .doc("Partitions of a topic that is created without a count."),
     Setting::new("default.replication.factor", Int { min: 1, max: i16::MAX as i32 }).default("1")
-        .doc("Replicas of a topic that is created without a count."),
+        .doc("Replicas of a topic that is created without a count. Unless it is set, such a topic \
+              has one on each node, up to 3, and gains them as nodes join."),
 
     // Storage
     Setting::new("klamm.journal.bytes", Size { min: ByteSize::mib(1) }).default("1073741824")
@@ -163,12 +165,30 @@ pub const NODE: &[Setting] = &[
         .doc("How long a transactional id is kept after its last transaction."),
 
     // The cluster
+    Setting::new("klamm.peer.listen", Text)
+        .doc("Where to listen for other nodes, as `host:port`. Unset, the node runs alone."),
+    Setting::new("klamm.peer.advertise", Text)
+        .doc("The address that other nodes are told to use. Unset, it is `klamm.peer.listen`."),
+    Setting::new("klamm.peer.join", List)
+        .doc("Peer addresses: of all the nodes of a new cluster, in the same order on each, or of \
+              some nodes of a running one."),
+    Setting::new("klamm.peer.secret.file", Text)
+        .doc("A file with the cluster's secret, of at least 32 characters. Secrets on further \
+              lines are accepted too, so that it can be changed."),
     Setting::new("process.roles", AnyOf(&["broker", "controller"])).default("broker,controller")
         .doc("A node has both roles. One alone is refused."),
     Setting::new("controller.quorum.voters", List)
-        .doc("The voters, each as `id@host:port`. Any but this node is refused."),
+        .doc("Kafka's voters, each as `id@host:port`. If it names another node, it stands for \
+              `klamm.peer.join`, and this node's entry for `klamm.peer.advertise`."),
     Setting::new("controller.quorum.bootstrap.servers", List)
-        .doc("The voters' addresses. More than one is refused."),
+        .doc("The addresses of Kafka's voters. More than one stand for `klamm.peer.join`."),
+    Setting::new("offsets.topic.replication.factor", int(1)).default("3")
+        .doc("Replicas of `__consumer_offsets`, as far as there are nodes. A node that runs alone \
+              refuses to be given more than 1."),
+    Setting::new("transaction.state.log.replication.factor", int(1)).default("3")
+        .doc("The same for `__transaction_state`."),
+    Setting::new("transaction.state.log.min.isr", int(1))
+        .doc("The `min.insync.replicas` of `__transaction_state`, read when that topic is created."),
     Setting::new("auto.leader.rebalance.enable", Boolean).default("true")
         .doc("Whether a partition's first replica is made its leader again once it is in sync."),
     Setting::new("leader.imbalance.check.interval.seconds", int(1)).default("5")
@@ -176,12 +196,6 @@ pub const NODE: &[Setting] = &[
               default is 300."),
 
     // To ignore these would weaken security or durability.
-    Setting::new("offsets.topic.replication.factor", int(1)).only("1")
-        .doc("Klamm runs as a single node, which keeps one copy of committed offsets."),
-    Setting::new("transaction.state.log.replication.factor", int(1)).only("1")
-        .doc("Klamm runs as a single node, which keeps one copy of the state of transactions."),
-    Setting::new("transaction.state.log.min.isr", int(1)).only("1")
-        .doc("Klamm runs as a single node, which keeps one copy of the state of transactions."),
     Setting::new("authorizer.class.name", Text).only("")
         .doc("Klamm has no authorizer, and would allow every client everything."),
     Setting::new("create.topic.policy.class.name", Text).only("")

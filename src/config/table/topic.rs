@@ -8,7 +8,7 @@ const MINUTE_MS: i64 = 60_000;
 const HOUR_MS: i64 = 60 * MINUTE_MS;
 
 const NO_LEVELS: &str = "When Klamm compresses a batch itself, it uses the codec's default level.";
-const NO_THROTTLE: &str = "Klamm has no replication to throttle.";
+const NO_THROTTLE: &str = "Klamm does not throttle replication.";
 const NO_TIERS: &str = "Klamm has no tiered storage.";
 
 #[rustfmt::skip]
@@ -27,7 +27,8 @@ pub const TOPIC: &[Setting] = &[
         .doc("Acts as `flush.messages` does, at the same threshold."),
     Setting::new("min.insync.replicas", int(1)).default("1")
         .broker("min.insync.replicas")
-        .doc("The fewest in-sync replicas with which a partition accepts records."),
+        .doc("The fewest in-sync replicas with which a partition accepts records. Unless it is \
+              set, it is 2 for a partition of three replicas or more, once three have been in sync."),
 
     // Records
     Setting::new("max.message.bytes", int(0)).default("1048588")
@@ -108,7 +109,7 @@ pub const TOPIC: &[Setting] = &[
         .doc("Klamm has one bound on decompressed size for all topics."),
     Setting::new("unclean.leader.election.enable", Boolean).only("false")
         .broker("unclean.leader.election.enable")
-        .doc("Klamm does not elect a replica that is out of sync."),
+        .doc("Klamm elects a replica that is out of sync only when told to, by `klamm cluster elect`."),
     Setting::new("errors.deadletterqueue.group.enable", Boolean).only("false")
         .doc("Klamm has no dead-letter queues."),
     Setting::new("leader.replication.throttled.replicas", List).only("").doc(NO_THROTTLE),

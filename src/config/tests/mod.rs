@@ -2,6 +2,7 @@ mod dynamic;
 mod groups;
 mod images;
 mod kafkas;
+mod peering;
 mod reference;
 mod sources;
 

@@ -220,15 +220,6 @@ fn what_is_not_built_or_cannot_work_stops_the_node() {
         ("klamm.create.topics=a:1:1:squash", "compact or delete"),
         ("authorizer.class.name=StandardAuthorizer", "no authorizer"),
         ("process.roles=broker", "other nodes"),
-        (
-            "controller.quorum.voters=1@a:9093,2@b:9093",
-            "only this node",
-        ),
-        ("controller.quorum.voters=11@a:9093", "only this node"),
-        (
-            "controller.quorum.bootstrap.servers=a:9093,b:9093",
-            "only this node",
-        ),
         ("offsets.topic.replication.factor=3", "one copy"),
     ] {
         let error = load(line, "", "").unwrap_err();

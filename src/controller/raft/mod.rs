@@ -16,6 +16,7 @@ use openraft::async_runtime::WatchReceiver;
 use openraft::raft::linearizable_read::LinearizerOption;
 use openraft::{ChangeMembers, Config, EmptyNode, RaftMetrics, ReadPolicy, SnapshotPolicy};
 use parking_lot::Mutex;
+use tokio::time::{sleep, timeout};
 
 use super::Quorum;
 use super::consensus::{Applied, Consensus, Lead, Observer, Proposal, Unagreed};
@@ -32,6 +33,10 @@ openraft::declare_raft_types!(
 
 /// How long a leader that a quorum has not answered goes on waiting for a commit.
 const QUORUM_PATIENCE: Duration = Duration::from_secs(1);
+
+/// The least and the most time that an election is given before this node may begin another.
+const ELECTION_PATIENCE_MIN: Duration = Duration::from_millis(200);
+const ELECTION_PATIENCE_MAX: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct Raft {
@@ -112,6 +117,11 @@ impl Raft {
         self.read(|metrics| metrics.current_leader.map(MemberId))
     }
 
+    /// The term in which this node believes that it leads.
+    pub fn term_led(&self) -> Option<u64> {
+        self.read(|it| (it.current_leader == Some(it.id)).then_some(it.current_term))
+    }
+
     pub fn members(&self) -> Members {
         self.read(|metrics| metrics.membership_config.membership().into())
     }
@@ -134,6 +144,24 @@ impl Raft {
         self.until(|metrics| metrics.running_state.is_err()).await;
         let fatal = self.read(|metrics| metrics.running_state.clone().err());
         fatal.map_or_else(String::new, |fatal| fatal.to_string())
+    }
+
+    /// Gives each election longer than the last that failed. One takes two syncs, and on slow
+    /// disks each would otherwise be overtaken by the next. Terms rise only with a quorum in reach,
+    /// so an outage adds no delay.
+    pub async fn pace_elections(self) {
+        let mut patience = ELECTION_PATIENCE_MIN;
+        let mut term = self.read(|it| it.current_term);
+        while self.until(|it| it.current_term > term).await {
+            term = self.read(|it| it.current_term);
+            self.raft.runtime_config().elect(false);
+            let won = timeout(patience, self.until(|it| it.current_leader.is_some())).await;
+            self.raft.runtime_config().elect(true);
+            patience = match won {
+                Ok(_) => ELECTION_PATIENCE_MIN,
+                Err(_) => (2 * patience).min(ELECTION_PATIENCE_MAX),
+            };
+        }
     }
 
     /// The term in which this node leads, if a quorum has answered it too lately to elect another.
@@ -166,7 +194,7 @@ impl Raft {
             && self.raft.trigger().transfer_leader(successor).await.is_ok()
         {
             let succeeded = self.until(|it| it.current_leader.is_some_and(|id| id != me.0));
-            let _ = tokio::time::timeout(QUORUM_PATIENCE, succeeded).await;
+            let _ = timeout(QUORUM_PATIENCE, succeeded).await;
         }
     }
 
@@ -183,9 +211,9 @@ impl Raft {
         write: impl Future<Output = Result<T, E>>,
     ) -> Result<T, Unagreed> {
         let cut_off = async {
-            tokio::time::sleep(QUORUM_PATIENCE).await;
+            sleep(QUORUM_PATIENCE).await;
             while self.lease().await.is_ok() {
-                tokio::time::sleep(QUORUM_PATIENCE).await;
+                sleep(QUORUM_PATIENCE).await;
             }
         };
         tokio::select! {
@@ -198,9 +226,9 @@ impl Raft {
         read(&self.raft.metrics().borrow_watched())
     }
 
-    /// Also resolves if Raft ends.
-    async fn until(&self, holds: impl Fn(&RaftMetrics<Types>) -> bool + Send) {
-        let _ = self.raft.wait(None).metrics(holds, "").await;
+    /// Returns `false` if Raft ends first.
+    async fn until(&self, holds: impl Fn(&RaftMetrics<Types>) -> bool + Send) -> bool {
+        self.raft.wait(None).metrics(holds, "").await.is_ok()
     }
 }
 

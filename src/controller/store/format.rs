@@ -31,7 +31,9 @@ const BLOCK: usize = BLOCK_BYTES as usize;
 /// Why a file cannot be used.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unreadable {
-    #[error("is damaged at byte {0}; restore the data directory from a backup")]
+    #[error(
+        "is damaged at byte {0}; restore the data directory from a backup, or in a cluster empty it"
+    )]
     Damaged(usize),
     #[error("was written by a newer version of Klamm")]
     Newer,

@@ -136,7 +136,7 @@ async fn a_directory_is_refused_to_another_cluster_or_node() {
     assert_eq!(
         refusal_to_start(&disk, &[]).await,
         "metadata/log in the data directory is damaged at byte 4096; restore the data directory \
-         from a backup"
+         from a backup, or in a cluster empty it"
     );
 }
 

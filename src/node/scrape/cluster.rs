@@ -15,20 +15,20 @@ struct Row<'a> {
     offsets: Offsets,
 }
 
-/// Each node reports itself, and the one with the lowest id reports the count.
+/// Each node reports itself, and the active one with the lowest id reports the count.
 pub fn write_brokers(
     text: &mut Exposition,
     image: &Image,
     node: NodeId,
     (listener, bound): &(String, SocketAddr),
 ) {
-    let mut brokers = text.gauge("kafka_brokers", "Nodes in the cluster.");
+    let mut brokers = text.gauge("kafka_brokers", "Nodes that are up.");
     if image
-        .brokers()
+        .active_brokers()
         .next()
         .is_some_and(|first| first.id() == node)
     {
-        brokers.sample(&[], image.brokers().count());
+        brokers.sample(&[], image.active_brokers().count());
     }
     let mut info = text.gauge("kafka_broker_info", "Always 1. The labels name the node.");
     if let Some(address) = image

@@ -6,6 +6,7 @@
 mod ages;
 mod cluster;
 mod groups;
+mod health;
 pub mod process;
 mod storage;
 mod topics;
@@ -48,6 +49,11 @@ impl Scraper {
         self.replicas.storage()
     }
 
+    pub fn is_in_sync(&self) -> bool {
+        let admin = &self.broker.admin;
+        admin.image().is_in_sync(admin.node())
+    }
+
     /// May wait for the disk.
     pub fn write(&self, text: &mut Exposition) {
         let (image, node) = (self.broker.admin.image(), self.broker.admin.node());
@@ -56,6 +62,7 @@ impl Scraper {
         storage::write(text, self.replicas.storage());
         topics::write(text, &topics);
         cluster::write_brokers(text, &image, node, &self.listener);
+        health::write(text, &self.broker.admin);
         cluster::write_partitions(text, &image, node, &topics);
         let groups = self.broker.groups.summary();
         groups::write(text, &groups, &self.replicas, &mut self.ages.lock());

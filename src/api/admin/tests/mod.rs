@@ -3,6 +3,7 @@
 
 mod cluster;
 mod configs;
+mod moves;
 mod topics;
 
 use std::sync::Arc;

@@ -1,0 +1,55 @@
+//! ListPartitionReassignments, v0. The moves that the planner makes are listed too.
+
+use kafka_protocol::messages::list_partition_reassignments_response::{
+    OngoingPartitionReassignment, OngoingTopicReassignment,
+};
+use kafka_protocol::messages::{
+    ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse, TopicName,
+};
+
+use super::{broker_ids, text};
+use crate::api::Context;
+use crate::broker::admin::Admin;
+use crate::metadata::Topic;
+
+pub async fn handle(
+    admin: &Admin,
+    _: &Context,
+    request: ListPartitionReassignmentsRequest,
+) -> ListPartitionReassignmentsResponse {
+    let image = admin.image();
+    let topics = match request.topics {
+        None => Vec::from_iter(
+            (image.topics()).filter_map(|topic| moves(topic, 0..topic.partitions.len() as i32)),
+        ),
+        Some(asked) => Vec::from_iter(
+            (asked.into_iter())
+                .filter_map(|it| moves(image.topic(&it.name)?, it.partition_indexes)),
+        ),
+    };
+    ListPartitionReassignmentsResponse::default()
+        .with_error_message(None)
+        .with_topics(topics)
+}
+
+fn moves(
+    topic: &Topic,
+    indexes: impl IntoIterator<Item = i32>,
+) -> Option<OngoingTopicReassignment> {
+    let partitions = indexes.into_iter().filter_map(|index| {
+        let partition = topic.partition(index).filter(|it| it.is_moving())?;
+        Some(
+            OngoingPartitionReassignment::default()
+                .with_partition_index(index)
+                .with_replicas(broker_ids(&partition.replicas))
+                .with_adding_replicas(broker_ids(&partition.adding))
+                .with_removing_replicas(broker_ids(&partition.removing)),
+        )
+    });
+    let partitions: Vec<_> = partitions.collect();
+    (!partitions.is_empty()).then(|| {
+        OngoingTopicReassignment::default()
+            .with_name(TopicName(text(&*topic.name)))
+            .with_partitions(partitions)
+    })
+}
