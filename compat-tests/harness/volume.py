@@ -1,4 +1,4 @@
-"""A small ext4 file system of a test's own, to fill or to cut the power of. It takes root and a loop device."""
+"""An ext4 file system of a test's own, to fill, stall or cut the power of. It takes root and a loop device."""
 
 import errno
 import fcntl
@@ -6,6 +6,8 @@ import os
 import shutil
 import struct
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 EXT4_IOC_SHUTDOWN = 0x8004587D
@@ -47,6 +49,15 @@ class Volume:
             fcntl.ioctl(root, EXT4_IOC_SHUTDOWN, struct.pack("I", EXT4_GOING_FLAGS_NOLOGFLUSH))
         finally:
             os.close(root)
+
+    @contextmanager
+    def stalled(self) -> Iterator[None]:
+        """Holds every write up meanwhile."""
+        subprocess.run(["fsfreeze", "--freeze", self.path], check=True)
+        try:
+            yield
+        finally:
+            subprocess.run(["fsfreeze", "--unfreeze", self.path], check=True)
 
     def remount(self) -> None:
         self._unmount()

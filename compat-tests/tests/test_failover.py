@@ -5,12 +5,13 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import pytest
 from confluent_kafka.admin import OffsetSpec
 
 from harness.clients import by_partition, numbered
 from harness.cluster import QUICK
 from harness.drivers import CONFLUENT, FRANZ_GO, JAVA
-from harness.nodes import start_together
+from harness.nodes import SETTINGS, start_together
 from harness.waiting import wait_for, wait_until
 
 PARTITIONS = 6
@@ -82,6 +83,22 @@ def test_the_controller_is_frozen_and_the_next_one_cut_off(nodes):
             flows()
         nodes.wait_until_whole()
         with wires.isolating(nodes.controller()):
+            flows()
+        nodes.wait_until_whole()
+
+
+@pytest.fixture
+def volume_bytes():
+    return 256 << 20
+
+
+def test_one_disk_stalls(volume, nodes):
+    for node_id in (1, 2, 3):
+        nodes.new(node_id).settings = SETTINGS | {"replica.lag.time.max.ms": 1000}
+    nodes.all[2].data_dir = volume.path / "data"
+    nodes.found()
+    with traffic(nodes.clients()) as flows:
+        with volume.stalled():
             flows()
         nodes.wait_until_whole()
 

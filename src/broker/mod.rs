@@ -10,7 +10,7 @@ pub mod transactions;
 pub use admin::Admin;
 pub use groups::Groups;
 pub use log_dir::LogDir;
-pub use records::{Records, TopicRef, Writable, Written};
+pub use records::{Records, Terms, TopicRef, Writable, Written};
 pub use transactions::Transactions;
 
 pub struct Broker {

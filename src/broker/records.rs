@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use bytes::Bytes;
+use tokio::time::timeout_at;
 
 use super::transactions::Enlisted;
 use crate::config::{Settings, TimestampType};
-use crate::env::Share;
+use crate::env::{Share, monotonic};
 use crate::record::{self, Invalid, Rules};
-use crate::replica::{Fetch, FetchLimits, Fetched, Partition, Replicas, Topic};
+use crate::replica::{Accepted, Acks, Fetch, FetchLimits, Fetched, Partition, Replicas, Topic};
 use crate::types::{
     Codec, ErrorCode, Offset, Principal, Refusal, Timestamp, TopicId, is_internal_topic,
 };
@@ -36,13 +38,18 @@ pub struct Writable {
     unpacked_bytes_max: usize,
 }
 
+/// What a producer's request says of all its batches.
+pub struct Terms<'a> {
+    pub acks: Acks,
+    pub zstd_allowed: bool,
+    pub now: Timestamp,
+    pub transaction: Option<&'a Result<Enlisted, Refusal>>,
+}
+
 /// A batch that has its place in a log.
 pub struct Written {
     pub partition: Arc<Partition>,
-    pub base: Offset,
-    /// It is committed when the high watermark is here.
-    pub end: Offset,
-    pub log_start: Offset,
+    pub accepted: Accepted,
     pub append_time: Option<Timestamp>,
     /// Whether it had to be unpacked, which can take long.
     pub compressed: bool,
@@ -93,18 +100,25 @@ impl Records {
     }
 
     /// Deletes the records before each offset, or all for `None`, in each topic and partition.
-    /// Returns each log's start, once that is durable.
+    /// Returns each log's start, once that is durable on every in-sync replica.
     pub async fn delete_records<'a>(
         &self,
         _: &Principal,
         deletions: impl IntoIterator<Item = (&'a str, i32, Option<Offset>)>,
+        patience: Duration,
     ) -> Vec<Result<Offset, Refusal>> {
         let delete = |(name, index, before)| {
             let topic = outside_only(self.find(TopicRef::Name(name))?)?;
             topic.partition(index)?.delete_before(before)
         };
-        let starts = deletions.into_iter().map(delete).collect();
+        let deadline = (monotonic() + patience).into();
+        let deleting: Vec<Result<_, Refusal>> = deletions.into_iter().map(delete).collect();
         self.replicas.storage().synced().await;
+        let mut starts = Vec::with_capacity(deleting.len());
+        for deletion in deleting {
+            let start = timeout_at(deadline, async { deletion?.await }).await;
+            starts.push(start.unwrap_or(Err(ErrorCode::RequestTimedOut.into())));
+        }
         starts
     }
 
@@ -125,6 +139,10 @@ fn outside_only(topic: Arc<Topic>) -> Result<Arc<Topic>, Refusal> {
 }
 
 impl Writable {
+    pub fn topic(&self) -> &Topic {
+        &self.topic
+    }
+
     /// One of its partitions as a transaction holds it, if there is such.
     pub fn partition(&self, index: i32) -> Option<(Arc<str>, i32)> {
         (self.topic.partition(index).is_ok()).then(|| (self.topic.name.clone(), index))
@@ -136,10 +154,14 @@ impl Writable {
         &self,
         index: i32,
         records: Option<Bytes>,
-        zstd_allowed: bool,
-        now: Timestamp,
-        transaction: Option<&Result<Enlisted, Refusal>>,
+        terms: &Terms<'_>,
     ) -> Result<Written, Invalid> {
+        let Terms {
+            acks,
+            zstd_allowed,
+            now,
+            transaction,
+        } = *terms;
         let Topic {
             config, traffic, ..
         } = &*self.topic;
@@ -160,8 +182,8 @@ impl Writable {
             let reason = "the batch is larger than the topic's segment.bytes";
             return Err(Refusal::new(ErrorCode::RecordListTooLarge, reason).into());
         }
-        let appended = match transaction {
-            _ if !header.is_transactional() => partition.append(&batch, now)?,
+        let accepted = match transaction {
+            _ if !header.is_transactional() => partition.append(&batch, acks, now)?,
             Some(Ok(enlisted)) => enlisted.append(&self.topic, index, &batch, now)?,
             Some(Err(refusal)) => return Err(refusal.clone().into()),
             None => {
@@ -171,16 +193,14 @@ impl Writable {
                 );
             }
         };
-        if !appended.duplicate {
+        if !accepted.appended.duplicate {
             traffic.records_in.fetch_add(header.offset_count(), Relaxed);
             traffic.bytes_in.fetch_add(header.size() as u64, Relaxed);
         }
         Ok(Written {
             partition: partition.clone(),
-            base: appended.base,
-            end: appended.end,
-            log_start: appended.log_start,
-            append_time: rules.log_append_time.then_some(appended.max_timestamp),
+            accepted,
+            append_time: (rules.log_append_time).then_some(accepted.appended.max_timestamp),
             compressed: header.codec() != Codec::None,
         })
     }

@@ -98,6 +98,12 @@ fn inspect(dir: &Path) -> Result<(Arc<dyn Disk>, Partitions, Report)> {
         partitions.extend(ids.map(|id| (id, topic.name.clone())));
     }
     let mut report = check::check(&disk, &partitions, wall_clock())?;
+    for damaged in &mut report.damaged {
+        let placement = (stored.as_ref()).and_then(|stored| stored.image.partition(damaged.id));
+        damaged.has_copy = placement.is_some_and(|it| {
+            it.replicas.len() > 1 && (it.leader.is_some() || !it.eligible.is_empty())
+        });
+    }
     let lost = controller::lost_metadata(stored.as_ref(), report.metadata_version);
     report.beyond_salvage.extend(unreadable.or(lost));
     Ok((disk, partitions, report))
@@ -127,6 +133,12 @@ fn describe(damaged: &Damaged, f: &mut fmt::Formatter<'_>) -> fmt::Result {
     }
     for problem in &damaged.problems {
         writeln!(f, "  {problem}")?;
+    }
+    if damaged.has_copy {
+        return writeln!(
+            f,
+            "  it has other replicas, and the node will copy it from one"
+        );
     }
     for Lost { first, last } in &damaged.lost {
         match last {

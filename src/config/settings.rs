@@ -61,6 +61,8 @@ pub struct Settings {
     pub default_replication_factor: Option<usize>,
     /// How long a node must have been up to get its leaderships back. `None` is never.
     pub preferred_leader_delay: Option<Duration>,
+    pub replica_lag_max: Duration,
+    pub serves_nearest_replica: bool,
 
     pub journal_bytes: u64,
     pub memory: Budget,
@@ -172,6 +174,9 @@ impl Settings {
             default_replication_factor: count("default.replication.factor"),
             preferred_leader_delay: (given.get::<bool>("auto.leader.rebalance.enable"))
                 .then(|| Duration::from_secs(given.get("leader.imbalance.check.interval.seconds"))),
+            replica_lag_max: Duration::from_millis(given.get("replica.lag.time.max.ms")),
+            serves_nearest_replica: (given.get::<String>("replica.selector.class"))
+                .ends_with("RackAwareReplicaSelector"),
 
             journal_bytes: given.get("klamm.journal.bytes"),
             memory: (given.optional("klamm.memory.bytes"))

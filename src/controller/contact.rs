@@ -17,7 +17,7 @@ pub struct Contact {
 }
 
 impl Contact {
-    pub(super) fn new(origin: Instant) -> Self {
+    pub(crate) fn new(origin: Instant) -> Self {
         let until_nanos = Arc::default();
         Self {
             origin,
@@ -35,7 +35,7 @@ impl Contact {
     }
 
     /// A controller with a quorum has answered what was sent at `sent`, and the image has caught up.
-    pub(super) fn renew(&self, sent: Instant) {
+    pub(crate) fn renew(&self, sent: Instant) {
         let until = self.nanos(sent + SESSION_TIMEOUT);
         self.until_nanos.fetch_max(until, Ordering::Release);
     }

@@ -43,7 +43,8 @@ pub use request::{ConfigChange, ConfigEdit, ConfigResource, CreatedTopic, Delete
 pub use request::{IsrChange, LogEnd, Losses, NewPartitions, NewTopic, Reassignment, TopicRef};
 pub use running::{Arrival, Controller, StartError};
 pub use steward::{HEARTBEAT_INTERVAL, SESSION_TIMEOUT};
-pub use store::{OpenError as StoreError, Survivor, lost_metadata, stored_metadata};
+pub use store::{OpenError as StoreError, PATH as LOG_PATH};
+pub use store::{Survivor, lost_metadata, stored_metadata};
 pub use survey::AskLogEnds;
 
 /// The pure parts, for a simulation to drive.

@@ -93,7 +93,7 @@ pub struct IsrChange {
     pub leader: NodeId,
     pub leader_epoch: LeaderEpoch,
     pub partition_epoch: i32,
-    /// Includes the leader. A new member comes with the epoch of the run that caught up.
+    /// Without the leader if that gives up. A new member has the epoch of the run that caught up.
     pub isr: Vec<(NodeId, BrokerEpoch)>,
 }
 

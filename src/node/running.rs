@@ -20,9 +20,9 @@ use crate::broker::{Admin, Broker, Groups, LogDir, Records, Transactions};
 use crate::config::{Address, Settings};
 use crate::controller::{Arrival, Controller};
 use crate::env::{Share, machine};
-use crate::metadata::Registration;
+use crate::metadata::{Image, Registration};
 use crate::metrics::Metrics;
-use crate::replica::{Cleaner, Replicas};
+use crate::replica::{Cleaner, Replicas, replicate};
 use crate::server::{self, Limits, Server};
 use crate::{console, storage};
 
@@ -75,11 +75,16 @@ impl Running {
             port: peering::open_port(&settings, secret).await?,
             join: Vec::from_iter(settings.peering.iter().flat_map(|it| it.join.clone())),
             give_up,
-            ..registration.into()
+            losses: replicas.losses(),
+            registration,
         };
         let applying = replicas.clone();
-        let on_image = Box::new(move |image: &_, version| {
-            applying.storage().vouch_for_metadata(version);
+        let on_image = Box::new(move |image: &Arc<Image>, version| {
+            // In a cluster a change can commit before this node has synced it, and the others
+            // send it again.
+            if image.is_lone() {
+                applying.storage().vouch_for_metadata(version);
+            }
             applying.apply(image);
         });
         let disk = data_dir.disk.clone();
@@ -93,6 +98,7 @@ impl Running {
         let storage = data_dir.storage.clone();
         let storage_threads = storage::Threads::start(storage, metrics.journal.clone())?;
         let cleaner = Cleaner::start(replicas.clone(), metrics.compaction.clone())?;
+        background.spawn(replicate(&replicas, &controller));
         let groups = Groups::new(
             &controller,
             admin.clone(),
@@ -136,7 +142,8 @@ impl Running {
             server.listen(&listener.name, socket);
         }
         let listener = (settings.listeners[0].name.clone(), kafka[0]);
-        *status.serving.lock() = Some(Arc::new(Scraper::new(broker, replicas, listener)));
+        let scraper = Scraper::new(broker, replicas, controller.peers(), listener);
+        *status.serving.lock() = Some(Arc::new(scraper));
 
         let addresses = Addresses { kafka, http };
         announce(&settings, &addresses, &data_dir);

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, IoSlice};
 use bytes::{Buf, Bytes, BytesMut};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::io::{AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader, ReadHalf, WriteHalf};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsStream;
 
@@ -17,7 +17,7 @@ const LENGTH_BYTES: usize = 4;
 const ROOM_BYTES_MIN: usize = 4 << 10;
 const ROOM_BYTES_MAX: usize = 16 << 20;
 
-type Tls = TlsStream<TcpStream>;
+pub(super) type Tls = TlsStream<BufReader<TcpStream>>;
 
 pub struct Stream {
     pub reader: FrameReader,

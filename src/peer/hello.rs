@@ -7,9 +7,9 @@ use std::time::Duration;
 use rustls::pki_types::ServerName;
 use serde::{Deserialize, Serialize};
 use socket2::{SockRef, TcpKeepalive};
+use tokio::io::BufReader;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
-use tokio_rustls::TlsStream;
 
 use super::frames::{self, Stream};
 use super::secret::{self, Secret};
@@ -115,11 +115,7 @@ async fn within_patience<T>(open: impl Future<Output = io::Result<T>>) -> io::Re
     })
 }
 
-async fn exchange(
-    peers: &Peers,
-    tls: TlsStream<TcpStream>,
-    lane: Option<Lane>,
-) -> io::Result<Opened> {
+async fn exchange(peers: &Peers, tls: frames::Tls, lane: Option<Lane>) -> io::Result<Opened> {
     let ours = Hello {
         versions: VERSIONS,
         member: peers.0.me,
@@ -146,8 +142,9 @@ fn credentials(peers: &Peers) -> io::Result<&(Address, Secret)> {
     credentials.ok_or_else(|| io::Error::other("this node has no port for other nodes"))
 }
 
-fn tuned(socket: TcpStream) -> io::Result<TcpStream> {
+fn tuned(socket: TcpStream) -> io::Result<BufReader<TcpStream>> {
     socket.set_nodelay(true)?;
     SockRef::from(&socket).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE))?;
-    Ok(socket)
+    // By itself, rustls would make a system call for every 4 KiB.
+    Ok(BufReader::with_capacity(64 << 10, socket))
 }

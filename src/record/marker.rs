@@ -5,18 +5,20 @@
 //! value  version=0:i16 coordinator_epoch:i32
 //! ```
 
+use serde::{Deserialize, Serialize};
+
 use super::records::Encoded;
 use super::{Batch, BatchBuilder, HEADER_BYTES, Header};
 use crate::types::{Codec, ProducerIdAndEpoch, Timestamp};
 
 /// How a transaction ends. The values are those in a marker's key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Outcome {
     Abort = 0,
     Commit = 1,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Marker {
     pub producer: ProducerIdAndEpoch,
     pub outcome: Outcome,

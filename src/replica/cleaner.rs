@@ -77,8 +77,7 @@ impl Shared {
         };
         let now = wall_clock();
         for partition in &topic.partitions {
-            let until = partition.offsets().last_stable;
-            (self.replicas.storage).expire(&partition.log, &retention, until, now);
+            partition.expire(&retention, now);
         }
     }
 
@@ -105,8 +104,7 @@ impl Shared {
         };
         let stopping = || self.stopping.load(Ordering::SeqCst);
         for (index, partition) in topic.partitions.iter().enumerate() {
-            let (log, until) = (&partition.log, partition.offsets().last_stable);
-            match (self.replicas.storage).compact(log, &policy, until, wall_clock(), &stopping) {
+            match partition.compact(&policy, wall_clock(), &stopping) {
                 Ok(Some(pass)) => (self.metrics).record_pass(pass.read_bytes, pass.written_bytes),
                 Ok(None) | Err(storage::Error::Deleted) => {}
                 Err(error) => {

@@ -82,10 +82,10 @@ impl Replicas {
             let moved = select_all(moves);
             // Records would keep their pages for as long as the client chose to wait.
             let empty = (pass.bytes == 0).then_some(pass.results);
-            waits = tokio::time::timeout_at(deadline.into(), moved)
-                .await
-                .is_ok();
-            if let Some(results) = empty.filter(|_| !waits) {
+            let woken = tokio::time::timeout_at(deadline.into(), moved).await;
+            // After a change of leader, the client has to ask again to hear of it.
+            waits = matches!(woken, Ok((Ok(()), ..)));
+            if let Some(results) = empty.filter(|_| woken.is_err()) {
                 return results;
             }
         }

@@ -4,8 +4,11 @@ mod cleaner;
 mod fetch;
 mod oldest;
 mod partition;
+mod replication;
+mod role;
 mod topic;
 mod transactions;
+mod trimming;
 mod watermark;
 
 use std::sync::Arc;
@@ -15,18 +18,25 @@ use parking_lot::{Mutex, RwLock};
 
 pub use cleaner::Cleaner;
 pub use fetch::{Fetch, FetchLimits, Fetched};
-pub use partition::{Isolation, Located, Lookup, Offsets, Partition};
+pub use partition::{
+    Accepted, Acks, Isolation, Located, Lookup, Offsets, Partition, on_reader_thread,
+};
+pub use replication::{Counts, replicate};
 pub use topic::{Topic, Traffic};
+pub use watermark::Goal;
 
 use crate::config::{Defaults, Settings};
+use crate::controller::Losses;
 use crate::metadata::{self, Image, Resource, TopicChange};
 use crate::storage::Storage;
 use crate::types::{ErrorCode, PartitionId, Refusal, TopicId};
+use replication::Hub;
 
 /// The topics of the latest image, each with its logs.
 pub struct Replicas {
     storage: Arc<Storage>,
     settings: Arc<Settings>,
+    hub: Arc<Hub>,
     topics: RwLock<Topics>,
     applied: Mutex<Option<Arc<Image>>>,
 }
@@ -41,6 +51,7 @@ impl Replicas {
     pub fn new(storage: Arc<Storage>, settings: Arc<Settings>) -> Self {
         Self {
             storage,
+            hub: Arc::new(Hub::new(settings.clone())),
             settings,
             topics: RwLock::default(),
             applied: Mutex::default(),
@@ -66,18 +77,33 @@ impl Replicas {
         self.topics.read().by_id.values().cloned().collect()
     }
 
-    /// A partition that this node leads.
-    pub fn leader(&self, id: PartitionId) -> Result<Arc<Partition>, Refusal> {
-        let topic = self.topic_by_id(id.topic)?;
-        let partition = topic.partition(id.index)?;
-        partition.check_epoch(None)?;
-        Ok(partition.clone())
+    /// Any partition of the image, whatever this node is to it.
+    pub fn partition(&self, id: PartitionId) -> Result<Arc<Partition>, Refusal> {
+        self.topic_by_id(id.topic)?.partition(id.index).cloned()
+    }
+
+    pub fn counts(&self) -> &Counts {
+        &self.hub.counts
+    }
+
+    /// What the controller must hear before it counts on this node's logs.
+    pub fn losses(&self) -> Losses {
+        let damaged = self
+            .storage
+            .logs()
+            .into_iter()
+            .filter(|log| log.usable().is_err());
+        Losses {
+            crashed: self.storage.has_crashed(),
+            damaged: damaged.map(|log| log.partition()).collect(),
+        }
     }
 
     /// Makes the partitions match `image`. The first image must hold every acknowledged change,
     /// since a log that it lacks is taken for one whose deletion a crash cut short.
     pub fn apply(&self, image: &Arc<Image>) {
         let mut applied = self.applied.lock();
+        *self.hub.image.write() = image.clone();
         let Some(old) = applied.replace(image.clone()) else {
             self.delete_logs_not_in(image);
             return image.topics().for_each(|topic| self.update(image, topic));
@@ -108,13 +134,20 @@ impl Replicas {
         let config = Arc::new(defaults.topic_config(&wanted.configs));
         let old = self.topic_by_id(wanted.id).ok();
         let partitions = wanted.partitions_by_id().map(|(id, wanted_partition)| {
-            let known = old.as_ref().and_then(|old| old.partition(id.index).ok());
+            let mut known = old.as_ref().and_then(|old| old.partition(id.index).ok());
+            let has_moved = |it: &mut &Arc<Partition>| {
+                !wanted_partition.replicas.contains(&node) && it.is_replica()
+            };
+            // A deleted log stays so. If the replica comes back, it is another.
+            if let Some(moved) = known.take_if(has_moved) {
+                moved.configure(wanted_partition, &config);
+                moved.delete();
+            }
             let partition = known.cloned().unwrap_or_else(|| {
                 let log = self.storage.log(id, &wanted.name);
-                Partition::open(self.storage.clone(), log, config.clone())
+                Partition::open(self.storage.clone(), self.hub.clone(), log, config.clone())
             });
-            let leads = wanted_partition.leader == Some(node);
-            partition.configure(leads.then_some(wanted_partition.leader_epoch), &config);
+            partition.configure(wanted_partition, &config);
             partition
         });
         let topic = Arc::new(Topic {
@@ -142,7 +175,8 @@ impl Replicas {
 
     fn delete_logs_not_in(&self, image: &Image) {
         for log in self.storage.logs() {
-            if image.topic_by_id(log.partition().topic).is_none() {
+            let placement = image.partition(log.partition());
+            if !placement.is_some_and(|it| it.replicas.contains(&self.settings.node_id)) {
                 self.storage.delete(&log, std::time::Duration::ZERO);
             }
         }

@@ -1,4 +1,4 @@
-//! When the first record in a range of offsets was written, for lag in seconds.
+//! What a group's lag is measured by: the offsets that can be read, and when one was written.
 
 use std::ops::Range;
 
@@ -10,6 +10,15 @@ use crate::types::{Offset, Refusal, Timestamp};
 const SKIPS_MAX: usize = 64;
 
 impl Partition {
+    /// What consumers can read, as its leader would tell them.
+    pub fn readable(&self) -> Result<Range<Offset>, Refusal> {
+        let role = &mut *self.role.lock();
+        self.check_leads(role, None)?;
+        self.check_high_watermark(role)?;
+        let offsets = self.offsets();
+        Ok(offsets.start..offsets.high_watermark)
+    }
+
     /// The timestamp of the first record in `offsets`. `None` if they hold only transaction markers
     /// and the gaps that compaction leaves. May wait for the disk.
     pub fn first_timestamp(&self, offsets: Range<Offset>) -> Result<Option<Timestamp>, Refusal> {

@@ -1,33 +1,49 @@
-//! One partition on the node that leads it.
+//! One partition as clients see it.
 
 use std::cmp::Ordering;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::task::Waker;
 
 use parking_lot::Mutex;
 
-use super::watermark::Watermark;
+use super::replication::Hub;
+use super::role::Role;
+use super::watermark::{Goal, Watermark};
 use crate::config::{Durability, TopicConfig};
 use crate::env::wall_clock;
 use crate::record::Batch;
-use crate::storage::{self, AppendTerms, Appended, Log, Storage, SyncListener};
-use crate::types::{ErrorCode, LeaderEpoch, Offset, Refusal, Timestamp};
+use crate::storage::{self, Appended, Log, Storage, SyncListener};
+use crate::types::{ErrorCode, LeaderEpoch, Offset, PartitionId, Refusal, Timestamp};
 
 pub struct Partition {
     pub(super) storage: Arc<Storage>,
+    pub(super) hub: Arc<Hub>,
     pub(super) log: Arc<Log>,
-    /// With one replica, what is synced here; for an async topic, what is appended.
+    /// What every in-sync replica has synced; for an async topic, what each has appended.
     pub(super) high_watermark: Watermark,
     /// Held across an append, so that no batch gets an epoch that has ended.
     pub(super) role: Mutex<Role>,
+    /// This node is its only replica, so a round can raise the watermark without that lock.
+    pub(super) is_alone: AtomicBool,
 }
 
-pub(super) struct Role {
-    /// `None` unless this node leads.
-    epoch: Option<LeaderEpoch>,
-    config: Arc<TopicConfig>,
-    /// The end of the last transactional batch. Only a sync takes the high watermark there.
-    sync_until: Offset,
+/// Whose copies a producer waits for. Only an async topic takes `Leader` at its word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Acks {
+    None,
+    Leader,
+    All,
+}
+
+/// A batch that has its place in the log, and what must happen before it is acknowledged.
+#[derive(Clone, Copy, Debug)]
+pub struct Accepted {
+    pub appended: Appended,
+    pub goal: Goal,
+    /// Whether that depends on other nodes.
+    pub is_replicated: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -87,45 +103,36 @@ pub struct Located {
 impl Partition {
     pub(super) fn open(
         storage: Arc<Storage>,
+        hub: Arc<Hub>,
         log: Arc<Log>,
         config: Arc<TopicConfig>,
     ) -> Arc<Self> {
-        let epoch = None;
         let partition = Arc::new(Self {
             storage,
-            high_watermark: Watermark::at(log.offsets().synced),
+            hub,
+            high_watermark: Watermark::at(log.offsets().start),
             log,
             role: Mutex::new(Role {
-                epoch,
+                epoch: None,
                 config,
                 sync_until: Offset::ZERO,
+                replicated: None,
             }),
+            is_alone: false.into(),
         });
         partition.log.listen(Arc::<Self>::downgrade(&partition));
         partition
     }
 
-    pub(super) fn configure(&self, epoch: Option<LeaderEpoch>, config: &Arc<TopicConfig>) {
-        let mut role = self.role.lock();
-        (role.epoch, role.config) = (epoch, config.clone());
-    }
-
     pub(super) fn delete(&self) {
         let role = self.role.lock();
-        self.high_watermark.close();
-        self.storage
-            .delete(&self.log, role.config.file_delete_delay);
+        (self.storage).delete(&self.log, role.config.file_delete_delay);
+        self.high_watermark
+            .interrupt(ErrorCode::NotLeaderOrFollower);
     }
 
-    /// The current epoch, if this node leads and the client's idea of it, if any, is right.
-    pub fn check_epoch(&self, claimed: Option<LeaderEpoch>) -> Result<LeaderEpoch, Refusal> {
-        let epoch = self.role.lock().epoch;
-        let epoch = epoch.ok_or(ErrorCode::NotLeaderOrFollower)?;
-        match claimed.map(|claimed| claimed.cmp(&epoch)) {
-            None | Some(Ordering::Equal) => Ok(epoch),
-            Some(Ordering::Less) => Err(ErrorCode::FencedLeaderEpoch.into()),
-            Some(Ordering::Greater) => Err(ErrorCode::UnknownLeaderEpoch.into()),
-        }
+    pub fn id(&self) -> PartitionId {
+        self.log.partition()
     }
 
     pub fn offsets(&self) -> Offsets {
@@ -152,54 +159,85 @@ impl Partition {
     }
 
     /// Gives a batch its place in the log, in memory. The caller starts a round after its last.
-    pub fn append(&self, batch: &Batch, now: Timestamp) -> Result<Appended, Refusal> {
-        self.append_as(&mut self.role.lock(), batch, now)
+    pub fn append(&self, batch: &Batch, acks: Acks, now: Timestamp) -> Result<Accepted, Refusal> {
+        let role = &mut *self.role.lock();
+        let epoch = self.check_leads(role, None)?;
+        self.append_as(role, epoch, batch, acks, now)
     }
 
     pub(super) fn append_as(
         &self,
         role: &mut Role,
+        epoch: LeaderEpoch,
         batch: &Batch,
+        acks: Acks,
         now: Timestamp,
-    ) -> Result<Appended, Refusal> {
-        let config = &*role.config;
-        let terms = AppendTerms {
-            epoch: role.epoch.ok_or(ErrorCode::NotLeaderOrFollower)?,
-            segment_bytes: config.segment_bytes,
-            // The active segment is never compacted, so it must roll within the lag.
-            segment_age: match config.compact {
-                true => config.segment_age.min(config.max_compaction_lag),
-                false => config.segment_age,
-            },
-            high_watermark: self.high_watermark.get(),
+    ) -> Result<Accepted, Refusal> {
+        let is_transactional = batch.header().is_transactional();
+        let must_sync = is_transactional || role.config.durability == Durability::Fsync;
+        let terms = role.terms(epoch, self.high_watermark.get());
+        let Some((leading, placement)) = role.leading() else {
+            let appended = self.storage.append(&self.log, batch, &terms, now)?;
+            if is_transactional {
+                role.sync_until = role.sync_until.max(appended.end);
+            } else if !must_sync && self.high_watermark.get() >= role.sync_until {
+                self.high_watermark.raise(appended.end, Waker::wake);
+            }
+            return Ok(Accepted {
+                goal: self.high_watermark.goal(appended.end),
+                appended,
+                is_replicated: false,
+            });
         };
-        let appended = self.storage.append(&self.log, batch, &terms, now)?;
-        if batch.header().is_transactional() {
-            role.sync_until = role.sync_until.max(appended.end);
-        } else if config.durability == Durability::Async
-            && self.high_watermark.get() >= role.sync_until
-        {
-            self.high_watermark.raise(appended.end, Waker::wake);
+        let waits = acks == Acks::All || acks == Acks::Leader && must_sync;
+        if waits && !leading.leader.has_enough_in_sync() {
+            let (have, need) = (placement.isr.len(), placement.min_isr);
+            let reason = format!("{have} replicas are in sync, and min.insync.replicas is {need}");
+            return Err(Refusal::new(ErrorCode::NotEnoughReplicas, reason));
         }
-        Ok(appended)
+        let appended = self.storage.append(&self.log, batch, &terms, now)?;
+        if !appended.duplicate {
+            leading.leader.handle_appended(appended.end, must_sync);
+            leading.announce();
+            self.settle(leading, Waker::wake);
+        }
+        Ok(Accepted {
+            goal: (self.high_watermark).goal(if waits { appended.end } else { Offset::ZERO }),
+            appended,
+            is_replicated: true,
+        })
     }
 
-    /// Appends the broker's own records and starts a round. Returns the offset after them.
-    pub fn append_internal(&self, batch: &Batch) -> Result<Offset, Refusal> {
+    /// Appends the broker's own records in `epoch`, and starts a round. Returns the offset after
+    /// them. Their writer has acted on them already, so they are taken even if they cannot commit
+    /// for now.
+    pub fn append_internal(&self, epoch: LeaderEpoch, batch: &Batch) -> Result<Offset, Refusal> {
         self.storage.admit_own()?;
-        let appended = self.append(batch, wall_clock())?;
+        let mut role = self.role.lock();
+        if role.epoch != Some(epoch) {
+            return Err(ErrorCode::NotLeaderOrFollower.into());
+        }
+        let accepted = self.append_as(&mut role, epoch, batch, Acks::None, wall_clock())?;
+        drop(role);
         self.storage.start_round();
-        Ok(appended.end)
+        Ok(accepted.appended.end)
     }
 
-    /// Resolves once the high watermark has reached `end`.
-    pub async fn committed(self: Arc<Self>, end: Offset) -> Result<(), Refusal> {
-        self.reached(end).await
+    /// For the log up to `end`, as it stood in `epoch`.
+    pub fn goal(&self, epoch: LeaderEpoch, end: Offset) -> Result<Goal, Refusal> {
+        let role = &mut *self.role.lock();
+        self.check_leads(role, Some(epoch))?;
+        Ok(self.high_watermark.goal(end))
     }
 
-    /// As [`Partition::committed`], for a caller that keeps the partition.
+    /// Resolves once the records before `goal` are committed. After an error they may yet commit.
+    pub fn committed(&self, goal: Goal) -> impl Future<Output = Result<(), Refusal>> + Unpin {
+        self.high_watermark.reached(goal)
+    }
+
+    /// Resolves once the high watermark has reached `end`, and fails if this node's role changes.
     pub fn reached(&self, end: Offset) -> impl Future<Output = Result<(), Refusal>> + Unpin {
-        self.high_watermark.reached(end)
+        self.committed(self.high_watermark.goal(end))
     }
 
     /// Some whole batches from `from` toward the log's end, and none at the end.
@@ -216,6 +254,9 @@ impl Partition {
     ) -> Result<Option<Located>, Refusal> {
         let current = self.check_epoch(None)?;
         self.log.usable()?;
+        if lookup != Lookup::Earliest {
+            self.check_high_watermark(&mut self.role.lock())?;
+        }
         let offsets = self.offsets();
         let until = isolation.limit(&offsets);
         let untimed = |offset| (offset, Timestamp::NONE);
@@ -245,6 +286,16 @@ impl Partition {
         }))
     }
 
+    /// A new leader's may be below one that clients have seen, until its followers have reported.
+    pub(super) fn check_high_watermark(&self, role: &mut Role) -> Result<(), Refusal> {
+        match role.leading() {
+            Some((it, _)) if !it.leader.knows_high_watermark() => {
+                Err(ErrorCode::OffsetNotAvailable.into())
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// The greatest epoch that is at most `epoch`, and where the next begins; `None` for an epoch
     /// that has not begun.
     pub fn end_of_epoch(
@@ -260,21 +311,17 @@ impl Partition {
         })
     }
 
-    /// Deletes the records before `start`, or all that are readable, and returns the log's start.
-    /// That is durable once [`Storage::synced`] returns.
-    pub fn delete_before(&self, start: Option<Offset>) -> Result<Offset, Refusal> {
-        self.check_epoch(None)?;
-        let config = self.role.lock().config.clone();
-        if config.compact && !config.delete {
-            let reason = "records cannot be deleted from a topic whose policy is only compact";
-            return Err(Refusal::new(ErrorCode::PolicyViolation, reason));
+    fn handle_synced(&self, end: Offset, wake: impl FnMut(Waker)) {
+        let mut role = self.role.lock();
+        match role.leading() {
+            Some((leading, _)) => {
+                leading.leader.handle_synced(end);
+                self.settle(leading, wake);
+            }
+            // It has become so while the round waited for the lock.
+            None if self.is_alone.load(SeqCst) => self.high_watermark.raise(end, wake),
+            None => {}
         }
-        let high_watermark = self.high_watermark.get();
-        let start = start.unwrap_or(high_watermark);
-        if start > high_watermark {
-            return Err(ErrorCode::OffsetOutOfRange.into());
-        }
-        Ok((self.storage).trim(&self.log, start, config.file_delete_delay)?)
     }
 
     async fn on_reader_thread<T: Send + 'static>(
@@ -299,6 +346,14 @@ pub async fn on_reader_thread<T: Send + 'static>(
 
 impl SyncListener for Partition {
     fn synced(&self, end: Offset, wake: &mut Vec<Waker>) {
-        self.high_watermark.raise(end, |waker| wake.push(waker));
+        let wake = |waker| wake.push(waker);
+        match self.is_alone.load(SeqCst) {
+            true => self.high_watermark.raise(end, wake),
+            false => self.handle_synced(end, wake),
+        }
+    }
+
+    fn damaged(&self) {
+        self.hub.watch(self.log.partition());
     }
 }

@@ -1,9 +1,10 @@
 //! A partition's high watermark, and the produces and fetches that wait for it to move.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::pin::Pin;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::task::{Context, Poll, Waker};
 
 use parking_lot::Mutex;
@@ -11,26 +12,42 @@ use parking_lot::Mutex;
 use crate::types::{ErrorCode, Offset, Refusal};
 
 /// The offset waited for, and a number that tells its waiters apart.
-type Ticket = (Offset, u64);
+type Ticket = (Offset, u32);
+
+/// An offset for the high watermark to reach before it is next interrupted. After a change of
+/// leader, the same offset may hold another record.
+#[derive(Clone, Copy, Debug)]
+pub struct Goal {
+    offset: Offset,
+    spell: u32,
+}
 
 pub struct Watermark {
     offset: AtomicU64,
-    closed: AtomicBool,
+    /// Counts the interruptions.
+    spell: AtomicU32,
     waiters: Mutex<Waiters>,
 }
 
-#[derive(Default)]
 struct Waiters {
     wakers: BTreeMap<Ticket, Waker>,
-    next_number: u64,
+    next_number: u32,
+    /// Why the last spell ended, and where.
+    reason: ErrorCode,
+    ended_at: Offset,
 }
 
 impl Watermark {
     pub fn at(offset: Offset) -> Self {
         Self {
             offset: offset.0.into(),
-            closed: false.into(),
-            waiters: Mutex::default(),
+            spell: 0.into(),
+            waiters: Mutex::new(Waiters {
+                wakers: BTreeMap::new(),
+                next_number: 0,
+                reason: ErrorCode::NotLeaderOrFollower,
+                ended_at: Offset::ZERO,
+            }),
         }
     }
 
@@ -38,7 +55,7 @@ impl Watermark {
         Offset(self.offset.load(Acquire))
     }
 
-    /// It never falls. Those who can now go on are given to `wake`.
+    /// Those who can now go on are given to `wake`. A lower offset changes nothing.
     pub fn raise(&self, to: Offset, mut wake: impl FnMut(Waker)) {
         let mut waiters = self.waiters.lock();
         self.offset.store(self.get().max(to).0, Release);
@@ -49,35 +66,40 @@ impl Watermark {
         }
     }
 
-    /// Fails every wait that is not yet over, now and from now on.
-    pub fn close(&self) {
+    /// Fails every goal that has been set and not reached.
+    pub fn interrupt(&self, reason: ErrorCode) {
         let mut waiters = self.waiters.lock();
-        self.closed.store(true, Release);
+        (waiters.reason, waiters.ended_at) = (reason, self.get());
+        self.spell.fetch_add(1, Release);
         let wakers = std::mem::take(&mut waiters.wakers);
         wakers.into_values().for_each(Waker::wake);
     }
 
-    pub fn reached(&self, offset: Offset) -> Reached<'_> {
+    /// Brings it within a log that has been cut back or emptied, and so may lower it.
+    pub fn confine(&self, log: RangeInclusive<Offset>) {
+        let offset = self.get().clamp(*log.start(), *log.end());
+        self.interrupt(ErrorCode::NotLeaderOrFollower);
+        self.offset.store(offset.0, Release);
+    }
+
+    pub fn goal(&self, offset: Offset) -> Goal {
+        let spell = self.spell.load(Acquire);
+        Goal { offset, spell }
+    }
+
+    pub fn reached(&self, goal: Goal) -> Reached<'_> {
         Reached {
             watermark: self,
-            offset,
+            goal,
             registered: None,
         }
     }
-
-    fn outcome(&self, offset: Offset) -> Option<Result<(), Refusal>> {
-        if self.get() >= offset {
-            return Some(Ok(()));
-        }
-        let gone = || Err(ErrorCode::NotLeaderOrFollower.into());
-        self.closed.load(Acquire).then(gone)
-    }
 }
 
-/// Resolves once the watermark is at `offset`. Dropping it leaves nothing behind.
+/// Resolves once the watermark is at its goal. Dropping it leaves nothing behind.
 pub struct Reached<'a> {
     watermark: &'a Watermark,
-    offset: Offset,
+    goal: Goal,
     registered: Option<(Ticket, Waker)>,
 }
 
@@ -85,21 +107,28 @@ impl Future for Reached<'_> {
     type Output = Result<(), Refusal>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let (watermark, offset) = (self.watermark, self.offset);
-        if let Some(outcome) = watermark.outcome(offset) {
-            // Whoever moved it removes our ticket.
-            self.registered = None;
-            return Poll::Ready(outcome);
-        }
-        if (self.registered.as_ref()).is_some_and(|(_, waker)| waker.will_wake(cx.waker())) {
-            return Poll::Pending;
+        let (watermark, goal) = (self.watermark, self.goal);
+        // In this order, the offset is from the goal's spell if that still lasts.
+        let is_reached = watermark.get() >= goal.offset;
+        if watermark.spell.load(Acquire) == goal.spell {
+            if is_reached {
+                // Whoever moved it removes our ticket.
+                self.registered = None;
+                return Poll::Ready(Ok(()));
+            }
+            if (self.registered.as_ref()).is_some_and(|(_, waker)| waker.will_wake(cx.waker())) {
+                return Poll::Pending;
+            }
         }
         let mut waiters = watermark.waiters.lock();
-        if let Some(outcome) = watermark.outcome(offset) {
-            return Poll::Ready(outcome);
+        match watermark.spell.load(Acquire).wrapping_sub(goal.spell) {
+            0 if watermark.get() >= goal.offset => return Poll::Ready(Ok(())),
+            0 => {}
+            1 if waiters.ended_at >= goal.offset => return Poll::Ready(Ok(())),
+            _ => return Poll::Ready(Err(waiters.reason.into())),
         }
-        waiters.next_number += 1;
-        let fresh = (offset, waiters.next_number);
+        waiters.next_number = waiters.next_number.wrapping_add(1);
+        let fresh = (goal.offset, waiters.next_number);
         let ticket = self.registered.take().map_or(fresh, |(ticket, _)| ticket);
         waiters.wakers.insert(ticket, cx.waker().clone());
         self.registered = Some((ticket, cx.waker().clone()));
@@ -122,9 +151,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_wait_ends_when_its_offset_is_reached_or_the_partition_closes() {
+    fn a_wait_ends_when_its_offset_is_reached_or_it_is_interrupted() {
         let watermark = Watermark::at(Offset(3));
-        let mut waits = [3, 5, 9].map(|offset| watermark.reached(Offset(offset)));
+        let mut waits = [3, 5, 9].map(|offset| watermark.reached(watermark.goal(Offset(offset))));
         let mut poll = |at: usize| (&mut waits[at]).now_or_never().map(|ended| ended.is_ok());
         assert_eq!([poll(0), poll(1), poll(2)], [Some(true), None, None]);
 
@@ -134,14 +163,26 @@ mod tests {
         assert_eq!((woken, watermark.get()), (1, Offset(5)));
         assert_eq!([poll(1), poll(2)], [Some(true), None]);
 
-        watermark.close();
+        watermark.interrupt(ErrorCode::NotLeaderOrFollower);
         assert_eq!(poll(2), Some(false));
+    }
+
+    #[test]
+    fn a_goal_counts_only_what_was_reached_before_the_interruption() {
+        let watermark = Watermark::at(Offset(5));
+        let goals = [5, 6].map(|offset| watermark.goal(Offset(offset)));
+        watermark.interrupt(ErrorCode::NotEnoughReplicasAfterAppend);
+        watermark.raise(Offset(9), drop);
+        let outcomes = goals.map(|goal| watermark.reached(goal).now_or_never().unwrap());
+        let failed = Err(ErrorCode::NotEnoughReplicasAfterAppend.into());
+        assert_eq!(outcomes, [Ok(()), failed]);
     }
 
     #[test]
     fn an_abandoned_wait_is_forgotten() {
         let watermark = Watermark::at(Offset(0));
-        assert!(watermark.reached(Offset(1)).now_or_never().is_none());
+        let goal = watermark.goal(Offset(1));
+        assert!(watermark.reached(goal).now_or_never().is_none());
         assert!(watermark.waiters.lock().wakers.is_empty());
     }
 }

@@ -19,6 +19,10 @@ impl Epochs {
         }
     }
 
+    pub fn first(&self) -> Option<LeaderEpoch> {
+        self.0.first().map(|(epoch, _)| *epoch)
+    }
+
     pub fn last(&self) -> Option<LeaderEpoch> {
         self.0.last().map(|(epoch, _)| *epoch)
     }

@@ -335,6 +335,11 @@ impl Log {
         self.state.lock().ledger.epochs.last()
     }
 
+    /// The earliest epoch that it still knows of.
+    pub fn first_epoch(&self) -> Option<LeaderEpoch> {
+        self.state.lock().ledger.epochs.first()
+    }
+
     /// The epoch in which the record at `offset` was written.
     pub fn epoch_at(&self, offset: Offset) -> Option<LeaderEpoch> {
         self.state.lock().ledger.epochs.at(offset)

@@ -110,6 +110,8 @@ pub struct Storage {
     /// How many all logs remember.
     producers: AtomicUsize,
     reserve: reserve::Reserve,
+    /// The last run did not end with a clean stop.
+    has_crashed: bool,
     /// Recovery has yet to write its checkpoint, and no round may come before that.
     recovering: AtomicBool,
     /// How many of the steps that write keep failing.

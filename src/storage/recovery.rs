@@ -67,6 +67,7 @@ impl Storage {
             admission: Default::default(),
             producers: Default::default(),
             reserve: Reserve::open(&*disk, &options)?,
+            has_crashed: head.is_some_and(|head| !head.stopped),
             recovering: true.into(),
             stuck_steps: Default::default(),
             registry: Mutex::default(),
@@ -100,6 +101,11 @@ impl Storage {
             }
         }
         Ok(storage)
+    }
+
+    /// Whether the last run may have ended with appends that were not synced.
+    pub fn has_crashed(&self) -> bool {
+        self.has_crashed
     }
 
     pub(super) fn is_recovering(&self) -> bool {

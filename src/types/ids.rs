@@ -51,7 +51,7 @@ wire_id! {
 }
 
 /// One life of a producer. A later epoch fences all before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ProducerIdAndEpoch {
     pub id: ProducerId,
     pub epoch: i16,

@@ -1,5 +1,7 @@
 //! DeleteRecords, v0-2.
 
+use std::time::Duration;
+
 use kafka_protocol::messages::delete_records_response::{
     DeleteRecordsPartitionResult, DeleteRecordsTopicResult,
 };
@@ -25,7 +27,8 @@ pub async fn handle(
             (topic.name.as_str(), asked.partition_index, before)
         }));
     }
-    let starts = records.delete_records(&cx.principal, deletions).await;
+    let patience = Duration::from_millis(request.timeout_ms.max(0) as u64);
+    let starts = (records.delete_records(&cx.principal, deletions, patience)).await;
     let mut starts = starts.into_iter();
     let topics = request.topics.iter().map(|topic| {
         let partitions = topic.partitions.iter().zip(&mut starts);

@@ -1,5 +1,6 @@
-//! Fetch, v4-18. v7 adds sessions (KIP-227); v9 the leader epoch; v10 allows zstd; v12 tells a
-//! client that its log has diverged; v13 names topics by id.
+//! Fetch, v4-18. v7 adds sessions (KIP-227); v9 the leader epoch; v10 allows zstd; v11 reads
+//! from followers (KIP-392); v12 tells a client that its log has diverged, and who leads; v13 names
+//! topics by id; v16 says where the leader is (KIP-951).
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -7,18 +8,20 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use kafka_protocol::messages::fetch_response::{
-    AbortedTransaction, EpochEndOffset, FetchableTopicResponse, PartitionData,
+    AbortedTransaction, EpochEndOffset, FetchableTopicResponse, LeaderIdAndEpoch, NodeEndpoint,
+    PartitionData,
 };
-use kafka_protocol::messages::{FetchRequest, FetchResponse, TopicName};
+use kafka_protocol::messages::{BrokerId, FetchRequest, FetchResponse, TopicName};
 
 use super::FetchSessions;
 use super::fetch_session::{Position, TopicKey};
+use super::hints::Hints;
 use crate::api::Context;
 use crate::broker::{Records, TopicRef};
 use crate::env::monotonic;
 use crate::replica::{Fetch, FetchLimits, Fetched, Isolation, Offsets, Partition, Topic};
 use crate::storage::Aborted;
-use crate::types::{Codec, ErrorCode, LeaderEpoch, Offset, Refusal};
+use crate::types::{Codec, ErrorCode, LeaderEpoch, NodeId, Offset, Refusal};
 
 /// A response, and apart from it each of its partitions' records, so that they are not copied.
 pub struct Answer {
@@ -29,6 +32,10 @@ pub struct Answer {
 /// What a partition comes to without being read.
 enum Unread {
     Refused(Refusal),
+    /// Refused here, and led by this node in this epoch.
+    Moved(Refusal, BrokerId, i32),
+    /// A follower in the client's rack has the records.
+    Nearer(Offsets, NodeId),
     /// The client's log leaves ours where this epoch ends.
     Diverged(Offsets, LeaderEpoch, Offset),
 }
@@ -58,6 +65,7 @@ pub async fn handle(
     };
 
     let isolation = Isolation::from_wire(request.isolation_level);
+    let mut hints = Hints::new(cx, 12, 16);
     let mut fetches = Vec::with_capacity(session.positions.len());
     let mut plans = Vec::with_capacity(session.positions.len());
     for positions in session.positions.chunk_by(|a, b| a.topic == b.topic) {
@@ -68,7 +76,14 @@ pub async fn handle(
         let topic = records.readable(&cx.principal, named);
         plans.extend(positions.iter().map(|position| {
             let topic = topic.clone()?;
-            fetches.push(plan(&topic, position, isolation, cx.version)?);
+            let partition = topic.partition(position.index)?;
+            let planned = plan(&topic, partition, position, &request.rack_id, cx.version);
+            fetches.push(Fetch {
+                partition: partition.clone(),
+                from: planned.map_err(|unread| unread.with_leader(partition, &mut hints))?,
+                bytes_max: position.bytes_max,
+                isolation,
+            });
             Ok::<_, Unread>(topic)
         }));
     }
@@ -86,12 +101,16 @@ pub async fn handle(
 
     let mut last_served = None;
     for (at, plan) in plans.into_iter().enumerate() {
+        let position = &mut session.positions[at];
         let read = plan.and_then(|topic| {
-            let fetched = results.next().expect("one for each fetch")?;
+            let fetched = results.next().expect("one for each fetch");
+            let fetched = fetched.map_err(|refusal| match topic.partition(position.index) {
+                Ok(partition) => unreadable(partition, refusal).with_leader(partition, &mut hints),
+                Err(_) => refusal.into(),
+            })?;
             (topic.traffic.bytes_out).fetch_add(fetched.records.bytes, Relaxed);
             Ok(fetched)
         });
-        let position = &mut session.positions[at];
         let served = read.as_ref().is_ok_and(|read| read.records.bytes > 0);
         let offsets = read.as_ref().ok().map(|read| read.offsets);
         let news = position.tell(offsets);
@@ -100,31 +119,56 @@ pub async fn handle(
         }
         last_served = served.then_some(at).or(last_served);
     }
+    answer.response.node_endpoints = hints.endpoints(|id, host, port, rack| {
+        let endpoint = NodeEndpoint::default().with_node_id(id).with_host(host);
+        endpoint.with_port(port).with_rack(rack)
+    });
     answer.response.session_id = sessions.close(session, last_served, monotonic());
     answer
 }
 
+/// The offset to read from.
 fn plan(
     topic: &Topic,
+    partition: &Arc<Partition>,
     position: &Position,
-    isolation: Isolation,
+    rack: &str,
     version: i16,
-) -> Result<Fetch, Unread> {
-    let partition = topic.partition(position.index)?;
+) -> Result<Offset, Unread> {
     if version < 10 && topic.config.compression == Some(Codec::Zstd) {
         return Err(ErrorCode::UnsupportedCompressionType.into());
     }
-    partition.check_epoch(position.current_epoch)?;
+    if let Err(refusal) = partition.check_epoch(position.current_epoch) {
+        let serves = version >= 11 && partition.serves_as_follower(position.current_epoch)?;
+        return position.from.filter(|_| serves).ok_or(refusal.into());
+    }
     let from = position.from.ok_or(ErrorCode::OffsetOutOfRange)?;
     if let Some(epoch) = position.last_fetched_epoch {
         check_divergence(partition, epoch, from)?;
     }
-    Ok(Fetch {
-        partition: partition.clone(),
-        from,
-        bytes_max: position.bytes_max,
-        isolation,
-    })
+    if !rack.is_empty()
+        && let Some(node) = partition.nearer_replica(rack, from)
+    {
+        return Err(Unread::Nearer(partition.offsets(), node));
+    }
+    Ok(from)
+}
+
+/// An offset that is out of range costs a consumer its position, so only the leader says so.
+fn unreadable(partition: &Partition, refusal: Refusal) -> Unread {
+    partition.check_epoch(None).err().unwrap_or(refusal).into()
+}
+
+impl Unread {
+    fn with_leader(self, partition: &Partition, hints: &mut Hints) -> Self {
+        match self {
+            Self::Refused(refusal) => match hints.leader(partition, &refusal) {
+                Some((node, epoch)) => Self::Moved(refusal, node, epoch),
+                None => Self::Refused(refusal),
+            },
+            other => other,
+        }
+    }
 }
 
 fn check_divergence(
@@ -166,6 +210,17 @@ impl Answer {
                     code => code,
                 };
                 let data = data.with_error_code(code.code()).with_high_watermark(-1);
+                (data, Vec::new())
+            }
+            Err(Unread::Moved(refusal, node, epoch)) => {
+                let leader = LeaderIdAndEpoch::default().with_leader_id(node);
+                let data = (data.with_error_code(refusal.code.code()))
+                    .with_high_watermark(-1)
+                    .with_current_leader(leader.with_leader_epoch(epoch));
+                (data, Vec::new())
+            }
+            Err(Unread::Nearer(offsets, node)) => {
+                let data = with_offsets(data, offsets).with_preferred_read_replica(node.0.into());
                 (data, Vec::new())
             }
             Err(Unread::Diverged(offsets, epoch, end)) => {

@@ -65,9 +65,15 @@ async fn locate(
     };
     let partition = topic.partition(asked.partition_index)?;
     partition.check_epoch(LeaderEpoch::from_wire(asked.current_leader_epoch))?;
-    match lookup {
-        Some(lookup) => partition.look_up(lookup, isolation).await,
-        None => Ok(None),
+    let Some(lookup) = lookup else {
+        return Ok(None);
+    };
+    match partition.look_up(lookup, isolation).await {
+        // Older clients do not know this error, and would give up.
+        Err(refusal) if refusal.code == ErrorCode::OffsetNotAvailable && version < 5 => {
+            Err(ErrorCode::LeaderNotAvailable.into())
+        }
+        located => located,
     }
 }
 

@@ -3,6 +3,7 @@
 pub mod delete_records;
 pub mod fetch;
 mod fetch_session;
+mod hints;
 pub mod list_offsets;
 pub mod offset_for_leader_epoch;
 pub mod produce;

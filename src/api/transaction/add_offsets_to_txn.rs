@@ -5,7 +5,6 @@ use kafka_protocol::messages::{AddOffsetsToTxnRequest, AddOffsetsToTxnResponse};
 use super::{fenced_code, producer};
 use crate::api::Context;
 use crate::broker::Transactions;
-use crate::coordinator::transaction::Enlisting;
 
 pub async fn handle(
     transactions: &Transactions,
@@ -14,6 +13,9 @@ pub async fn handle(
 ) -> AddOffsetsToTxnResponse {
     let producer = producer(request.producer_id, request.producer_epoch);
     let (id, group) = (&request.transactional_id, &request.group_id);
-    let added = transactions.enlist_group(&cx.principal, id, producer, group, Enlisting::Add);
+    let added = async {
+        let home = transactions.home_of_group(group).await?;
+        transactions.add(&cx.principal, id, producer, &home).await
+    };
     AddOffsetsToTxnResponse::default().with_error_code(fenced_code(&added.await, cx.version >= 2))
 }

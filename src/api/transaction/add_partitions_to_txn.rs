@@ -9,7 +9,7 @@ use kafka_protocol::messages::{AddPartitionsToTxnRequest, AddPartitionsToTxnResp
 use super::{fenced_code, producer};
 use crate::api::Context;
 use crate::broker::Transactions;
-use crate::coordinator::transaction::{Enlisting, Partitions};
+use crate::coordinator::transaction::Partitions;
 use crate::types::ErrorCode;
 
 /// Adds all the partitions, or none.
@@ -29,10 +29,7 @@ pub async fn handle(
         request.v3_and_below_producer_epoch,
     );
     let added = match found.iter().cloned().collect::<Result<Partitions, _>>() {
-        Ok(all) => {
-            let added = transactions.enlist(&cx.principal, id, producer, all, Enlisting::Add);
-            added.await.map(drop)
-        }
+        Ok(all) => transactions.add(&cx.principal, id, producer, &all).await,
         Err(_) => Err(ErrorCode::OperationNotAttempted),
     };
 

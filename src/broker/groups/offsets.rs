@@ -3,9 +3,8 @@
 use super::Groups;
 use crate::coordinator::group::{Commit, Committed, TopicOffsets, TopicRef};
 use crate::coordinator::runtime::Uncommitted;
-use crate::coordinator::transaction::Permit;
 use crate::record::Marker;
-use crate::types::{ErrorCode, Principal, ProducerIdAndEpoch};
+use crate::types::{ErrorCode, Principal, ProducerIdAndEpoch, Refusal};
 
 /// An outcome for each partition of a request in turn, or one error for them all.
 pub type ByPartition<T> = Result<Vec<Result<T, ErrorCode>>, ErrorCode>;
@@ -25,18 +24,17 @@ impl Groups {
         async { submitted?.committed().await }
     }
 
-    /// Commits offsets in a producer's transaction, unless its `permit` has lapsed.
+    /// Commits offsets in a producer's transaction, if `admit` agrees under the shard's lock.
     pub(in crate::broker) async fn commit_in_transaction(
         &self,
         _principal: &Principal,
         group: &str,
         commit: &Commit<'_>,
         producer: ProducerIdAndEpoch,
-        permit: &Permit,
+        admit: impl FnOnce() -> Result<(), ErrorCode>,
     ) -> ByPartition<()> {
         let committed = self.runtime.call(group, |shard, image, step| {
-            let commit = || shard.commit_in_transaction(group, commit, producer, image, step);
-            (permit.is_valid().then(commit)).ok_or(ErrorCode::InvalidTxnState)
+            admit().map(|()| shard.commit_in_transaction(group, commit, producer, image, step))
         });
         committed.await?
     }
@@ -46,12 +44,13 @@ impl Groups {
         &self,
         index: i32,
         marker: Marker,
-        is_due: impl FnOnce() -> bool,
-    ) -> Result<Uncommitted<()>, ErrorCode> {
+        is_due: impl FnOnce() -> Result<bool, Refusal>,
+    ) -> Result<Uncommitted<Result<(), Refusal>>, ErrorCode> {
         let submitted = self.runtime.submit_at(index, |shard, _, step| {
-            if is_due() {
+            if is_due()? {
                 shard.end_transaction(marker, step);
             }
+            Ok(())
         });
         submitted.await
     }

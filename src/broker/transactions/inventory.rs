@@ -1,11 +1,35 @@
 //! An operator's view of transactions, and the abort of one.
 
-use super::Transactions;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Transactions, WAIT_MAX, settled};
+use crate::client::local::Call;
 use crate::coordinator::transaction::{Filter, Listing, Transaction};
 use crate::env::wall_clock;
+use crate::peer::Service;
 use crate::record::{Marker, Outcome};
 use crate::storage::ProducerState;
-use crate::types::{ErrorCode, Principal, Refusal};
+use crate::types::{ErrorCode, Principal, ProducerId, Refusal, TRANSACTIONS_TOPIC};
+
+/// From a partition's leader to a coordinator: if one of these shards has the producer's
+/// transaction, and that has the partition, it is to be aborted.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Abort {
+    shards: Vec<i32>,
+    producer: ProducerId,
+    place: (Arc<str>, i32),
+}
+
+impl Call for Abort {
+    type Reply = Result<(), Refusal>;
+}
+
+impl Service for Abort {
+    const NAME: &'static str = "abort";
+}
 
 impl Transactions {
     /// Answers for each id in turn.
@@ -43,7 +67,7 @@ impl Transactions {
     /// coordinator, and so as a whole, or else, if none knows of it, with this marker.
     pub async fn abort(
         &self,
-        principal: &Principal,
+        _: &Principal,
         topic: &str,
         index: i32,
         marker: Marker,
@@ -53,6 +77,7 @@ impl Transactions {
             return Err(Refusal::new(ErrorCode::InvalidRequest, reason));
         }
         let partition = self.partition(topic, index)?;
+        partition.check_epoch(None)?;
         let producer = marker.producer;
         let Some(open) = partition.open_transaction(producer.id) else {
             return Ok(());
@@ -60,24 +85,54 @@ impl Transactions {
         if producer.epoch < open.epoch {
             return Err(ErrorCode::InvalidProducerEpoch.into());
         }
-        let place = (topic.into(), index);
-        let filter = Filter {
-            producers: Some([producer.id].into()),
-            ..Filter::default()
-        };
-        for Listing { id, .. } in self.list(principal, &filter).await? {
-            // A producer that carries on at once must not lose its next transaction too.
-            let aborted = self.call(principal, &id, |shard, step| {
-                match partition.open_transaction(producer.id) == Some(open) {
-                    true => shard.abort(&id, &place, step),
-                    false => Ok(()),
-                }
-            });
-            aborted.await?;
+        let (image, mut coordinators) = (self.0.admin.image(), BTreeMap::<_, Vec<i32>>::new());
+        let homes = image.topic(TRANSACTIONS_TOPIC).into_iter();
+        for (id, home) in homes.flat_map(|topic| topic.partitions_by_id()) {
+            let coordinator = home.leader.ok_or(ErrorCode::CoordinatorNotAvailable)?;
+            coordinators.entry(coordinator).or_default().push(id.index);
         }
+        // A producer that carries on at once must not lose its next transaction too.
         let hangs = || partition.open_transaction(producer.id) == Some(open);
-        let placed = self.place(&place, marker, hangs).await?;
+        for (node, shards) in coordinators {
+            let call = Abort {
+                shards,
+                producer: producer.id,
+                place: (topic.into(), index),
+            };
+            if node == self.0.admin.node() {
+                self.abort_whole(call, hangs).await?;
+            } else if hangs() {
+                let reply = self.0.peers.call(node, call, WAIT_MAX).await;
+                reply.or(Err(ErrorCode::CoordinatorNotAvailable))??;
+            }
+        }
+        let placed = self.place(partition.id(), marker, |_, now| now == Some(open));
+        let placed = placed.await?;
         self.0.replicas.storage().start_round();
         placed.committed().await
+    }
+
+    pub(super) async fn abort_whole(
+        &self,
+        call: Abort,
+        is_wanted: impl Fn() -> bool,
+    ) -> Result<(), Refusal> {
+        for &index in &call.shards {
+            let found = self.0.runtime.submit_at(index, |shard, _, _| {
+                shard.list().find(|it| it.producer == call.producer)
+            });
+            if let Some(Listing { id, .. }) = found.await?.committed().await? {
+                let abort = self
+                    .0
+                    .runtime
+                    .call(&id, |shard, _, step| match is_wanted() {
+                        true => shard.abort(&id, &call.place, step),
+                        false => Ok(()),
+                    });
+                // Whatever markers it waited for, they have ended what was open.
+                settled(abort.await?).await?;
+            }
+        }
+        Ok(())
     }
 }

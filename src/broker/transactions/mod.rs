@@ -1,5 +1,7 @@
 //! Operations on transactions, and the driver of their coordinator.
 
+mod enlisting;
+mod guards;
 mod inventory;
 mod markers;
 mod producer;
@@ -13,16 +15,18 @@ use tokio::sync::{Mutex, mpsc};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-pub use producer::Enlisted;
+pub use enlisting::Enlisted;
 
 use super::{Admin, Groups};
 use crate::config::Settings;
 use crate::controller::Controller;
 use crate::coordinator::runtime::{Host, Runtime, Step};
-use crate::coordinator::transaction::{Halt, Rules, TransactionShard};
+use crate::coordinator::transaction::{Halt, Rules, TransactionShard, home_of};
 use crate::metadata::Topic;
+use crate::peer::Peers;
 use crate::replica::Replicas;
-use crate::types::{ErrorCode, Principal, TRANSACTIONS_TOPIC};
+use crate::types::{ErrorCode, TRANSACTIONS_TOPIC};
+use guards::Guards;
 
 /// How long a request waits for its record, and again for the last transaction's markers.
 const WAIT_MAX: Duration = Duration::from_secs(5);
@@ -35,7 +39,9 @@ struct Shared {
     admin: Admin,
     groups: Groups,
     replicas: Arc<Replicas>,
+    peers: Peers,
     runtime: Runtime<TransactionShard>,
+    guards: Guards,
     /// The ids that are owed markers. None comes again before its markers are written.
     decided: Mutex<mpsc::UnboundedReceiver<Arc<str>>>,
 }
@@ -63,13 +69,31 @@ impl Transactions {
             let rules = Rules::new(&settings, topic.partitions.len());
             TransactionShard::new(rules, Box::new(new_id), deciding.clone())
         });
-        Self(Arc::new(Shared {
+        let transactions = Self(Arc::new(Shared {
             admin,
             groups,
             replicas,
+            peers: controller.peers(),
             runtime,
+            guards: Guards::default(),
             decided: Mutex::new(decided),
-        }))
+        }));
+        transactions.serve_peers();
+        transactions
+    }
+
+    fn serve_peers(&self) {
+        let [enlisting, marking, aborting] = std::array::from_fn(|_| self.clone());
+        let peers = &self.0.peers;
+        peers.serve(move |call| enlisting.clone().handle_enlist(call));
+        peers.serve(move |call| {
+            let marking = marking.clone();
+            async move { marking.mark(call, || false).await }
+        });
+        peers.serve(move |call| {
+            let aborting = aborting.clone();
+            async move { aborting.abort_whole(call, || true).await }
+        });
     }
 
     /// Loads the ids that this node coordinates, times their transactions out and writes their
@@ -95,20 +119,26 @@ impl Transactions {
     /// instead, and its clients back off for longer than the markers take.
     async fn call<T>(
         &self,
-        _: &Principal,
         id: &str,
         operation: impl Fn(&mut TransactionShard, &mut Step) -> Result<T, Halt>,
     ) -> Result<T, ErrorCode> {
         loop {
             let called = (self.0.runtime).call(id, |shard, _, step| operation(shard, step));
-            match called.await? {
-                Ok(answer) => return Ok(answer),
-                Err(Halt::Refused(code)) => return Err(code),
-                Err(Halt::Ending(permit)) => {
-                    let ended = timeout(WAIT_MAX, permit.lapsed()).await;
-                    ended.or(Err(ErrorCode::ConcurrentTransactions))?;
-                }
+            if let Some(answer) = settled(called.await?).await? {
+                return Ok(answer);
             }
         }
+    }
+}
+
+/// `None` if markers were in the way, once they no longer are.
+async fn settled<T>(outcome: Result<T, Halt>) -> Result<Option<T>, ErrorCode> {
+    match outcome {
+        Ok(answer) => Ok(Some(answer)),
+        Err(Halt::Refused(code)) => Err(code),
+        Err(Halt::Ending(permit)) => match timeout(WAIT_MAX, permit.lapsed()).await {
+            Ok(()) => Ok(None),
+            Err(_) => Err(ErrorCode::ConcurrentTransactions),
+        },
     }
 }

@@ -3,49 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Transactions;
+use super::{Enlisted, Transactions};
 use crate::broker::groups::ByPartition;
 use crate::coordinator::group::Commit;
 use crate::coordinator::runtime::index_for;
-use crate::coordinator::transaction::{Enlisting, Partitions, Permit};
-use crate::record::{Batch, Outcome};
-use crate::replica::Topic;
-use crate::storage::Appended;
-use crate::types::{
-    ErrorCode, Principal, ProducerIdAndEpoch, Refusal, Timestamp, is_internal_topic,
-};
-
-/// Partitions that are durably part of a producer's transaction.
-pub struct Enlisted {
-    producer: ProducerIdAndEpoch,
-    partitions: Partitions,
-    enlisting: Enlisting,
-    permit: Permit,
-}
-
-impl Enlisted {
-    /// Appends a transactional batch to partition `index` of `topic`, while the transaction lasts.
-    pub(in crate::broker) fn append(
-        &self,
-        topic: &Topic,
-        index: i32,
-        batch: &Batch,
-        now: Timestamp,
-    ) -> Result<Appended, Refusal> {
-        let writer = batch.header().producer();
-        if writer.map(|writer| writer.id_and_epoch()) != Some(self.producer) {
-            let reason = "the transactional batches of one request must have one producer";
-            return Err(Refusal::new(ErrorCode::InvalidTxnState, reason));
-        }
-        // It was created since the others were enlisted.
-        if !self.partitions.contains(&(topic.name.clone(), index)) {
-            return Err(ErrorCode::UnknownTopicOrPartition.into());
-        }
-        let partition = topic.partition(index)?;
-        let restarts_sequence = self.enlisting == Enlisting::Add;
-        partition.append_in_transaction(batch, now, restarts_sequence, || self.permit.is_valid())
-    }
-}
+use crate::coordinator::transaction::{Enlisting, Partitions};
+use crate::record::Outcome;
+use crate::types::{ErrorCode, Principal, ProducerIdAndEpoch, is_internal_topic};
 
 impl Transactions {
     /// An id and epoch for a producer. With a transactional id, it fences those before it.
@@ -64,9 +28,7 @@ impl Transactions {
         if id.is_empty() {
             return Err(ErrorCode::InvalidRequest);
         }
-        let initialized = self.call(principal, id, |shard, step| {
-            shard.initialize(id, timeout, held, step)
-        });
+        let initialized = self.call(id, |shard, step| shard.initialize(id, timeout, held, step));
         initialized.await
     }
 
@@ -85,24 +47,27 @@ impl Transactions {
         }
     }
 
-    /// Returns once `partitions` are durably part of the producer's transaction.
-    pub async fn enlist(
+    /// Returns once `partitions` are durably part of the producer's transaction, which this node
+    /// must coordinate.
+    pub async fn add(
         &self,
-        principal: &Principal,
+        _: &Principal,
         id: &str,
         producer: ProducerIdAndEpoch,
-        partitions: Partitions,
-        enlisting: Enlisting,
-    ) -> Result<Enlisted, ErrorCode> {
-        let permit = self.call(principal, id, |shard, step| {
-            shard.enlist(id, producer, &partitions, enlisting, step)
+        partitions: &Partitions,
+    ) -> Result<(), ErrorCode> {
+        let added = self.call(id, |shard, step| {
+            shard.enlist(id, producer, partitions, Enlisting::Add, step)
         });
-        Ok(Enlisted {
-            permit: permit.await?,
-            producer,
-            partitions,
-            enlisting,
-        })
+        added.await.map(drop)
+    }
+
+    /// The partition that holds a group's offsets.
+    pub async fn home_of_group(&self, group: &str) -> Result<Partitions, ErrorCode> {
+        let topic = self.0.admin.offsets_topic().await;
+        let topic = topic.or(Err(ErrorCode::CoordinatorNotAvailable))?;
+        let index = index_for(group, topic.partitions.len()).expect("a topic has partitions");
+        Ok([(topic.name.clone(), index as i32)].into())
     }
 
     /// As [`Self::enlist`], for the partition that holds a group's offsets.
@@ -114,10 +79,7 @@ impl Transactions {
         group: &str,
         enlisting: Enlisting,
     ) -> Result<Enlisted, ErrorCode> {
-        let topic = self.0.admin.offsets_topic().await;
-        let topic = topic.or(Err(ErrorCode::CoordinatorNotAvailable))?;
-        let index = index_for(group, topic.partitions.len()).expect("a topic has partitions");
-        let partitions = Partitions::from([(topic.name.clone(), index as i32)]);
+        let partitions = self.home_of_group(group).await?;
         (self.enlist(principal, id, producer, partitions, enlisting)).await
     }
 
@@ -129,24 +91,30 @@ impl Transactions {
         group: &str,
         commit: &Commit<'_>,
     ) -> ByPartition<()> {
-        let Enlisted {
-            producer, permit, ..
-        } = enlisted;
+        let admit = || {
+            let home = enlisted.partitions.first().expect("it is for one group");
+            let moved = |_| ErrorCode::NotCoordinator;
+            if let Some(epoch) = enlisted.epoch_of(home).map_err(moved)? {
+                let partition = self.partition(&home.0, home.1).map_err(moved)?;
+                partition.check_epoch(Some(epoch)).map_err(moved)?;
+            }
+            (enlisted.is_open().then_some(())).ok_or(ErrorCode::InvalidTxnState)
+        };
         let groups = &self.0.groups;
-        (groups.commit_in_transaction(principal, group, commit, *producer, permit)).await
+        (groups.commit_in_transaction(principal, group, commit, enlisted.producer, admit)).await
     }
 
     /// Returns once the outcome is durable, with the id and epoch for the next transaction. The
     /// markers follow.
     pub async fn end(
         &self,
-        principal: &Principal,
+        _: &Principal,
         id: &str,
         producer: ProducerIdAndEpoch,
         outcome: Outcome,
         bumps: bool,
     ) -> Result<ProducerIdAndEpoch, ErrorCode> {
-        let ended = self.call(principal, id, |shard, step| {
+        let ended = self.call(id, |shard, step| {
             shard.end(id, producer, outcome, bumps, step)
         });
         ended.await

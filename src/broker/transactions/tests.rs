@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::*;
-use crate::broker::{Records, TopicRef};
+use crate::broker::{Records, Terms, TopicRef};
 use crate::controller::NewTopic;
 use crate::coordinator::group::classic::Identity;
 use crate::coordinator::group::{self, Commit, PartitionCommit};
@@ -11,10 +11,10 @@ use crate::coordinator::transaction::Enlisting;
 use crate::env::{Cut, Share, SimDisk, wall_clock};
 use crate::metadata::Registration;
 use crate::metrics::Metrics;
-use crate::record::{BatchBuilder, Outcome};
-use crate::replica::{Fetch, FetchLimits, Isolation};
+use crate::record::{BatchBuilder, Marker, Outcome};
+use crate::replica::{Acks, Fetch, FetchLimits, Isolation};
 use crate::storage::{Options, Storage, Threads};
-use crate::types::{Codec, Offset, ProducerIdAndEpoch};
+use crate::types::{Codec, Offset, Principal, ProducerIdAndEpoch};
 
 /// Each is also the name of its group. The first follows the newer protocol.
 const IDS: [&str; 2] = ["new", "old"];
@@ -81,6 +81,16 @@ impl Node {
         self.threads.stop().unwrap();
     }
 
+    async fn create_topics(&self) {
+        let mut topics = TOPICS.map(NewTopic::named);
+        (topics[1].configs).insert("klamm.durability".into(), "async".into());
+        let admin = &self.transactions.0.admin;
+        let created = admin.create_topics(&self.principal, topics.into(), false);
+        assert!(created.await.iter().all(Result::is_ok));
+        admin.offsets_topic().await.unwrap();
+        admin.internal_topic(TRANSACTIONS_TOPIC).await.unwrap();
+    }
+
     async fn initialize(&self, id: &str) -> ProducerIdAndEpoch {
         let timeout = Duration::from_secs(600);
         patiently(|| (self.transactions).initialize(&self.principal, Some(id), timeout, None)).await
@@ -98,10 +108,19 @@ impl Node {
             batch.push(wall_clock(), Some(id.as_bytes()), Some(&[number]), &[]);
             let bytes = Some(batch.finish().bytes().clone());
             let topic = self.records.writable(principal, TopicRef::Name(name));
-            let written = (topic.unwrap()).append(0, bytes, true, wall_clock(), Some(&enlisted));
-            let written = written.unwrap();
+            let terms = Terms {
+                acks: Acks::All,
+                zstd_allowed: true,
+                now: wall_clock(),
+                transaction: Some(&enlisted),
+            };
+            let written = topic.unwrap().append(0, bytes, &terms).unwrap();
             self.records.start_round();
-            written.partition.committed(written.end).await.unwrap();
+            written
+                .partition
+                .committed(written.accepted.goal)
+                .await
+                .unwrap();
         }
         let enlisted = transactions.enlist_group(principal, id, producer, id, Enlisting::Add);
         let enlisted = enlisted.await.unwrap();
@@ -174,16 +193,48 @@ async fn patiently<T, F: Future<Output = Result<T, ErrorCode>>>(ask: impl Fn() -
 }
 
 #[tokio::test]
+async fn a_marker_from_another_node_ends_only_the_transaction_that_it_was_meant_for() {
+    let node = Node::start(&SimDisk::default()).await;
+    let (transactions, id) = (&node.transactions, IDS[1]);
+    node.create_topics().await;
+    let producer = node.initialize(id).await;
+    let partition = transactions.partition(TOPICS[0], 0).unwrap();
+    let mark = async |epoch, sighting| {
+        let marker = Marker {
+            producer: ProducerIdAndEpoch { epoch, ..producer },
+            outcome: Outcome::Abort,
+            coordinator_epoch: 0,
+        };
+        let targets = vec![(partition.id(), sighting)];
+        let marked = transactions
+            .mark(markers::Mark { marker, targets }, || false)
+            .await;
+        let is_open = partition.open_transaction(producer.id).is_some();
+        (marked[0].clone().unwrap(), is_open)
+    };
+
+    node.write(id, producer, 0, 0).await;
+    let (first, _) = mark(producer.epoch, None).await;
+    let guard = transactions.0.guards.take(producer.id);
+    assert_eq!(mark(producer.epoch, first).await, (None, false));
+    assert!(!guard.holds());
+
+    node.write(id, producer, 1, 1).await;
+    let (second, is_open) = mark(producer.epoch, first).await;
+    assert!(
+        is_open && second.is_some() && second != first,
+        "a late copy"
+    );
+    assert_eq!(mark(producer.epoch - 1, None).await, (None, true));
+    assert_eq!(mark(producer.epoch + 1, None).await, (None, false));
+    node.stop().await;
+}
+
+#[tokio::test]
 async fn no_cut_leaves_a_transaction_torn_or_hanging_or_takes_back_a_commit() {
     let disk = SimDisk::default();
     let node = Node::start(&disk).await;
-    let mut topics = TOPICS.map(NewTopic::named);
-    (topics[1].configs).insert("klamm.durability".into(), "async".into());
-    let admin = &node.transactions.0.admin;
-    let created = admin.create_topics(&node.principal, topics.into(), false);
-    assert!(created.await.iter().all(Result::is_ok));
-    admin.offsets_topic().await.unwrap();
-    admin.internal_topic(TRANSACTIONS_TOPIC).await.unwrap();
+    node.create_topics().await;
 
     let began = disk.steps();
     // Returns each number that it committed, with the disk's step when it heard so.

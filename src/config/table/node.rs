@@ -194,6 +194,11 @@ pub const NODE: &[Setting] = &[
     Setting::new("leader.imbalance.check.interval.seconds", int(1)).default("5")
         .doc("How long a node must have been up before it gets those leaderships back. Kafka's \
               default is 300."),
+    Setting::new("replica.lag.time.max.ms", int(1)).default("5000")
+        .doc("How long a follower may hold up a write before it leaves the in-sync set. Kafka's \
+              default is 30000."),
+    Setting::new("replica.selector.class", OneOf(&["", "org.apache.kafka.common.replica.RackAwareReplicaSelector"])).default("")
+        .doc("Set, a consumer with a `client.rack` is sent to an in-sync replica in that rack."),
 
     // To ignore these would weaken security or durability.
     Setting::new("authorizer.class.name", Text).only("")

@@ -22,7 +22,7 @@ pub fn alter(change: &IsrChange, image: &Image) -> Decision {
         .iter()
         .filter(|it| !partition.isr.contains(&it.0));
     let proposed: Nodes = change.isr.iter().map(|(node, _)| *node).collect();
-    let isr = match new.all(may_join) && proposed.contains(&change.leader) {
+    let isr = match new.all(may_join) && !proposed.is_empty() {
         true => proposed,
         false => partition.isr.clone(),
     };

@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 
 use crate::record::Batch;
 use crate::replica::{Partition, Replicas};
-use crate::types::{Offset, PartitionId, Refusal};
+use crate::types::{LeaderEpoch, Offset, PartitionId, Refusal};
 
 /// The partitions that this node leads.
 pub trait Logs: Send + Sync {
@@ -28,27 +28,38 @@ pub trait Log: Send + Sync {
     fn span(&self) -> Range<Offset>;
 }
 
+/// A partition for one leader epoch. A machine that was loaded in it may not write in another.
+struct Led {
+    partition: Arc<Partition>,
+    epoch: LeaderEpoch,
+}
+
 impl Logs for Replicas {
     fn open(&self, partition: PartitionId) -> Result<Arc<dyn Log>, Refusal> {
-        Ok(self.leader(partition)?)
+        let partition = self.partition(partition)?;
+        let epoch = partition.leader_epoch()?;
+        Ok(Arc::new(Led { partition, epoch }))
     }
 }
 
-impl Log for Partition {
+impl Log for Led {
     fn append(&self, batch: &Batch) -> Result<Offset, Refusal> {
-        self.append_internal(batch)
+        self.partition.append_internal(self.epoch, batch)
     }
 
     fn committed(self: Arc<Self>, end: Offset) -> BoxFuture<'static, Result<(), Refusal>> {
-        Box::pin(Partition::committed(self, end))
+        Box::pin(async move {
+            let goal = self.partition.goal(self.epoch, end)?;
+            self.partition.committed(goal).await
+        })
     }
 
     fn read(&self, from: Offset) -> BoxFuture<'_, Result<Vec<Batch>, Refusal>> {
-        Box::pin(self.replay(from))
+        Box::pin(self.partition.replay(from))
     }
 
     fn span(&self) -> Range<Offset> {
-        let offsets = self.offsets();
+        let offsets = self.partition.offsets();
         offsets.start..offsets.end
     }
 }

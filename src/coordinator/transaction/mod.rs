@@ -34,11 +34,11 @@ pub use rules::Rules;
 
 use self::permit::Phase;
 use super::fields::Malformed;
-use super::runtime::{StateMachine, Step};
+use super::runtime::{StateMachine, Step, partition_for};
 use super::timers::Timers;
-use crate::metadata::Image;
+use crate::metadata::{self, Image};
 use crate::record::{Marker, Outcome};
-use crate::types::{ErrorCode, LeaderEpoch, ProducerId};
+use crate::types::{ErrorCode, LeaderEpoch, ProducerId, TRANSACTIONS_TOPIC};
 
 /// A completion is logged this late, since the record of a next transaction would say as much. If
 /// a crash comes first, the markers are written again, which changes nothing.
@@ -46,6 +46,11 @@ const COMPLETION_DELAY: Duration = Duration::from_millis(100);
 
 /// Gives a producer id that nobody has had.
 pub type NewProducerId = Box<dyn Fn() -> Result<ProducerId, ErrorCode> + Send>;
+
+/// The partition that holds `id`, once its topic exists.
+pub fn home_of<'a>(image: &'a Image, id: &str) -> Option<&'a metadata::Partition> {
+    partition_for(id, &image.topic(TRANSACTIONS_TOPIC)?.partitions)
+}
 
 /// The markers that a decided transaction is owed.
 #[derive(Debug)]
@@ -127,6 +132,16 @@ impl TransactionShard {
         transaction.updated = step.timestamp;
         (entry.phase, entry.logged) = (None, false);
         self.timers.set(id, step.now + COMPLETION_DELAY);
+    }
+
+    /// Makes sure that the step writes something, if another node could have taken over. No later
+    /// coordinator has acted before a record that commits.
+    pub fn reaffirm(&self, id: &str, image: &Image, step: &mut Step) {
+        let is_replicated = home_of(image, id).is_some_and(|home| home.replicas.len() > 1);
+        let is_needed = is_replicated && step.records.iter().next().is_none();
+        if let Some(entry) = self.entries.get(id).filter(|_| is_needed) {
+            record::write(id, Some(&entry.transaction), step.records);
+        }
     }
 
     /// Changes a transaction that exists, and logs it.

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::rules::ID_BYTES_MAX;
 use super::{Entry, Partitions, Permit, State, Transaction, TransactionShard};
 use crate::coordinator::runtime::Step;
@@ -27,7 +29,7 @@ impl From<ErrorCode> for Halt {
 }
 
 /// What to do about a partition that is not in the transaction yet.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Enlisting {
     Add,
     /// Refuse it: under the older protocol, the producer must have added it first.

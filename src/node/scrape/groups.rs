@@ -1,14 +1,14 @@
 //! The groups that this node coordinates: their members, commits, lag and problems.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::ages::{Ages, Backlog};
+use super::leaders::Leaders;
 use crate::broker::groups::GroupSummary;
 use crate::env::{monotonic, wall_clock};
+use crate::metadata::Image;
 use crate::metrics::Exposition;
-use crate::replica::{Partition, Replicas};
-use crate::types::{Offset, PartitionId};
+use crate::types::{NodeId, Offset, PartitionId};
 
 /// A scrape starts no read of a record after it has spent this long on them.
 const READING_TIME_MAX: Duration = Duration::from_millis(250);
@@ -16,18 +16,26 @@ const READING_TIME_MAX: Duration = Duration::from_millis(250);
 /// Where a group stands in one partition.
 struct Row<'a> {
     topic: &'a str,
-    partition: Arc<Partition>,
+    /// `None` if no leader has said where the log ends, so that the lag is unknown.
+    leader: Option<NodeId>,
     committed: Offset,
     backlog: Backlog,
 }
 
 impl Row<'_> {
-    fn lag(&self) -> u64 {
-        self.backlog.unread.end.since(self.backlog.unread.start)
+    fn lag(&self) -> Option<u64> {
+        let unread = &self.backlog.unread;
+        self.leader.map(|_| unread.end.since(unread.start))
     }
 }
 
-pub fn write(text: &mut Exposition, groups: &[GroupSummary], replicas: &Replicas, ages: &mut Ages) {
+pub fn write(
+    text: &mut Exposition,
+    groups: &[GroupSummary],
+    image: &Image,
+    leaders: &Leaders,
+    ages: &mut Ages,
+) {
     let mut members = text.gauge("kafka_consumergroup_members", "Members of the group.");
     for GroupSummary { group, .. } in groups {
         members.sample(&[("consumergroup", &group.id)], group.members);
@@ -44,35 +52,40 @@ pub fn write(text: &mut Exposition, groups: &[GroupSummary], replicas: &Replicas
         }
     }
 
-    let rows = rows(groups, replicas);
+    let mut rows = rows(groups, image);
+    let readable = leaders.readable(image, rows.iter().map(|row| row.backlog.partition));
+    for row in &mut rows {
+        if let Some((leader, offsets)) = readable.get(&row.backlog.partition) {
+            row.leader = Some(*leader);
+            row.backlog.unread = row.committed.max(offsets.start)..offsets.end;
+        }
+    }
     write_offsets(text, &rows);
-    write_ages(text, &rows, ages);
+    rows.retain(|row| row.leader.is_some());
+    write_ages(text, &rows, leaders, ages);
 }
 
 /// Those of one group and topic lie together.
-fn rows<'a>(groups: &'a [GroupSummary], replicas: &Replicas) -> Vec<Row<'a>> {
+fn rows<'a>(groups: &'a [GroupSummary], image: &Image) -> Vec<Row<'a>> {
     let mut rows = Vec::new();
     for summary in groups {
         for offsets in &summary.offsets {
-            let Ok(topic) = replicas.topic_by_id(offsets.id) else {
-                continue;
-            };
             rows.extend(offsets.partitions.iter().filter_map(|(index, committed)| {
-                let partition = topic.partition(*index).ok()?.clone();
-                let committed = Offset::from_wire(committed.offset)?;
-                let log = partition.offsets();
                 let id = PartitionId {
-                    topic: topic.id,
+                    topic: offsets.id,
                     index: *index,
                 };
+                let committed = image
+                    .partition(id)
+                    .and(Offset::from_wire(committed.offset))?;
                 Some(Row {
                     topic: &offsets.name,
-                    partition,
+                    leader: None,
                     committed,
                     backlog: Backlog {
                         group: summary.group.id.clone(),
                         partition: id,
-                        unread: committed.max(log.start)..log.high_watermark,
+                        unread: committed..committed,
                     },
                 })
             }));
@@ -82,22 +95,23 @@ fn rows<'a>(groups: &'a [GroupSummary], replicas: &Replicas) -> Vec<Row<'a>> {
 }
 
 fn write_offsets(text: &mut Exposition, rows: &[Row]) {
-    let mut with_sum = |name, sum_name, help, value: fn(&Row) -> u64| {
+    let mut with_sum = |name, sum_name, help, value: fn(&Row) -> Option<u64>| {
         let mut each = text.gauge(name, help);
-        for row in rows {
+        for (row, value) in rows.iter().filter_map(|row| Some((row, value(row)?))) {
             each.sample(
                 &[
                     ("consumergroup", &row.backlog.group),
                     ("topic", &row.topic),
                     ("partition", &row.backlog.partition.index),
                 ],
-                value(row),
+                value,
             );
         }
         let mut sums = text.untyped(sum_name, "The sum over a topic's partitions.");
         for rows in rows.chunk_by(|a, b| a.backlog.group == b.backlog.group && a.topic == b.topic) {
             // A client may commit any offset.
-            let sum: u128 = rows.iter().map(|row| u128::from(value(row))).sum();
+            let sum: Option<u128> = rows.iter().map(|row| value(row).map(u128::from)).sum();
+            let Some(sum) = sum else { continue };
             let Row { backlog, topic, .. } = &rows[0];
             sums.sample(&[("consumergroup", &backlog.group), ("topic", topic)], sum);
         }
@@ -106,7 +120,7 @@ fn write_offsets(text: &mut Exposition, rows: &[Row]) {
         "kafka_consumergroup_current_offset",
         "kafka_consumergroup_current_offset_sum",
         "The group's committed offset.",
-        |row| row.committed.0,
+        |row| Some(row.committed.0),
     );
     with_sum(
         "kafka_consumergroup_lag",
@@ -116,13 +130,18 @@ fn write_offsets(text: &mut Exposition, rows: &[Row]) {
     );
 }
 
-fn write_ages(text: &mut Exposition, rows: &[Row], ages: &mut Ages) {
+fn write_ages(text: &mut Exposition, rows: &[Row], leaders: &Leaders, ages: &mut Ages) {
     let backlogs: Vec<&Backlog> = rows.iter().map(|row| &row.backlog).collect();
     let mut deadline = None;
     let ages = ages.measure(&backlogs, wall_clock(), |index| {
-        let (row, now) = (&rows[index], monotonic());
-        (now < *deadline.get_or_insert(now + READING_TIME_MAX))
-            .then(|| row.partition.first_timestamp(row.backlog.unread.clone()))
+        let (
+            Row {
+                leader, backlog, ..
+            },
+            now,
+        ) = (&rows[index], monotonic());
+        let leader = leader.filter(|_| now < *deadline.get_or_insert(now + READING_TIME_MAX))?;
+        Some(leaders.first_timestamp(leader, backlog.partition, backlog.unread.clone()))
     });
 
     let help = "The age of the oldest record that the group has not consumed.";

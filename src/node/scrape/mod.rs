@@ -7,7 +7,9 @@ mod ages;
 mod cluster;
 mod groups;
 mod health;
+mod leaders;
 pub mod process;
+mod replication;
 mod storage;
 mod topics;
 
@@ -18,9 +20,11 @@ use parking_lot::Mutex;
 
 use crate::broker::Broker;
 use crate::metrics::Exposition;
+use crate::peer::Peers;
 use crate::replica::Replicas;
 use crate::storage::Storage;
 use ages::Ages;
+use leaders::Leaders;
 
 /// What a serving node's series are read from.
 pub struct Scraper {
@@ -28,6 +32,7 @@ pub struct Scraper {
     replicas: Arc<Replicas>,
     /// The name of the first listener, and where it is bound.
     listener: (String, SocketAddr),
+    leaders: Leaders,
     ages: Mutex<Ages>,
 }
 
@@ -35,9 +40,11 @@ impl Scraper {
     pub fn new(
         broker: Arc<Broker>,
         replicas: Arc<Replicas>,
+        peers: Peers,
         listener: (String, SocketAddr),
     ) -> Self {
         Self {
+            leaders: Leaders::new(replicas.clone(), peers),
             broker,
             replicas,
             listener,
@@ -64,7 +71,9 @@ impl Scraper {
         cluster::write_brokers(text, &image, node, &self.listener);
         health::write(text, &self.broker.admin);
         cluster::write_partitions(text, &image, node, &topics);
+        replication::write_partitions(text, &image, node, &topics);
+        replication::write_counts(text, self.replicas.counts());
         let groups = self.broker.groups.summary();
-        groups::write(text, &groups, &self.replicas, &mut self.ages.lock());
+        groups::write(text, &groups, &image, &self.leaders, &mut self.ages.lock());
     }
 }

@@ -69,8 +69,10 @@ pub struct Damaged {
     pub transactions: Vec<Unsettled>,
     /// The offset that its next record gets after a salvage.
     pub next_offset: Offset,
+    /// Another node may have its records. A salvage then leaves it offline, to be copied afresh.
+    pub has_copy: bool,
     #[serde(skip)]
-    id: PartitionId,
+    pub id: PartitionId,
     #[serde(skip)]
     flawed_segments: Vec<Offset>,
     #[serde(skip)]
@@ -210,6 +212,7 @@ fn survey(
         lost,
         transactions: Vec::new(),
         next_offset: true_end.unwrap_or(ledger.end + LEAP_OFFSETS),
+        has_copy: false,
         id: log.partition,
         flawed_segments,
         flawed_aborts,

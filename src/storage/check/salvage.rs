@@ -50,6 +50,13 @@ pub fn salvage(
         let log = storage.registry.lock().logs.get(&damaged.id).cloned();
         let log = log.context("the directory has changed since it was checked")?;
         keep_evidence(&storage, &log, damaged, &vault)?;
+        if damaged.has_copy {
+            // Mended, it would pass for complete, and could be elected.
+            let state = &mut *log.state.lock();
+            state.lose("a check has found damage", None);
+            storage.changed(&log, state);
+            continue;
+        }
         mend(&storage, &log, damaged, now)?;
         if log.state.lock().ledger.transactions.is_some() {
             transactions::recount(&storage, &log, now)?;
