@@ -1,14 +1,16 @@
 """Starts and stops the brokers under test."""
 
 import contextlib
+import itertools
 import os
 import re
+import secrets
 import shutil
 import socket
 import subprocess
 import time
 import urllib.request
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
 from pathlib import Path
 
@@ -17,7 +19,7 @@ from . import ComparisonError, machine, wire
 ROOT = Path(__file__).resolve().parents[2]
 KAFKA = ROOT / "compat-tests" / "kafka"
 # Below the ports that Linux hands to outgoing connections.
-PORTS = range(26100, 27000, 2)
+PORTS = range(27100, 28000, 3)
 PATIENCE_SECONDS = 300
 
 
@@ -31,13 +33,14 @@ class Kind(Enum):
         return {Kind.KAFKA: "Kafka", Kind.SYNCED: "Synced Kafka", Kind.KLAMM: "Klamm"}[self]
 
 
-def free_ports() -> int:
-    """The first of two free ports in a row."""
+def free_ports() -> Iterator[int]:
+    """The first of three free ports in a row: for clients, for HTTP or Kafka's controller, and for Klamm's peers."""
     for port in PORTS:
-        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
-            socket.create_server(("127.0.0.1", port + 1)).close()
-            return port
-    raise ComparisonError(f"no two ports are free from {PORTS.start} to {PORTS.stop}")
+        with contextlib.suppress(OSError):
+            for each in range(port, port + PORTS.step):
+                socket.create_server(("127.0.0.1", each)).close()
+            yield port
+    raise ComparisonError(f"too few ports are free from {PORTS.start} to {PORTS.stop}")
 
 
 def java_version() -> str:
@@ -46,19 +49,31 @@ def java_version() -> str:
     return subprocess.run([java, "--version"], capture_output=True, text=True, check=True).stdout.splitlines()[0]
 
 
-class Broker:
-    """One broker process. Its directory is its own, and goes when it is closed."""
+def klamm_command(klamm: Path, directory: Path, ports: Sequence[int], index: int, settings: Sequence[str]) -> list[str]:
+    port = ports[index]
+    command = [str(klamm), "serve", "--data-dir", str(directory / str(index)), "--listen", f"127.0.0.1:{port}"]
+    command += ["--http", f"127.0.0.1:{port + 1}", *(f"--set={setting}" for setting in settings)]
+    if len(ports) > 1:
+        command += ["--node-id", str(index + 1), "--peer-listen", f"127.0.0.1:{port + 2}"]
+        command += ["--secret-file", str(directory / "secret")]
+        command += ["--join", ",".join(f"127.0.0.1:{each + 2}" for each in ports)]
+    return command
 
-    def __init__(self, kind: Kind, klamm: Path, directory: Path, log: Path, settings: Sequence[str]) -> None:
-        self.kind, self.directory, self.log = kind, directory, log
-        self.port = free_ports()
-        self.address = f"127.0.0.1:{self.port}"
-        if kind is Kind.KLAMM:
-            self.command = [str(klamm), "serve", "--data-dir", str(directory), "--listen", self.address]
-            self.command += ["--http", f"127.0.0.1:{self.port + 1}", *(f"--set={setting}" for setting in settings)]
-        else:
-            self.command = [str(KAFKA), "serve", str(directory), str(self.port), *settings]
-            self.command += ["log.flush.interval.messages=1"] if kind is Kind.SYNCED else []
+
+def kafka_command(directory: Path, ports: Sequence[int], index: int, settings: Sequence[str]) -> list[str]:
+    command = [str(KAFKA), "serve", str(directory / str(index)), str(ports[index]), *settings]
+    if len(ports) > 1:
+        voters = ",".join(f"{number}@127.0.0.1:{each + 1}" for number, each in enumerate(ports, 1))
+        command += [f"node.id={index + 1}", f"controller.quorum.voters={voters}", "min.insync.replicas=2"]
+        command += [f"{topics}.replication.factor={len(ports)}" for topics in ["default", "offsets.topic"]]
+    return command
+
+
+class Node:
+    """One process."""
+
+    def __init__(self, kind: Kind, port: int, command: Sequence[str], log: Path) -> None:
+        self.kind, self.port, self.command, self.log = kind, port, command, log
         self.start()
 
     def start(self) -> None:
@@ -76,18 +91,9 @@ class Broker:
             time.sleep(max(0.001, waited / 50))
         return time.perf_counter() - self.started
 
-    def wait_for_metadata(self) -> float:
-        return self.wait_until(lambda: wire.answers_metadata(self.port))
-
     @property
     def running(self) -> bool:
         return self.process.poll() is None
-
-    def cpu_seconds(self) -> float:
-        return machine.cpu_seconds(self.pid())
-
-    def memory_mib(self) -> float:
-        return machine.mebibytes(f"/proc/{self.pid()}/status", "VmRSS")
 
     def checkpoints(self) -> int:
         """How many a Klamm has made."""
@@ -104,6 +110,45 @@ class Broker:
         self.process.kill()
         self.process.wait()
 
+
+class Broker:
+    """A lone node, or a cluster. Its directory is its own, and goes when it is closed."""
+
+    def __init__(self, kind: Kind, size: int, klamm: Path, directory: Path, log: Path, settings: Sequence[str]) -> None:
+        self.kind, self.directory = kind, directory
+        ports = list(itertools.islice(free_ports(), size))
+        self.port = ports[0]
+        self.address = ",".join(f"127.0.0.1:{port}" for port in ports)
+        directory.mkdir()
+        (directory / "secret").write_text(secrets.token_hex())
+        settings = [*settings, *(["log.flush.interval.messages=1"] if kind is Kind.SYNCED else [])]
+
+        def command(index: int) -> list[str]:
+            if kind is Kind.KLAMM:
+                return klamm_command(klamm, directory, ports, index, settings)
+            return kafka_command(directory, ports, index, settings)
+
+        self.nodes = [Node(kind, port, command(index), log) for index, port in enumerate(ports)]
+
+    def wait_for_metadata(self) -> float:
+        """Returns the seconds until each node named all of them."""
+
+        def wait(node: Node) -> float:
+            return node.wait_until(lambda: wire.broker_count(node.port) == len(self.nodes))
+
+        return max(map(wait, self.nodes))
+
+    @property
+    def running(self) -> bool:
+        return all(node.running for node in self.nodes)
+
+    def cpu_seconds(self) -> float:
+        return sum(machine.cpu_seconds(node.pid()) for node in self.nodes)
+
+    def memory_mib(self) -> float:
+        return sum(machine.mebibytes(f"/proc/{node.pid()}/status", "VmRSS") for node in self.nodes)
+
     def close(self) -> None:
-        self.kill()
+        for node in self.nodes:
+            node.kill()
         shutil.rmtree(self.directory, ignore_errors=True)

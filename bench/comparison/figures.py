@@ -25,6 +25,8 @@ class Figure:
         return self.summary is max
 
     def show(self, value: float) -> str:
+        if not self.unit:
+            return f"{value:,.0f}"
         if self.unit != "/s":
             return f"{digits(value)} {self.unit}"
         size, prefix = (1e6, "M") if value >= 999_500 else (1e3, "k") if value >= 999.5 else (1, "")
@@ -39,6 +41,8 @@ READ_CPU = Figure("read CPU", "µs", min)
 P50 = Figure("median reply", "ms", statistics.median)
 P99 = Figure("p99", "ms", statistics.median)
 TIME = Figure("time", "ms", statistics.median)
+PAUSE = Figure("longest pause", "ms", statistics.median)
+FAILED = Figure("failed sends", "", statistics.median)
 MEMORY = Figure("memory", "MiB", statistics.median)
 IDLE_CPU = Figure("idle CPU", "% of a core", statistics.median)
 # Shown for each run, to tell when the generator is the limit.
@@ -66,4 +70,4 @@ class Line:
             return ""
         sign = "≥" if self.figure.higher_is_better else "≤"
         of = {None: f" {self.figure.unit}", Kind.SYNCED: " of synced"}.get(self.against, "")
-        return f"{sign} {self.bound}{of}"
+        return f"{sign} {self.bound}{of}".rstrip()

@@ -39,9 +39,10 @@ class Crash(Row):
             broker.wait_for_metadata()
             topic = lab.topic(broker, self.name, PARTITIONS)
             records = PARTITIONS + fill(lab, topic, 10 * GB, shape(4, 1, 500))
-            broker.kill()
-            broker.start()
-            seconds = broker.wait_until(lambda: wire.record_count(broker.port, topic.name, PARTITIONS) is not None)
+            [node] = broker.nodes
+            node.kill()
+            node.start()
+            seconds = node.wait_until(lambda: wire.record_count(broker.port, topic.name, PARTITIONS) is not None)
             if (found := wire.record_count(broker.port, topic.name, PARTITIONS)) != records:
                 raise ComparisonError(f"{records} records were acknowledged, and {found} are there after the restart")
             return {TIME: seconds * 1e3}

@@ -54,11 +54,19 @@ class Lab:
         self.brokers: dict[Kind, Broker] = {}
         self.topics: dict[tuple[Broker, str], Topic] = {}
         self.numbers = itertools.count()
+        self.size = 1
         self.filler = machine.CacheFiller(options.data / "filler")
 
     def close(self) -> None:
         for broker in self.brokers.values():
             broker.close()
+        self.brokers.clear()
+        self.topics.clear()
+
+    def start_over(self, size: int) -> None:
+        """Stops the brokers. Those that follow have `size` nodes."""
+        self.close()
+        self.size = size
 
     def scaled(self, amount: float) -> int:
         return max(1, round(amount * self.options.scale))
@@ -66,7 +74,8 @@ class Lab:
     def launch(self, kind: Kind, settings: Sequence[str]) -> Broker:
         own = self.options.klamm_settings if kind is Kind.KLAMM else KAFKA_SETTINGS
         directory = self.options.data / f"{kind.value}-{next(self.numbers)}"
-        return Broker(kind, self.options.klamm, directory, self.options.logs / f"{kind.value}.log", [*settings, *own])
+        log = self.options.logs / f"{kind.value}.log"
+        return Broker(kind, self.size, self.options.klamm, directory, log, [*settings, *own])
 
     def broker(self, kind: Kind) -> Broker:
         """The broker that stays up from row to row. One that has died is replaced."""
@@ -87,7 +96,8 @@ class Lab:
             topic = Topic(broker, f"{role}-{next(self.numbers)}", partitions)
             self.generate(
                 topic,
-                f"produce --partitions {partitions} --records {partitions} --connections 1 --batch-size 1",
+                f"produce --partitions {partitions} --records {partitions} --batch-size 1",
+                f"--replicas {self.size} --connections {min(self.size, partitions)}",
                 f"--partitions-per-request {100 if partitions % 100 == 0 else 1}",
                 *(f"--topic-config {config}" for config in configs),
             )
@@ -151,10 +161,10 @@ class Lab:
             return
         topic = self.topic(broker, f"checkpoint-{next(self.numbers)}", 1, ["file.delete.delay.ms=0"])
         yield
-        before, deadline = broker.checkpoints(), time.monotonic() + 60
+        before, deadline = {node: node.checkpoints() for node in broker.nodes}, time.monotonic() + 60
         self.topics = {key: other for key, other in self.topics.items() if other is not topic}
         wire.delete_topic(broker.port, topic.name)
-        while broker.checkpoints() == before:
+        while any(node.checkpoints() == count for node, count in before.items()):
             if time.monotonic() > deadline:
                 raise ComparisonError("Klamm made no checkpoint")
             time.sleep(0.2)

@@ -16,7 +16,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -25,7 +25,7 @@ from .brokers import KAFKA, ROOT, Kind, java_version
 from .figures import GENERATOR, Figures
 from .lab import Lab, Options
 from .results import Result, summary, table, verdicts
-from .rows import ROWS, SETS
+from .rows import CLUSTER_NODES, ROWS, SETS
 from .workloads import Row
 
 
@@ -46,7 +46,7 @@ def positive(text: str) -> float:
 
 
 def parse() -> argparse.Namespace:
-    listing = "\n".join(f"  {row.name:14}{row.workload}" for row in ROWS)
+    listing = "\n".join(f"  {row.name:17}{row.workload}" for row in ROWS)
     parser = argparse.ArgumentParser(
         description=__doc__, epilog=f"rows:\n{listing}", formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -79,11 +79,11 @@ def klamm_binary() -> Path:
 def show_run(row: Row, kind: Kind, figures: Figures) -> None:
     shown = dict.fromkeys([*(line.figure for line in row.lines), GENERATOR])
     values = ", ".join(f"{figure.name} {figure.show(figures[figure])}" for figure in shown if figure in figures)
-    print(f"{row.name:14}{kind.title:14}{values}", file=sys.stderr)
+    print(f"{row.name:17}{kind.title:14}{values}", file=sys.stderr)
 
 
-def measure(lab: Lab, row: Row, kinds: Sequence[Kind], runs: int) -> Result:
-    result = Result(row)
+def measure(lab: Lab, result: Result, kinds: Sequence[Kind], runs: int) -> None:
+    row = result.row
     taking_part = [kind for kind in kinds if kind in row.kinds]
     for turn in ["warm", *["run"] * (1 if row.once else runs), "clear"]:
         for kind in taking_part:
@@ -99,8 +99,15 @@ def measure(lab: Lab, row: Row, kinds: Sequence[Kind], runs: int) -> Result:
                     show_run(row, kind, result.runs[kind][-1])
             except (ComparisonError, OSError) as error:
                 result.errors.setdefault(kind, str(error))
-                print(f"{row.name:14}{kind.title:14}failed: {error}", file=sys.stderr)
-    return result
+                print(f"{row.name:17}{kind.title:14}failed: {error}", file=sys.stderr)
+
+
+def turns(lab: Lab, results: Sequence[Result], kinds: Sequence[Kind]) -> Iterator[tuple[Result, Sequence[Kind]]]:
+    """Lone brokers alternate within each row. An idle cluster is not quiet, so only one runs at a time."""
+    yield from ((result, kinds) for result in results if result.row.nodes == 1)
+    for kind in kinds:
+        lab.start_over(CLUSTER_NODES)
+        yield from ((result, [kind]) for result in results if result.row.nodes == CLUSTER_NODES)
 
 
 def save(out: Path, facts: dict[str, str], disk: machine.DiskLimit, results: Sequence[Result]) -> None:
@@ -126,7 +133,7 @@ def compare(arguments: argparse.Namespace) -> bool:
         (out / f"{kind.value}.log").unlink(missing_ok=True)
 
     started = time.monotonic()
-    results: list[Result] = []
+    results = [Result(row) for row in arguments.rows]
     with tempfile.TemporaryDirectory(prefix="data-", dir=arguments.data or out) as data:
         options = Options(
             klamm=klamm,
@@ -141,8 +148,8 @@ def compare(arguments: argparse.Namespace) -> bool:
         with contextlib.closing(Lab(options)) as lab:
             disk = machine.probe_disk(options.data, lab.scaled(512 * machine.MIB))
             facts["Disk"] = str(disk)
-            for row in arguments.rows:
-                results.append(measure(lab, row, arguments.brokers, arguments.runs))
+            for result, kinds in turns(lab, results, arguments.brokers):
+                measure(lab, result, kinds, arguments.runs)
                 # After each row, so that an interrupted comparison leaves what it has.
                 save(out, facts, disk, results)
 

@@ -4,8 +4,12 @@ Unless a row says otherwise, producers are idempotent with acks=all and 5 reques
 random bytes to 16 partitions. "4 x 16" is a request to 4 partitions with 16 records for each.
 """
 
+from dataclasses import replace
+from signal import SIGKILL, SIGSTOP, SIGTERM
+
 from .brokers import Kind
-from .figures import CPU, IDLE_CPU, MEMORY, P50, P99, RATE, READ_CPU, READ_RATE, THROUGHPUT, TIME, Line
+from .failover import Failover
+from .figures import CPU, FAILED, IDLE_CPU, MEMORY, P50, P99, PAUSE, RATE, READ_CPU, READ_RATE, THROUGHPUT, TIME, Line
 from .footprint import Crash, FirstRecord, Memory, Partitions, Start
 from .workloads import Backlog, Load, PerfTest, Replay, Row, shape
 
@@ -152,5 +156,46 @@ PERF_TEST: list[Row] = [
     ),
 ]
 
-ROWS = [*ONE_NODE, *FOOTPRINT, *PERF_TEST]
-SETS = {"one-node": ONE_NODE, "footprint": FOOTPRINT, "perf-test": PERF_TEST} | {row.name: [row] for row in ROWS}
+CLUSTER_NODES = 3
+
+# Each has three replicas, of which two must be in sync. CPU is that of all nodes.
+REPLICATED: list[Row] = [
+    Load(
+        "keyed",
+        "48 connections, 99 partitions, 16 x 1",
+        [Line(RATE, "4"), Line(CPU, "1/4")],
+        f"produce {shape(48, 16, 1)}",
+        partitions=99,
+        # Three JVMs compile on the same cores, and Kafka has half its rate in its first minute.
+        warm_factor=3,
+    ),
+    Load(
+        "batched",
+        "6 connections, 18 partitions, 4 x 16",
+        [Line(RATE, "2"), Line(CPU, "1/3")],
+        f"produce {shape(6, 4, 16)}",
+        partitions=18,
+    ),
+    Load(
+        "steady",
+        "10k/s, 6 connections, 18 partitions, 6 x 2, one consumer",
+        [Line(P99, "1/3"), Line(CPU)],
+        f"e2e {shape(6, 6, 2)} --rate 10k",
+        partitions=18,
+    ),
+    Load(
+        "lone",
+        "1 connection, 1 in flight, 1 x 1",
+        [Line(P50, "1/2", Kind.SYNCED)],
+        f"produce {shape(1, 1, 1)} --in-flight 1",
+        kinds=ALL,
+    ),
+    Failover("kill", "each node in turn gets SIGKILL", [Line(PAUSE, "1/5"), Line(FAILED)], SIGKILL, once=True),
+    Failover("freeze", "the same with SIGSTOP", [Line(PAUSE, "1/3"), Line(FAILED)], SIGSTOP, once=True),
+    Failover("stop", "the same with SIGTERM", [Line(PAUSE, "1"), Line(FAILED, "0", None)], SIGTERM, once=True),
+]
+CLUSTER = [replace(row, name=f"cluster-{row.name}", nodes=CLUSTER_NODES) for row in REPLICATED]
+
+ROWS = [*ONE_NODE, *FOOTPRINT, *PERF_TEST, *CLUSTER]
+SETS = {"one-node": ONE_NODE, "footprint": FOOTPRINT, "perf-test": PERF_TEST, "cluster": CLUSTER}
+SETS |= {row.name: [row] for row in ROWS}

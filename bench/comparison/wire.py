@@ -26,12 +26,12 @@ def call(port: int, api: int, body: bytes) -> bytes:
     return reply[4:]
 
 
-def answers_metadata(port: int) -> bool:
+def broker_count(port: int) -> int:
+    """How many brokers a Metadata reply names, or 0 without one."""
     try:
-        call(port, METADATA, struct.pack(">i", 0))
+        return int.from_bytes(call(port, METADATA, struct.pack(">i", 0))[:4], "big")
     except OSError:
-        return False
-    return True
+        return 0
 
 
 def record_count(port: int, topic: str, partitions: int) -> int | None:

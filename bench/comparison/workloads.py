@@ -42,6 +42,7 @@ class Row(ABC):
     kinds: Sequence[Kind] = field(default=(Kind.KAFKA, Kind.KLAMM), kw_only=True)
     # For a row that is too slow to repeat, or that would only read the same figure again.
     once: bool = field(default=False, kw_only=True)
+    nodes: int = field(default=1, kw_only=True)
 
     def warm(self, lab: Lab, kind: Kind) -> None:
         """Comes before the row's runs. Unless a row says otherwise, it is a run whose figures are dropped."""
@@ -59,6 +60,8 @@ class Load(Row):
     command: str
     partitions: int = PARTITIONS
     configs: Sequence[str] = ()
+    # Multiplies Kafka's time to warm up.
+    warm_factor: float = 1
 
     def topic(self, lab: Lab, kind: Kind) -> Topic:
         return lab.topic(lab.broker(kind), self.name, self.partitions, self.configs)
@@ -66,7 +69,7 @@ class Load(Row):
     def warm(self, lab: Lab, kind: Kind) -> None:
         # The JVM needs long to compile a workload.
         is_judged = any(line.bound and line.against is kind for line in self.lines)
-        seconds = lab.options.warm_seconds / (1 if kind is Kind.KAFKA or is_judged else 5)
+        seconds = lab.options.warm_seconds * self.warm_factor / (1 if kind is Kind.KAFKA or is_judged else 5)
         seconds = min(seconds, 1) if kind is Kind.KLAMM else seconds
         slices = math.ceil(seconds / 4)
         for _ in range(slices):
