@@ -110,8 +110,9 @@ fn a_proposal_is_fenced_by_every_epoch() {
     model.beating.insert(3);
     model.wait(0.25);
     assert_eq!(model.ask(twice), Err(InvalidUpdateVersion));
-    model.in_sync(&[2, 3]);
-    assert_eq!(model.state().1, [1, 2], "the leader cannot leave");
+    model.in_sync(&[2]);
+    let handed_over = (Some(2), vec![2], vec![1]);
+    assert_eq!(model.state(), handed_over, "a leader can give up");
 }
 
 #[test]
