@@ -185,9 +185,11 @@ REPLICATED: list[Row] = [
     ),
     Load(
         "lone",
-        "1 connection, 1 in flight, 1 x 1",
+        "1 connection, 1 partition, 1 in flight, 1 x 1",
         [Line(P50, "1/2", Kind.SYNCED)],
         f"produce {shape(1, 1, 1)} --in-flight 1",
+        # The generator opens a connection to each leader.
+        partitions=1,
         kinds=ALL,
     ),
     Failover("kill", "each node in turn gets SIGKILL", [Line(PAUSE, "1/5"), Line(FAILED)], SIGKILL, once=True),
