@@ -20,8 +20,12 @@ use crate::metadata::MemberId;
 /// The versions of the protocol that this build speaks.
 const VERSIONS: RangeInclusive<u16> = 1..=1;
 
-/// How long opening a connection may take.
-pub const PATIENCE: Duration = Duration::from_secs(2);
+/// How long the other machine may take to accept. After an outage, a new attempt gets through sooner
+/// than the kernel's ever rarer repeats of an old one.
+const CONNECT_PATIENCE: Duration = Duration::from_secs(2);
+
+/// How long opening a connection may take in all: several round trips, to a process that may be busy.
+const PATIENCE: Duration = Duration::from_secs(6);
 
 /// After this much silence, the kernel asks whether the other machine is still there.
 const KEEPALIVE: Duration = Duration::from_secs(15);
@@ -95,7 +99,8 @@ pub async fn answer(peers: &Peers, socket: TcpStream) -> io::Result<(Hello, Stre
 async fn open(peers: &Peers, address: &Address, lane: Lane) -> io::Result<Opened> {
     within_patience(async {
         let (_, secret) = credentials(peers)?;
-        let socket = TcpStream::connect(&*peers.0.names.resolve(address).await?).await?;
+        let found = peers.0.names.resolve(address).await?;
+        let socket = timeout(CONNECT_PATIENCE, TcpStream::connect(&*found)).await??;
         let name = ServerName::from(socket.peer_addr()?.ip());
         let tls = secret.connector.connect(name, tuned(socket)?).await?;
         exchange(peers, tls.into(), Some(lane)).await

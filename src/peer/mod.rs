@@ -20,6 +20,8 @@ use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
+use futures_util::future::{self, BoxFuture};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpListener;
@@ -91,15 +93,15 @@ struct Shared {
     /// `None` on a node that has no port, and so can call only itself.
     credentials: Option<(Address, Secret)>,
     book: Mutex<Book>,
-    links: Mutex<HashMap<(Address, Lane), Slot>>,
+    links: Mutex<HashMap<(Address, Lane), Dial>>,
     names: Names,
     services: Services,
     tasks: TaskTracker,
     stop: CancellationToken,
 }
 
-/// Locked while a link is being made, so that callers share it.
-type Slot = Arc<tokio::sync::Mutex<Option<Arc<Link>>>>;
+/// A link, or the attempt to make one, which its callers share.
+type Dial = future::Shared<BoxFuture<'static, Result<Arc<Link>, Arc<io::Error>>>>;
 
 impl Peers {
     /// `known` is the latest image on this node's disk.
@@ -130,6 +132,7 @@ impl Peers {
         self.0.tasks.close();
         self.0.tasks.wait().await;
         self.0.services.clear();
+        self.0.links.lock().clear();
     }
 
     pub fn has_port(&self) -> bool {
@@ -235,19 +238,34 @@ impl Peers {
 
     async fn link(&self, callee: &Callee, lane: Lane) -> io::Result<Arc<Link>> {
         let address = self.locate(callee)?;
-        let key = (address.clone(), lane);
-        let slot = self.0.links.lock().entry(key).or_default().clone();
-        // Whoever holds the slot may be dialling a node that is gone, with others in line.
-        let mut slot = timeout(hello::PATIENCE, slot.lock()).await?;
-        let link = match slot.take().filter(|link| link.is_sound()) {
-            Some(link) => link,
-            None => {
-                let (hello, stream) = hello::dial(self, &address, lane).await?;
-                Link::start(self, hello, stream)
-            }
+        let is_usable = |dial: &&Dial| match dial.peek() {
+            None => true,
+            Some(Ok(link)) => link.is_sound() && link.hello.check_is(callee).is_ok(),
+            Some(Err(_)) => false,
         };
+        let dial = {
+            let (mut links, key) = (self.0.links.lock(), (address.clone(), lane));
+            let known = links.get(&key).filter(is_usable).cloned();
+            let dial = known.unwrap_or_else(|| self.dial(address, lane));
+            links.insert(key, dial.clone());
+            dial
+        };
+        let link = (dial.await).map_err(|error| io::Error::new(error.kind(), error))?;
         link.hello.check_is(callee)?;
-        Ok(slot.insert(link).clone())
+        Ok(link)
+    }
+
+    /// It outlives its callers. Those who wait for less than a handshake takes, on a busy machine or
+    /// over a long distance, would otherwise each start afresh, and none would ever get through.
+    fn dial(&self, address: Address, lane: Lane) -> Dial {
+        let peers = self.clone();
+        let dialling = async move {
+            let (hello, stream) = hello::dial(&peers, &address, lane).await?;
+            Ok(Link::start(&peers, hello, stream))
+        };
+        let dial = dialling.boxed().shared();
+        self.spawn(dial.clone().map(drop));
+        dial
     }
 
     fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {

@@ -124,6 +124,23 @@ async fn a_call_that_arrived_is_never_reported_as_not_carried_out() {
 }
 
 #[tokio::test]
+async fn a_connection_is_made_though_each_caller_gives_up_before_it_is() {
+    let (one, two) = pair().await;
+    let two = two.doubles();
+    // It takes one connection, and only once the first callers have gone.
+    let relay = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let callee = Callee::At(relay.local_addr().unwrap().to_string().parse().unwrap());
+    for _ in 0..3 {
+        assert_eq!(one.peers.ask(&callee, Double(1)).now_or_never(), None);
+    }
+    let (mut inbound, _) = relay.accept().await.unwrap();
+    drop(relay);
+    let mut outbound = TcpStream::connect(two.address().to_string()).await.unwrap();
+    tokio::spawn(async move { tokio::io::copy_bidirectional(&mut inbound, &mut outbound).await });
+    assert_eq!(one.peers.ask(&callee, Double(2)).await, Ok(4));
+}
+
+#[tokio::test]
 async fn a_stream_carries_frames_of_any_size() {
     let (one, two) = pair().await;
     two.peers.serve_streams(|from, mut stream| async move {
