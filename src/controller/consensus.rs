@@ -27,8 +27,9 @@ pub trait Consensus: Send + Sync + 'static {
     fn quorum(&self) -> impl Future<Output = Result<Quorum, Unagreed>> + Send;
 }
 
-/// Is shown each new image before the proposals in it are acknowledged.
-pub type Observer = Arc<dyn Fn(&Applied) + Send + Sync>;
+/// Is shown each new image before the proposals in it are acknowledged, and whether those are
+/// certain to be on this node's disk. Among several voters, the others can commit without it.
+pub type Observer = Arc<dyn Fn(&Applied, bool) + Send + Sync>;
 
 /// What a leader decides against.
 pub struct Lead {

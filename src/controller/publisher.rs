@@ -1,6 +1,7 @@
 //! Shows images to the rest of the node.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -12,8 +13,8 @@ use crate::metadata::{BrokerEpoch, Image};
 use crate::peer::Peers;
 use crate::types::NodeId;
 
-/// Runs on an image and its version before it is published, and before the change in it is
-/// acknowledged.
+/// Runs on an image before it is published, and before the change in it is acknowledged. It is also
+/// given the latest version that is certain to be on this node's disk.
 pub type OnImage = Box<dyn Fn(&Arc<Image>, u64) + Send + Sync>;
 
 /// Shows the node only those images that have this run's registration. Earlier ones may lack
@@ -25,6 +26,7 @@ pub struct Publisher {
     pub images: watch::Sender<Arc<Image>>,
     /// Of the latest image.
     versions: watch::Sender<u64>,
+    version_on_disk: AtomicU64,
 }
 
 struct Audience {
@@ -41,16 +43,17 @@ impl Publisher {
             contact: Contact::new(monotonic()),
             images: watch::Sender::default(),
             versions: watch::Sender::default(),
+            version_on_disk: AtomicU64::default(),
         }
     }
 
-    pub fn publish(&self, Applied { version, image }: &Applied) {
+    pub fn publish(&self, Applied { version, image }: &Applied, is_on_disk: bool) {
         self.peers.learn(image);
         let audience = self.audience.lock();
-        if audience
-            .as_ref()
-            .is_none_or(|it| self.show(it, image, *version))
-        {
+        if is_on_disk {
+            self.version_on_disk.store(*version, Ordering::Relaxed);
+        }
+        if audience.as_ref().is_none_or(|it| self.show(it, image)) {
             self.images.send_replace(image.clone());
             self.versions.send_replace(*version);
         }
@@ -66,7 +69,7 @@ impl Publisher {
             epoch,
             on_image,
         };
-        self.show(slot.insert(audience), &latest, self.version())
+        self.show(slot.insert(audience), &latest)
     }
 
     /// Lets go of `on_image`, which may hold a client, and so this.
@@ -84,11 +87,11 @@ impl Publisher {
         let _ = versions.wait_for(|latest| *latest >= version).await;
     }
 
-    fn show(&self, audience: &Audience, image: &Arc<Image>, version: u64) -> bool {
+    fn show(&self, audience: &Audience, image: &Arc<Image>) -> bool {
         let is_ours = image.run_of(audience.node, audience.epoch).is_some();
         (self.contact).set_lone(is_ours && image.is_lone(), monotonic());
         if is_ours {
-            (audience.on_image)(image, version);
+            (audience.on_image)(image, self.version_on_disk.load(Ordering::Relaxed));
         }
         is_ours
     }

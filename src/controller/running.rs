@@ -226,7 +226,7 @@ async fn connect(
     let peers = Peers::start(identity.member(), port, &stored);
     let publisher = Arc::new(Publisher::new(peers.clone()));
     let publishing = publisher.clone();
-    let observer = Arc::new(move |applied: &_| publishing.publish(applied));
+    let observer = Arc::new(move |applied: &_, is_on_disk| publishing.publish(applied, is_on_disk));
     let raft = Raft::start(store.clone(), &peers, observer).await;
     if raft.is_err() {
         peers.stop().await;

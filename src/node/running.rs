@@ -79,12 +79,8 @@ impl Running {
             registration,
         };
         let applying = replicas.clone();
-        let on_image = Box::new(move |image: &Arc<Image>, version| {
-            // In a cluster a change can commit before this node has synced it, and the others
-            // send it again.
-            if image.is_lone() {
-                applying.storage().vouch_for_metadata(version);
-            }
+        let on_image = Box::new(move |image: &Arc<Image>, version_on_disk| {
+            applying.storage().vouch_for_metadata(version_on_disk);
             applying.apply(image);
         });
         let disk = data_dir.disk.clone();

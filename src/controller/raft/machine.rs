@@ -29,7 +29,7 @@ pub struct Machine {
 impl Machine {
     pub fn new(store: Store, observer: Observer) -> Self {
         let state = store.read(|contents| contents.snapshot.clone().unwrap_or_default());
-        observer(&state.applied);
+        observer(&state.applied, true);
         Self {
             store,
             latest: Arc::new(Mutex::new(state.applied.clone())),
@@ -67,7 +67,9 @@ impl Machine {
     fn publish(&self) {
         let applied = &self.state.applied;
         if self.latest.lock().version != applied.version {
-            (self.observer)(applied);
+            let me = self.store.read(|contents| contents.identity.member().0);
+            let mut voters = self.state.members.voters.iter().flatten();
+            (self.observer)(applied, voters.all(|voter| *voter == me));
             *self.latest.lock() = applied.clone();
         }
     }

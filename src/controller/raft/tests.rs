@@ -17,7 +17,7 @@ struct OnSimDisk;
 impl StoreBuilder<Types, Store, Machine> for OnSimDisk {
     async fn build(&self) -> Result<((), Store, Machine), StorageError<Types>> {
         let store = store();
-        Ok(((), store.clone(), Machine::new(store, Arc::new(|_| ()))))
+        Ok(((), store.clone(), Machine::new(store, Arc::new(|_, _| ()))))
     }
 }
 
@@ -30,7 +30,7 @@ async fn the_store_passes_the_suite_of_openraft() {
 #[tokio::test]
 async fn a_proposal_that_was_overtaken_has_no_effect() {
     let peers = Peers::start(MemberId(0), None, &Default::default());
-    let raft = Raft::start(store(), &peers, Arc::new(|_| ()))
+    let raft = Raft::start(store(), &peers, Arc::new(|_, _| ()))
         .await
         .unwrap();
     assert_eq!(raft.lead().await.err(), Some(Unagreed::NotLeader));

@@ -1,6 +1,8 @@
 //! Several controllers, over real connections and simulated disks.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use futures_util::future::join_all;
 use tokio::net::TcpListener;
@@ -25,6 +27,7 @@ struct Member {
     disk: SimDisk,
     address: Address,
     controller: Controller,
+    version_on_disk: Arc<AtomicU64>,
 }
 
 impl Seat {
@@ -56,12 +59,16 @@ impl Seat {
             ..Registration::new(&settings, [9092]).into()
         };
         let disk = Arc::new(self.disk.clone());
-        let started = Controller::start(disk, settings.into(), arrival, Box::new(|_, _| ())).await;
+        let version_on_disk = Arc::<AtomicU64>::default();
+        let told = version_on_disk.clone();
+        let on_image = Box::new(move |_: &_, version| told.store(version, Relaxed));
+        let started = Controller::start(disk, settings.into(), arrival, on_image).await;
         Ok(Member {
             id,
             disk: self.disk,
             address,
             controller: started?,
+            version_on_disk,
         })
     }
 
@@ -190,6 +197,25 @@ async fn a_single_node_grows_and_newcomers_are_sent_a_snapshot() {
     let disk = one.stop().await.disk;
     assert!(matches!(start_alone(&disk).await, Err(StartError::NoPort)));
     two.create(&["j"]).await;
+}
+
+#[tokio::test]
+async fn only_a_sole_voter_counts_what_is_committed_as_on_its_own_disk() {
+    for (nodes, voters, want) in [
+        (2, &[1][..], [true, false]),
+        (3, &[1, 2, 3], [false, false]),
+    ] {
+        let members = found(nodes).await;
+        members[0].until_voters(voters).await;
+        for (member, (name, want)) in members.iter().zip(["a", "b"].into_iter().zip(want)) {
+            let before = member.version_on_disk.load(Relaxed);
+            member.create(&[name]).await;
+            let after = member.version_on_disk.load(Relaxed);
+            assert_eq!(after > before, want, "node {} of {nodes}", member.id);
+            let disk = member.disk.cut_after(member.disk.steps(), Cut::LoseAll);
+            assert!(stored_metadata(&disk).unwrap().unwrap().version >= after);
+        }
+    }
 }
 
 #[tokio::test]
