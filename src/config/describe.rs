@@ -101,6 +101,14 @@ impl Defaults<'_> {
 }
 
 impl Entry {
+    /// Has no effect on a setting that has been given a value.
+    pub fn set_default(&mut self, value: String) {
+        if self.source == Source::Default {
+            (self.synonyms.iter_mut()).for_each(|synonym| synonym.value = value.clone());
+            self.value = Some(value);
+        }
+    }
+
     fn new(row: &Setting, candidates: Vec<Candidate<'_>>, read_only: bool) -> Self {
         let synonym = |Candidate {
                            name,

@@ -31,7 +31,7 @@ impl MemberId {
 }
 
 /// The settings that decide which replicas can be trusted, and so must not differ between nodes.
-pub(super) const MIN_ISR: &str = "min.insync.replicas";
+pub const MIN_ISR: &str = "min.insync.replicas";
 pub(super) const DURABILITY: &str = "klamm.durability";
 
 /// What one listener advertises.

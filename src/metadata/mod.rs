@@ -10,7 +10,7 @@ mod replicas;
 mod tests;
 mod topic;
 
-pub use broker::{Broker, BrokerEpoch, Endpoint, MemberId, Registration, Role, Standing};
+pub use broker::{Broker, BrokerEpoch, Endpoint, MIN_ISR, MemberId, Registration, Role, Standing};
 pub use image::{Image, TopicChange};
 pub use partition::{Change, Nodes, Partition};
 pub use record::{Loss, Placement, Record, Resource};

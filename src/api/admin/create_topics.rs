@@ -35,7 +35,7 @@ pub async fn handle(
         if let Ok(created) = outcome
             && cx.version >= 5
         {
-            let entries = admin.describe_topic_configs(&cx.principal, &created.configs);
+            let entries = admin.describe_topic_configs(&cx.principal, created.id, &created.configs);
             result = result
                 .with_topic_id(created.id.0)
                 .with_num_partitions(created.partitions as i32)

@@ -3,8 +3,8 @@
 use super::Admin;
 use crate::config::{Entry, Overrides};
 use crate::controller::{ConfigChange, ConfigResource};
-use crate::metadata::{Resource, check_topic_name};
-use crate::types::{ErrorCode, Principal, Refusal};
+use crate::metadata::{MIN_ISR, Resource, check_topic_name};
+use crate::types::{ErrorCode, Principal, Refusal, TopicId};
 
 impl Admin {
     pub fn describe_configs(
@@ -28,7 +28,7 @@ impl Admin {
                 check_topic_name(name)?;
                 let topic = image.topic(name);
                 let topic = topic.ok_or(ErrorCode::UnknownTopicOrPartition)?;
-                Ok(self.describe_topic_configs(principal, &topic.configs))
+                Ok(self.describe_topic_configs(principal, topic.id, &topic.configs))
             }
         }
     }
@@ -47,9 +47,25 @@ impl Admin {
     }
 
     /// Every setting of a topic with these overrides, which need not exist.
-    pub fn describe_topic_configs(&self, _: &Principal, overrides: &Overrides) -> Vec<Entry> {
+    pub fn describe_topic_configs(
+        &self,
+        _: &Principal,
+        id: TopicId,
+        overrides: &Overrides,
+    ) -> Vec<Entry> {
         let image = self.image();
-        image.defaults(&self.settings).describe_topic(overrides)
+        let mut entries = image.defaults(&self.settings).describe_topic(overrides);
+        // This default follows from the replicas.
+        let partitions = image
+            .topic_by_id(id)
+            .into_iter()
+            .flat_map(|it| &it.partitions);
+        if let Some(min_isr) = partitions.map(|partition| partition.min_isr).max()
+            && let Some(entry) = entries.iter_mut().find(|entry| entry.name == MIN_ISR)
+        {
+            entry.set_default(min_isr.to_string());
+        }
+        entries
     }
 
     /// A resource whose change is refused stays as it was.
