@@ -45,7 +45,8 @@ struct Attempt {
 
 struct Deletion {
     machine: usize,
-    partition: PartitionId,
+    /// Of the image that its leader had.
+    version: usize,
     done: Pin<Box<dyn Future<Output = Result<Offset, Refusal>>>>,
 }
 
@@ -125,7 +126,7 @@ impl World {
             };
             return Some(marker.to_batch(wall_clock()));
         }
-        if self.is_mending {
+        if !self.takes_writes {
             return None;
         }
         let mut batch = BatchBuilder::new(Codec::None).producer(producer.id, 0, producer.sequence);
@@ -247,11 +248,12 @@ impl World {
                 && let Some(outcome) = deletion.done.as_mut().now_or_never()
             {
                 process.replicas.storage.commit().unwrap();
-                let image = self.quorum.image();
                 // It promises nothing of replicas that are out of sync.
-                let eligible = &image.partition(deletion.partition).unwrap().eligible;
-                if let Some(start) = outcome.ok().filter(|_| eligible.is_empty()) {
-                    let epoch = image.partition(id).unwrap().leader_epoch;
+                let images = self.quorum.images_from(deletion.version).iter();
+                let mut since = images.map(|image| image.partition(id).unwrap());
+                let holds = since.all(|it| it.eligible.is_empty() && it.leader.is_some());
+                if let Some(start) = outcome.ok().filter(|_| holds) {
+                    let epoch = self.quorum.image().partition(id).unwrap().leader_epoch;
                     self.history.handle_deleted(id, epoch, start);
                 }
                 self.clients.deletion = None;
@@ -267,7 +269,7 @@ impl World {
                     .ok()
                     .map(|done| Deletion {
                         machine,
-                        partition: id,
+                        version: self.machines[machine].process.as_ref().unwrap().version,
                         done: Box::pin(done),
                     });
         }

@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use super::World;
 use super::machine::SETTINGS;
-use crate::controller::core::{NewTopic, Request, Steward, Survey, decide, surveys_due};
+use crate::controller::core::{IsrChange, NewTopic, Request, Steward, Survey, decide, surveys_due};
 use crate::metadata::Image;
 use crate::types::NodeId;
 
@@ -19,6 +19,8 @@ pub struct Quorum {
     steward: Steward,
     /// Requests on their way, each with when it arrives. One can outlive its sender.
     requests: Vec<(Instant, Request)>,
+    /// Those that leaders have made, to be repeated.
+    pub proposals: Vec<IsrChange>,
 }
 
 impl Quorum {
@@ -28,6 +30,7 @@ impl Quorum {
             seat: None,
             steward: Steward::new(now),
             requests: Vec::new(),
+            proposals: Vec::new(),
         }
     }
 
@@ -37,6 +40,11 @@ impl Quorum {
 
     pub fn version(&self) -> usize {
         self.images.len() - 1
+    }
+
+    /// The image of that version, and all later ones.
+    pub fn images_from(&self, version: usize) -> &[Arc<Image>] {
+        &self.images[version..]
     }
 
     pub fn has_requests(&self) -> bool {
@@ -105,7 +113,7 @@ impl World {
     /// Sends a request, which may be lost, or take seconds.
     pub fn ask(&mut self, from: usize, request: Request) {
         if self.reaches_controller(from) && self.happens(95) {
-            let millis = if self.happens(90) {
+            let millis = if self.happens(self.weather.prompt_percent) {
                 0
             } else {
                 self.random.u64(..3000)

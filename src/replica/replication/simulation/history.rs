@@ -16,7 +16,7 @@ use crate::types::{LeaderEpoch, NodeId, Offset, PartitionId};
 pub type Tally = BTreeMap<&'static str, u64>;
 
 /// Those that a set of runs must reach, for its checks to mean anything.
-pub const EVENTS: [&str; 14] = [
+pub const EVENTS: [&str; 17] = [
     "acknowledged",
     "compaction",
     "damaged log",
@@ -24,9 +24,12 @@ pub const EVENTS: [&str; 14] = [
     "election",
     "election by survey",
     "expansion",
+    "lasting outage",
     "log started afresh",
     "move",
     "read from a follower",
+    "repeated proposal",
+    "restored disk",
     "retry that was a duplicate",
     "truncation",
     "two leaders",
@@ -98,6 +101,10 @@ impl History {
 
     pub fn has_lost(&self, id: PartitionId) -> bool {
         self.ledgers[&id].lost_before.is_some()
+    }
+
+    pub fn acknowledged(&self, id: PartitionId) -> Offset {
+        self.ledgers[&id].acknowledged
     }
 
     /// `None` if what happened in that epoch does not count.
@@ -210,12 +217,13 @@ impl History {
 
 impl World {
     /// Whichever replica the controller might elect has all that was acknowledged: on disk, unless
-    /// the topic is async.
+    /// the topic is async. It has nothing whose deletion was acknowledged.
     pub fn check_electable(&self) {
         let image = self.quorum.image();
         for (id, placement) in image.partitions() {
             let is_async = &*image.topic_by_id(id.topic).unwrap().name == "async";
-            let acknowledged = self.history.ledgers[&id].acknowledged;
+            let ledger = &self.history.ledgers[&id];
+            let acknowledged = ledger.acknowledged;
             for machine in self.machines.iter().filter(|it| !it.has_hidden_loss) {
                 if let Some(partition) = machine.partition(id)
                     && placement.is_complete_on(machine.id)
@@ -225,6 +233,10 @@ impl World {
                     assert!(
                         held.max(log.start) >= acknowledged,
                         "node {node} has {log:?}, yet {acknowledged} is acknowledged: {placement:?}"
+                    );
+                    assert!(
+                        ledger.deleted.is_none_or(|(_, start)| log.start >= start),
+                        "node {node} keeps deleted records: {log:?}, {placement:?}"
                     );
                 }
             }

@@ -54,6 +54,8 @@ pub struct Machine {
     pub disk: SimDisk,
     pub directory: Uuid,
     pub last_epoch: Option<BrokerEpoch>,
+    /// A copy of the disk from the end of some run, with its `last_epoch`.
+    pub backup: Option<(SimDisk, Option<BrokerEpoch>)>,
     /// It has lost records, and the controller may not know yet.
     pub has_hidden_loss: bool,
     pub process: Option<Process>,
@@ -62,6 +64,8 @@ pub struct Machine {
     pub disk_stalled_until: Instant,
     /// Until then it gets no new image, though its heartbeats arrive.
     pub behind_until: Instant,
+    /// Until then frames trickle in.
+    pub slow_until: Instant,
 }
 
 pub struct Process {
@@ -83,12 +87,14 @@ impl Machine {
             disk: SimDisk::default(),
             directory: Uuid::from_u128(random.u128(..)),
             last_epoch: None,
+            backup: None,
             has_hidden_loss: false,
             process: None,
             down_until: now,
             paused_until: now,
             disk_stalled_until: now,
             behind_until: now,
+            slow_until: now,
         }
     }
 
@@ -174,6 +180,7 @@ impl World {
             let mut petitions = Petitions::default();
             replicas.tick(now, &mut petitions);
             for change in petitions.changes.into_values() {
+                self.quorum.proposals.push(change.clone());
                 self.ask(at, Request::AlterPartition(change));
             }
             if !petitions.damaged.is_empty() {

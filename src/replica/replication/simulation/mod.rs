@@ -3,7 +3,7 @@
 //! Each node has the real storage on a simulated disk, the real partitions and the real ends of its
 //! streams. The controller is the real core, over a model of consensus: one log, which a node can
 //! add to while it reaches a majority, and which the others learn of late. Faults strike while
-//! clients write and read. Then all is mended, and the replicas must agree.
+//! clients write and read. Then all is mended, one node may fail for good, and the replicas must agree.
 //!
 //! `docs/simulation.md` lists the checks, and says how to run a long campaign.
 
@@ -12,6 +12,7 @@ mod controller;
 mod faults;
 mod history;
 mod machine;
+mod mending;
 mod network;
 
 use std::ops::Range;
@@ -26,15 +27,13 @@ use parking_lot::Mutex;
 use crate::env::monotonic;
 use clients::Clients;
 use controller::Quorum;
+use faults::Weather;
 use history::{History, Tally};
 use machine::Machine;
 use network::Network;
 
 /// How long faults may strike, in steps of some 50 ms.
 const STEPS: usize = 200;
-
-/// A cluster that has not come to rest this long after it was mended is stuck.
-const MENDING_TIME: Duration = Duration::from_secs(60);
 
 struct World {
     random: Rng,
@@ -45,8 +44,10 @@ struct World {
     quorum: Quorum,
     clients: Clients,
     history: History,
-    /// No new faults, writes or delays.
+    weather: Weather,
+    /// No new faults or delays.
     is_mending: bool,
+    takes_writes: bool,
 }
 
 impl World {
@@ -57,11 +58,13 @@ impl World {
             machines: (0..nodes)
                 .map(|at| Machine::new(at, &mut random, now))
                 .collect(),
-            network: Network::new(nodes),
+            network: Network::new(nodes, now),
             quorum: Quorum::new(now),
             clients: Clients::default(),
             history: History::default(),
+            weather: Weather::new(&mut random),
             is_mending: false,
+            takes_writes: true,
             random,
             now,
         };
@@ -77,6 +80,7 @@ impl World {
     async fn step(&mut self) {
         tokio::time::advance(Duration::from_millis(self.random.u64(1..100))).await;
         self.now = monotonic();
+        self.network.now = self.now;
         self.run_controller();
         self.run_clients();
         for _ in 0..2 {
@@ -85,6 +89,7 @@ impl World {
             }
             self.run_network();
         }
+        self.check_electable();
     }
 
     async fn run(mut self) -> History {
@@ -92,11 +97,10 @@ impl World {
             self.strike();
             self.step().await;
         }
-        self.mend();
-        let deadline = self.now + MENDING_TIME;
-        while let Some(unrest) = self.unrest() {
-            assert!(self.now < deadline, "the cluster is stuck: {unrest}");
-            self.step().await;
+        self.mend().await;
+        if self.random.bool() {
+            self.outlast_a_node().await;
+            self.mend().await;
         }
         self.check_replicas();
         self.history
@@ -129,7 +133,7 @@ fn simulate_all(seeds: Range<u64>) -> Tally {
 
 #[test]
 fn no_faults_make_replicas_lose_or_disagree_on_what_clients_were_told() {
-    let tally = simulate_all(0..200);
+    let tally = simulate_all(0..300);
     for event in history::EVENTS {
         assert!(tally.contains_key(event), "no run had {event}: {tally:?}");
     }

@@ -14,8 +14,9 @@ use crate::replica::replication::{End, Feed, Intake};
 use crate::types::NodeId;
 
 pub struct Network {
-    /// For each pair of machines, whether nothing passes between them.
-    severed: Vec<Vec<bool>>,
+    pub now: Instant,
+    /// From each machine to each, until when nothing passes.
+    severed_until: Vec<Vec<Instant>>,
     streams: Vec<Stream>,
 }
 
@@ -43,23 +44,38 @@ impl<E> Side<E> {
 }
 
 impl Network {
-    pub fn new(nodes: usize) -> Self {
+    pub fn new(nodes: usize, now: Instant) -> Self {
         Self {
-            severed: vec![vec![false; nodes]; nodes],
+            now,
+            severed_until: vec![vec![now; nodes]; nodes],
             streams: Vec::new(),
         }
     }
 
-    pub fn joins(&self, a: usize, b: usize) -> bool {
-        !self.severed[a][b]
+    fn passes(&self, from: usize, to: usize) -> bool {
+        from == to || self.now >= self.severed_until[from][to]
     }
 
-    pub fn sever(&mut self, a: usize, b: usize) {
-        (self.severed[a][b], self.severed[b][a]) = (a != b, a != b);
+    pub fn joins(&self, a: usize, b: usize) -> bool {
+        self.passes(a, b) && self.passes(b, a)
+    }
+
+    pub fn sever(&mut self, from: usize, to: usize, until: Instant) {
+        self.severed_until[from][to] = until;
+    }
+
+    /// Cuts these machines off from the rest.
+    pub fn divide(&mut self, some: &[usize], until: Instant) {
+        for other in (0..self.severed_until.len()).filter(|it| !some.contains(it)) {
+            for &one in some {
+                self.sever(one, other, until);
+                self.sever(other, one, until);
+            }
+        }
     }
 
     pub fn heal(&mut self) {
-        self.severed.iter_mut().for_each(|row| row.fill(false));
+        (self.severed_until.iter_mut()).for_each(|row| row.fill(self.now));
     }
 
     pub fn handle_death(&mut self, at: usize) {
@@ -73,11 +89,9 @@ impl Network {
     }
 
     /// Resets a stream to the follower at `at`, which loses what was on its way there.
-    pub fn reset(&mut self, at: usize) {
+    pub fn reset(&mut self, at: usize) -> bool {
         let mut followers = self.streams.iter_mut().map(|stream| &mut stream.follower);
-        if let Some(follower) = followers.find(|it| it.machine == at && it.end.is_some()) {
-            follower.end = None;
-        }
+        followers.any(|it| it.machine == at && it.end.take().is_some())
     }
 
     pub fn handle_image(&mut self, at: usize, image: &Arc<Image>, now: Instant) {
@@ -137,8 +151,9 @@ impl World {
         else {
             return;
         };
-        let is_joined = self.network.joins(side.machine, other.machine);
-        while is_joined && !side.inbox.is_empty() && self.happens(75) {
+        let is_joined = self.network.passes(other.machine, side.machine);
+        let is_slow = now < self.machines[side.machine].slow_until;
+        while is_joined && !side.inbox.is_empty() && self.happens(if is_slow { 10 } else { 75 }) {
             let received = end.receive(side.inbox.pop_front().unwrap(), now);
             received.expect("both ends keep to the protocol");
         }
