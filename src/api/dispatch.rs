@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::Bytes;
-use kafka_protocol::messages::{ApiKey, ProduceRequest};
+use kafka_protocol::messages::{ApiKey, FindCoordinatorRequest, ProduceRequest};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, StrBytes};
 
 use super::data::FetchSessions;
-use super::{Context, admin, api_versions, data, group, transaction};
+use super::{Context, admin, api_versions, cut_off, data, group, transaction};
 use crate::broker::Broker;
 use crate::config::Forwarders;
 use crate::env::{Lease, Share, monotonic};
@@ -131,6 +131,22 @@ impl Dispatcher {
                 let committed = group::offset_commit::handle(&broker.groups, cx, request).await;
                 call.reply_later(committed)
             }
+            Api::Metadata => {
+                let request = request!();
+                let mut response =
+                    Box::pin(admin::metadata::handle(&broker.admin, cx, request)).await;
+                let hangs_up = cut_off::disown_partitions(&broker.records, &mut response);
+                call.reply(&response).last_if(hangs_up)
+            }
+            Api::FindCoordinator => {
+                let request: FindCoordinatorRequest = request!();
+                let (key_type, key) = (request.key_type, request.key.clone());
+                let finding = group::find_coordinator::handle(&broker.groups, cx, request);
+                let mut response = Box::pin(finding).await;
+                let hangs_up =
+                    cut_off::disown_keys(&broker.records, (key_type, &key), &mut response);
+                call.reply(&response).last_if(hangs_up)
+            }
             Api::ApiVersions => {
                 let image = broker.admin.image();
                 let cluster_id = image.cluster_id().unwrap_or_default();
@@ -157,7 +173,6 @@ impl Dispatcher {
             Api::IncrementalAlterConfigs => answer!(admin, admin::incremental_alter_configs),
             Api::ListConfigResources => answer!(admin, admin::list_config_resources),
             Api::ListPartitionReassignments => answer!(admin, admin::list_partition_reassignments),
-            Api::Metadata => answer!(admin, admin::metadata),
             Api::RemoveRaftVoter => answer!(admin, admin::remove_raft_voter),
             Api::UnregisterBroker => answer!(admin, admin::unregister_broker),
             Api::UpdateFeatures => answer!(admin, admin::update_features),
@@ -169,7 +184,6 @@ impl Dispatcher {
             Api::ConsumerGroupHeartbeat => answer!(groups, group::consumer_group_heartbeat),
             Api::DeleteGroups => answer!(groups, group::delete_groups),
             Api::DescribeGroups => answer!(groups, group::describe_groups),
-            Api::FindCoordinator => answer!(groups, group::find_coordinator),
             Api::Heartbeat => answer!(groups, group::heartbeat),
             Api::JoinGroup => answer!(groups, group::join_group),
             Api::LeaveGroup => answer!(groups, group::leave_group),

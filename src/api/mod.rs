@@ -2,6 +2,7 @@
 
 pub mod admin;
 pub mod api_versions;
+mod cut_off;
 pub mod data;
 mod dispatch;
 pub mod group;

@@ -78,6 +78,11 @@ impl Records {
         })
     }
 
+    /// The topic, only while no controller vouches for this node's image.
+    pub fn topic_if_cut_off(&self, name: &str) -> Option<Arc<Topic>> {
+        (self.replicas.is_cut_off()).then(|| self.replicas.topic(name).ok())?
+    }
+
     /// Waits until there is room for one request's records.
     pub async fn admit(&self) -> Result<(), Refusal> {
         Ok(self.replicas.storage().admit().await?)

@@ -197,7 +197,13 @@ impl Cluster {
             .with_allow_auto_topic_creation(false);
         let reply = self.call_any(&request).await?;
         Error::check(reply.error_code, None, || "describe the cluster".into())?;
-        let brokers = &mut self.known.lock().brokers;
+        let known = &mut *self.known.lock();
+        // A node that is cut off hangs up after such a reply.
+        let mut partitions = reply.topics.iter().flat_map(|topic| &topic.partitions);
+        if partitions.any(|partition| partition.leader_id.0 < 0) {
+            known.idle.clear();
+        }
+        let brokers = &mut known.brokers;
         for broker in &reply.brokers {
             let address = address(&broker.host, broker.port);
             if !brokers.contains(&address) {

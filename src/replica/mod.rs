@@ -27,6 +27,7 @@ pub use watermark::Goal;
 
 use crate::config::{Defaults, Settings};
 use crate::controller::Losses;
+use crate::env::monotonic;
 use crate::metadata::{self, Image, Resource, TopicChange};
 use crate::storage::Storage;
 use crate::types::{ErrorCode, PartitionId, Refusal, TopicId};
@@ -80,6 +81,10 @@ impl Replicas {
     /// Any partition of the image, whatever this node is to it.
     pub fn partition(&self, id: PartitionId) -> Result<Arc<Partition>, Refusal> {
         self.topic_by_id(id.topic)?.partition(id.index).cloned()
+    }
+
+    pub fn is_cut_off(&self) -> bool {
+        !self.hub.has_contact(monotonic())
     }
 
     pub fn counts(&self) -> &Counts {

@@ -164,6 +164,12 @@ impl Partition {
         epoch.ok_or_else(|| ErrorCode::NotLeaderOrFollower.into())
     }
 
+    /// Whether the image has this node lead, yet it has been out of touch for too long to know.
+    pub fn may_be_deposed(&self) -> bool {
+        let role = &mut *self.role.lock();
+        role.epoch.is_some() && self.check_leads(role, None).is_err()
+    }
+
     /// Whether consumers may read here though another node leads (KIP-392).
     pub fn serves_as_follower(&self, claimed: Option<LeaderEpoch>) -> Result<bool, Refusal> {
         let role = self.role.lock();

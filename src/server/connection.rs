@@ -110,7 +110,7 @@ impl<H: Handler, S: AsyncRead + AsyncWrite + Unpin> Connection<'_, H, S> {
                 });
                 reply.await?
             };
-            let closes = matches!(reply, Reply::Close);
+            let closes = matches!(reply, Reply::Close | Reply::Last(_));
             self.outbox.push(reply);
             self.inbox.release_if(Lease::is_wanted_back);
             self.idle.active = true;

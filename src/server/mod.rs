@@ -44,6 +44,17 @@ pub enum Reply {
     Nothing,
     /// Closes the connection, after the replies before it.
     Close,
+    /// Closes it after this one.
+    Last(Frame),
+}
+
+impl Reply {
+    pub fn last_if(self, is_last: bool) -> Self {
+        match self {
+            Self::Send(frame) if is_last => Self::Last(frame),
+            other => other,
+        }
+    }
 }
 
 pub trait Handler: Send + Sync + 'static {

@@ -128,6 +128,11 @@ impl<'a> Outbox<'a> {
                     Poll::Pending => return,
                 },
                 Reply::Close => return,
+                Reply::Last(_) => {
+                    if let Reply::Last(frame) = std::mem::replace(first, Reply::Close) {
+                        self.sending.push_back(frame);
+                    }
+                }
                 Reply::Send(_) | Reply::Nothing => {
                     if let Some(Reply::Send(frame)) = self.waiting.pop_front() {
                         self.sending.push_back(frame);

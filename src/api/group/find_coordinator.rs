@@ -24,17 +24,9 @@ pub async fn handle(
         ..4 => vec![request.key],
         4.. => request.coordinator_keys,
     };
-    let directory = match request.key_type {
-        GROUP => groups.directory(&cx.principal, OFFSETS_TOPIC).await,
-        TRANSACTION => groups.directory(&cx.principal, TRANSACTIONS_TOPIC).await,
-        SHARE => Err(Refusal::new(
-            ErrorCode::InvalidRequest,
-            "This broker does not support share groups.",
-        )),
-        other => Err(Refusal::new(
-            ErrorCode::InvalidRequest,
-            format!("Unknown coordinator type {other}."),
-        )),
+    let directory = match internal_topic(request.key_type) {
+        Ok(topic) => groups.directory(&cx.principal, topic).await,
+        Err(refusal) => Err(refusal),
     };
     // One copy of the message, however many keys there are.
     let message = Refusal::message_of(&directory);
@@ -65,6 +57,17 @@ pub async fn handle(
             .with_port(only.port),
         None => FindCoordinatorResponse::default().with_coordinators(coordinators),
     }
+}
+
+/// The topic whose leaders coordinate keys of that type.
+pub fn internal_topic(key_type: i8) -> Result<&'static str, Refusal> {
+    let reason = match key_type {
+        GROUP => return Ok(OFFSETS_TOPIC),
+        TRANSACTION => return Ok(TRANSACTIONS_TOPIC),
+        SHARE => "This broker does not support share groups.".to_owned(),
+        other => format!("Unknown coordinator type {other}."),
+    };
+    Err(Refusal::new(ErrorCode::InvalidRequest, reason))
 }
 
 fn reachable(broker: &Broker, cx: &Context) -> Option<Coordinator> {
