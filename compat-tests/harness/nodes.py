@@ -22,6 +22,8 @@ SETTINGS: Settings = {
     "transaction.state.log.num.partitions": 3,
     "leader.imbalance.check.interval.seconds": 1,
 }
+# Each node is a rack of its own, so that a consumer can choose which replica to read.
+NEAREST: Settings = {"replica.selector.class": "org.apache.kafka.common.replica.RackAwareReplicaSelector"}
 
 
 def klamm(*args: object, status: int = 0) -> subprocess.CompletedProcess[str]:
@@ -33,7 +35,8 @@ def klamm(*args: object, status: int = 0) -> subprocess.CompletedProcess[str]:
 
 class Node(Klamm):
     def __init__(self, directory: Path, node_id: int, secret_file: Path) -> None:
-        super().__init__(directory / f"node-{node_id}", SETTINGS)
+        self.rack = f"rack-{node_id}"
+        super().__init__(directory / f"node-{node_id}", {**SETTINGS, **NEAREST, "broker.rack": self.rack})
         self.id = node_id
         self.secret_file = secret_file
         self._peer_claim = claim_ports()
@@ -111,12 +114,17 @@ class Nodes:
         controller = wait_until(self.status, lambda status: status["controller"])["controller"]
         return next(node for node in self.all if node.id == controller)
 
+    def leader(self, topic: str) -> Node:
+        """Of its first partition."""
+        metadata = self.clients().admin.client.list_topics(timeout=DEADLINE_SECONDS)
+        return next(node for node in self.all if node.id == metadata.topics[topic].partitions[0].leader)
+
     def wait_until_whole(self) -> None:
-        """Until every node is up and in sync, and one may fail."""
+        """Until every node is up and in sync, and one of three may fail."""
         wait_until(
             self.status,
             lambda status: (
-                status["failures_tolerated"]
+                (status["failures_tolerated"] or len(self.all) < 3)
                 and all(node["up"] and node["in_sync"] == node["replicas"] for node in status["nodes"])
             ),
         )

@@ -11,11 +11,13 @@ from harness.waiting import DEADLINE_SECONDS
 SETTINGS = {"group.id": "scan", "enable.auto.commit": False, "enable.partition.eof": True, "fetch.wait.max.ms": 10}
 
 
-def scan(address: str, topic: str, partitions: int = 1, isolation: str = "read_committed") -> list[Record]:
+def scan(
+    address: str, topic: str, partitions: int = 1, isolation: str = "read_committed", rack: str = ""
+) -> list[Record]:
     records = []
     deadline = time.monotonic() + DEADLINE_SECONDS
-    settings = {"bootstrap.servers": address, "check.crcs": True, "isolation.level": isolation, **SETTINGS}
-    with closing(Consumer(settings)) as consumer:
+    settings = {"bootstrap.servers": address, "check.crcs": True, "isolation.level": isolation, "client.rack": rack}
+    with closing(Consumer(settings | SETTINGS)) as consumer:
         consumer.assign([TopicPartition(topic, partition, OFFSET_BEGINNING) for partition in range(partitions)])
         unfinished = set(range(partitions))
         while unfinished:

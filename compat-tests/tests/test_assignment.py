@@ -79,6 +79,22 @@ def test_the_broker_splits_partitions_evenly(pytestconfig, own_cluster, assignor
         list(pool.map(check, SPLITS))
 
 
+@pytest.mark.parametrize(("count", "assignor"), [(2, "range"), (3, "roundrobin")])
+def test_the_splits_hold_with_partitions_spread_over_nodes(nodes, count, assignor):
+    for node_id in range(1, count + 1):
+        nodes.new(node_id)
+    nodes.found()
+    cluster = nodes.clients()
+
+    def check(split):
+        assert_split(cluster, split, [FRANZ_GO, CONFLUENT, JAVA], {ASSIGNOR: assignor}).resize(0)
+
+    with ThreadPoolExecutor(max_workers=3) as pool:
+        list(pool.map(check, SPLITS))
+    for topic in cluster.admin.client.list_topics(timeout=10).topics.values():
+        assert len({partition.replicas[0] for partition in topic.partitions.values()}) == count
+
+
 def test_kafkajs_splits_partitions_with_its_own_assignor(cluster):
     assert_split(cluster, [3, 2], [KAFKAJS], {})
 

@@ -7,7 +7,9 @@ import shutil
 
 import pytest
 from confluent_kafka import KafkaException
+from confluent_kafka.admin import NewTopic
 
+from harness.admin import only
 from harness.clients import Record, by_partition, numbered
 from harness.drivers import FRANZ_GO
 from harness.nodes import klamm, start_together
@@ -128,6 +130,21 @@ def test_a_lost_quorum_refuses_changes_and_is_recovered_from(three):
     sent += cluster.write(topic, numbered("after", 9, 3), FRANZ_GO)
     assert cluster.read(topic, len(sent)) == by_partition(sent)
     wait_for(lambda: voters(three), [1, 2, 3])
+
+
+def test_a_partition_whose_replicas_are_up_is_served_without_a_quorum(three):
+    cluster = three.clients()
+    only(cluster.admin.client.create_topics([NewTopic("served", 1, replica_assignment=[[2, 3]])]))
+    for node_id in (2, 3):
+        three.command("cluster", "demote", node_id)
+    wait_for(lambda: voters(three), [1])
+    three.all[0].kill()
+    # This takes longer than a session, so only its follower now keeps the leader in office.
+    assert three.status()["controller"] is None
+    sent = cluster.write("served", numbered("record", 10), FRANZ_GO)
+    assert three.command("consume", "served", "--from", "start", "--until-end").stdout.split() == [
+        it.value for it in sent
+    ]
 
 
 def test_kafkas_settings_form_a_cluster_and_its_tools_manage_it(nodes, tmp_path):

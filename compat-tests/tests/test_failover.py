@@ -6,41 +6,67 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
-from confluent_kafka.admin import OffsetSpec
 
-from harness.clients import by_partition, numbered
+from harness.clients import by_partition, numbered, unique
 from harness.cluster import QUICK
 from harness.drivers import CONFLUENT, FRANZ_GO, JAVA
-from harness.nodes import SETTINGS, start_together
+from harness.nodes import start_together
+from harness.scan import scan
 from harness.waiting import wait_for, wait_until
 
 PARTITIONS = 6
 EAGER = {"reconnect.backoff.max.ms": 200, "metadata.max.age.ms": 500}
 # A client waits this long for a node that is frozen.
-IMPATIENT = {"request.timeout.ms": 2000}
-PRODUCERS = {JAVA: EAGER | IMPATIENT, CONFLUENT: EAGER | {"enable.idempotence": True, "socket.timeout.ms": 2000}}
+IMPATIENT = EAGER | {"request.timeout.ms": 2000}
+PAUSE_SECONDS = 0.05
+
+
+class Writer:
+    """Sends a record to each partition, again and again. With transactions, it aborts every other round."""
+
+    def __init__(self, cluster, topic, client, settings):
+        self.producer = cluster.producer(client, settings)
+        self.committed, self.aborted = [], []
+        self._topic = topic
+        self._transacts = "transactional.id" in settings
+
+    def run(self, done):
+        for round_number in itertools.takewhile(lambda _: not done.wait(PAUSE_SECONDS), itertools.count()):
+            commits = not self._transacts or round_number % 2 == 0
+            if self._transacts:
+                self.producer.begin()
+            sent = self.producer.send(self._topic, numbered(f"{self.producer}-{round_number}", PARTITIONS, PARTITIONS))
+            if self._transacts:
+                self.producer.end(commit=commits)
+            (self.committed if commits else self.aborted).extend(sent)
+
+
+def in_order(records):
+    return sorted(records, key=lambda record: (record.partition, record.offset))
 
 
 @contextmanager
-def traffic(cluster):
-    """Yields a wait for more records in every partition. At the end, the log holds just what was acknowledged."""
+def traffic(nodes):
+    """Yields a wait for more records in every partition. No send may fail, a consumer must see just what was
+    committed, and at the end every replica holds just what was acknowledged."""
+    cluster = nodes.clients()
     topic = cluster.topic(PARTITIONS)
-    sent = {cluster.producer(client, settings): [] for client, settings in PRODUCERS.items()}
-    consumer = cluster.consumer(JAVA, topic, settings=QUICK | EAGER | IMPATIENT)
+    writers = [
+        Writer(cluster, topic, JAVA, IMPATIENT),
+        Writer(cluster, topic, JAVA, IMPATIENT | {"transactional.id": unique("id")}),
+        Writer(cluster, topic, CONFLUENT, EAGER | {"enable.idempotence": True, "socket.timeout.ms": 2000}),
+    ]
+    consumer = cluster.consumer(JAVA, topic, settings=QUICK | IMPATIENT | {"isolation.level": "read_committed"})
     done = threading.Event()
 
-    def produce(producer):
-        for send in itertools.takewhile(lambda _: not done.is_set(), itertools.count()):
-            sent[producer] += producer.send(topic, numbered(f"{producer}-{send}", PARTITIONS, PARTITIONS))
-
     def flows():
-        for job, records in zip(jobs, sent.values(), strict=True):
-            # The first send to end may have been acknowledged earlier.
-            due = len(records) + 2 * PARTITIONS
-            wait_until(lambda job=job, records=records, due=due: job.result() if job.done() else len(records) >= due)
+        # The first round to end may have been acknowledged earlier.
+        dues = [len(writer.committed) + 2 * PARTITIONS for writer in writers]
+        for job, writer, due in zip(jobs, writers, dues, strict=True):
+            wait_until(lambda job=job, it=writer, due=due: job.result() if job.done() else len(it.committed) >= due)
 
-    with ThreadPoolExecutor(len(sent)) as pool:
-        jobs = [pool.submit(produce, producer) for producer in sent]
+    with ThreadPoolExecutor(len(writers)) as pool:
+        jobs = [pool.submit(writer.run, done) for writer in writers]
         try:
             flows()
             yield flows
@@ -49,23 +75,20 @@ def traffic(cluster):
             done.set()
     assert not any(job.result() for job in jobs)
 
-    log = cluster.read(topic, sum(map(len, sent.values())), FRANZ_GO)
-    cluster.admin.reconnect()
-    cluster.admin.wait_for_partitions(topic, PARTITIONS)
-    assert len(log) == sum(cluster.admin.list_offset(topic, OffsetSpec.latest(), p) for p in range(PARTITIONS))
-    for producer, records in sent.items():
-        assert [record for record in log if record.value.startswith(producer.name)] == by_partition(records)
-    wait_for(lambda: set(consumer.records) ^ set(log), set())
+    committed = [record for writer in writers for record in writer.committed]
+    wait_for(lambda: set(consumer.records) ^ set(committed), set())
+    for writer in writers:
+        assert by_partition(writer.committed) == in_order(writer.committed)
+    log = in_order(committed + [record for writer in writers for record in writer.aborted])
+    nodes.wait_until_whole()
+    for node in nodes.all:
+        wait_for(lambda node=node: scan(node.address, topic, PARTITIONS, "read_uncommitted", node.rack), log)
 
 
-def test_each_node_is_killed_and_stopped_in_turn_and_then_all_are_killed(three):
-    with traffic(three.clients()) as flows:
+def test_each_node_is_killed_in_turn_and_then_all_at_once(three):
+    with traffic(three) as flows:
         for node in three.all:
             node.kill()
-            flows()
-            node.start()
-        for node in three.all:
-            node.stop()
             flows()
             node.start()
         for node in three.all:
@@ -73,34 +96,83 @@ def test_each_node_is_killed_and_stopped_in_turn_and_then_all_are_killed(three):
         start_together(*three.all)
 
 
-def test_the_controller_is_frozen_and_the_next_one_cut_off(nodes):
+def test_a_rolling_restart_fails_no_send(three):
+    with traffic(three) as flows:
+        for node in three.all:
+            node.stop()
+            flows()
+            node.start()
+
+
+@pytest.fixture
+def wires(nodes):
     for node_id in (1, 2, 3):
         nodes.new(node_id)
     wires = nodes.wire()
     nodes.found()
-    with traffic(nodes.clients()) as flows:
+    return wires
+
+
+def test_the_controller_is_frozen_and_the_next_one_cut_off(nodes, wires):
+    with traffic(nodes) as flows:
         with nodes.controller().frozen():
             flows()
         nodes.wait_until_whole()
         with wires.isolating(nodes.controller()):
             flows()
-        nodes.wait_until_whole()
+
+
+def test_clients_leave_a_node_that_is_cut_off_though_they_use_no_other(nodes, wires):
+    cluster = nodes.clients()
+    topic = cluster.topic()
+    node = nodes.leader(topic)
+    cluster.address = node.address
+    producers = [cluster.producer(client) for client in (JAVA, FRANZ_GO)]
+    producers.append(cluster.producer(CONFLUENT, {"enable.idempotence": True}))
+    consumers = [cluster.consumer(client, topic) for client in (JAVA, CONFLUENT, FRANZ_GO)]
+    sent = []
+
+    def all_are_served():
+        for producer in producers:
+            sent.extend(producer.send(topic, numbered(f"after-{len(sent)}", 1)))
+        for consumer in consumers:
+            wait_for(lambda consumer=consumer: set(consumer.records) ^ set(sent), set())
+
+    all_are_served()
+    with wires.isolating(node):
+        all_are_served()
 
 
 @pytest.fixture
 def volume_bytes():
-    return 256 << 20
+    return 512 << 20
 
 
-def test_one_disk_stalls(volume, nodes):
-    for node_id in (1, 2, 3):
-        nodes.new(node_id).settings = SETTINGS | {"replica.lag.time.max.ms": 1000}
-    nodes.all[2].data_dir = volume.path / "data"
+def test_the_disk_of_the_controller_stalls_and_again_once_it_is_a_follower(volume, nodes):
+    for node in map(nodes.new, (1, 2, 3)):
+        node.settings |= {"replica.lag.time.max.ms": 1000}
+    founder = nodes.all[0]
+    founder.data_dir = volume.path / "data"
     nodes.found()
-    with traffic(nodes.clients()) as flows:
+    with traffic(nodes) as flows:
         with volume.stalled():
             flows()
-        nodes.wait_until_whole()
+        founder.stop()
+        founder.start()
+        with volume.stalled():
+            flows()
+
+
+def test_all_nodes_lose_power_at_once(volume, nodes):
+    for node in map(nodes.new, (1, 2, 3)):
+        node.data_dir = volume.path / f"node-{node.id}"
+    nodes.found()
+    with traffic(nodes):
+        volume.cut_power()
+        for node in nodes.all:
+            node.lose_power()
+        volume.remount()
+        start_together(*nodes.all)
 
 
 def test_two_replicas_survive_either_node_and_one_returns_with_its_node(three):

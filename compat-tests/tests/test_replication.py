@@ -11,7 +11,7 @@ from harness.brokers import HOST
 from harness.clients import Record, by_partition, numbered, unique
 from harness.cluster import QUICK
 from harness.drivers import CONFLUENT, FRANZ_GO, JAVA, ClientError
-from harness.nodes import SETTINGS, klamm
+from harness.nodes import klamm
 from harness.scan import scan
 from harness.waiting import wait_for, wait_until
 
@@ -26,11 +26,6 @@ def metric(name, *nodes):
         with urlopen(f"http://{HOST}:{node.port + 1}/metrics") as response:
             total += sum(map(float, re.findall(rf"(?m)^{name}(?:{{.*}})? (\S+)$", response.read().decode())))
     return total
-
-
-def leader(nodes, topic):
-    metadata = nodes.clients().admin.client.list_topics(timeout=10)
-    return next(node for node in nodes.all if node.id == metadata.topics[topic].partitions[0].leader)
 
 
 def test_transactions_in_both_protocols_outlive_each_node(three):
@@ -92,12 +87,8 @@ def test_lag_is_measured_against_other_leaders_and_commits_outlive_each_node(thr
     assert [partition["lag"] for partition in described["partitions"]] == [10, 9, 8]
 
 
-def test_a_consumer_reads_from_the_replica_in_its_rack(nodes):
-    selector = {"replica.selector.class": "org.apache.kafka.common.replica.RackAwareReplicaSelector"}
-    for node_id in (1, 2, 3):
-        nodes.new(node_id).settings = SETTINGS | selector | {"broker.rack": f"rack-{node_id}"}
-    nodes.found()
-    cluster = nodes.clients()
+def test_a_consumer_reads_from_the_replica_in_its_rack(three):
+    cluster = three.clients()
     topic = cluster.topic(3)
     sent = cluster.write(topic, numbered("early", 30, 3), FRANZ_GO)
     consumers = [cluster.consumer(it, topic, settings=QUICK | {"client.rack": "rack-2"}) for it in (JAVA, CONFLUENT)]
@@ -106,7 +97,7 @@ def test_a_consumer_reads_from_the_replica_in_its_rack(nodes):
     sent += cluster.write(topic, numbered("late", 30, 3), FRANZ_GO)
     for consumer in consumers:
         assert consumer.wait_for_records(60) == by_partition(sent)
-    assert [metric("klamm_topic_sent_bytes_total", node) > 0 for node in nodes.all] == [False, True, False]
+    assert [metric("klamm_topic_sent_bytes_total", node) > 0 for node in three.all] == [False, True, False]
 
 
 @pytest.mark.parametrize("salvaged", [False, True])
@@ -115,7 +106,7 @@ def test_a_damaged_leader_is_repaired_from_another_replica(three, salvaged):
     topic = cluster.topic()
     sent = cluster.write(topic, numbered("record", 100), FRANZ_GO)
     assert cluster.admin.delete_records(topic, 40) == 40
-    node = leader(three, topic)
+    node = three.leader(topic)
     node.stop()
     (segment,) = (node.data_dir / f"{topic}-0").glob("*.log")
     segment.write_bytes(segment.read_bytes()[:-4] + b"????")
@@ -125,12 +116,12 @@ def test_a_damaged_leader_is_repaired_from_another_replica(three, salvaged):
 
     def repairs():
         """A read finds the damage, once the node leads again."""
-        wait_for(lambda: leader(three, topic), node)
+        wait_for(lambda: three.leader(topic), node)
         assert cluster.read(topic, 60) == sent[40:]
         return metric("klamm_replica_restarts_total", node)
 
     wait_until(repairs)
-    wait_for(lambda: leader(three, topic), node)
+    wait_for(lambda: three.leader(topic), node)
     assert scan(three.addresses(), topic) == sent[40:]
     assert metric("klamm_partition_offline", *three.all) == 0
 
@@ -138,7 +129,9 @@ def test_a_damaged_leader_is_repaired_from_another_replica(three, salvaged):
 def test_below_the_minimum_only_an_async_topic_takes_acks_1(three):
     cluster = three.clients()
     strict, lax = (cluster.topic(1, {"min.insync.replicas": 3, "klamm.durability": it}) for it in ("fsync", "async"))
-    node = next(node for node in three.all if node not in (leader(three, strict), leader(three, lax)))
+    node = next(node for node in three.all if node not in (three.leader(strict), three.leader(lax)))
+    in_effect = (cluster.admin.configs(topic)["min.insync.replicas"] for topic in (strict, cluster.topic()))
+    assert [(entry.value, entry.is_default) for entry in in_effect] == [("3", False), ("2", True)]
     node.stop()
     once = {"enable.idempotence": False, "retries": 0}
     for topic, acks in ((strict, "all"), (strict, "1"), (lax, "all")):
