@@ -111,7 +111,7 @@ class Nodes:
         )
 
     def controller(self) -> Node:
-        controller = wait_until(self.status, lambda status: status["controller"])["controller"]
+        controller = wait_until(self.status, lambda status: status["controller"] is not None)["controller"]
         return next(node for node in self.all if node.id == controller)
 
     def leader(self, topic: str) -> Node:

@@ -1,6 +1,7 @@
 """Three processes under traffic, while nodes are killed, frozen, cut off and restarted."""
 
 import itertools
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -102,6 +103,25 @@ def test_a_rolling_restart_fails_no_send(three):
             node.stop()
             flows()
             node.start()
+
+
+def test_a_single_node_grows_to_three_and_loses_its_disk(nodes):
+    first = nodes.new(1)
+    first.start()
+    with traffic(nodes) as flows:
+        first.stop()
+        first.enlist()
+        first.start()
+        for node in map(nodes.new, (2, 3)):
+            flows()
+            node.enlist(first)
+            node.start()
+        nodes.wait_until_whole()
+        flows()
+        first.kill()
+        shutil.rmtree(first.data_dir)
+        first.enlist(*nodes.all)
+        first.start()
 
 
 @pytest.fixture
