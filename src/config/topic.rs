@@ -26,6 +26,7 @@ pub struct Defaults<'a> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct TopicConfig {
     pub durability: Durability,
+    pub min_insync_replicas: usize,
 
     pub max_message_bytes: usize,
     /// `None` keeps the producer's codec.
@@ -90,6 +91,7 @@ impl<'a> Defaults<'a> {
                 "async" if !flushes => Durability::Async,
                 _ => Durability::Fsync,
             },
+            min_insync_replicas: topic.get("min.insync.replicas"),
 
             max_message_bytes: topic.get("max.message.bytes"),
             compression: match topic.get::<String>("compression.type").as_str() {

@@ -32,6 +32,7 @@ fn every_topic_setting_reaches_its_field_by_either_name() {
     let ms = Duration::from_millis;
     let wanted = TopicConfig {
         durability: Durability::Async,
+        min_insync_replicas: 2,
         max_message_bytes: 3,
         compression: Some(Codec::Lz4),
         timestamp_type: TimestampType::LogAppendTime,
