@@ -149,12 +149,20 @@ def test_clients_leave_a_node_that_is_cut_off_though_they_use_no_other(nodes, wi
     cluster.address = node.address
     producers = [cluster.producer(client) for client in (JAVA, FRANZ_GO)]
     producers.append(cluster.producer(CONFLUENT, {"enable.idempotence": True}))
-    consumers = [cluster.consumer(client, topic) for client in (JAVA, CONFLUENT, FRANZ_GO)]
+    # These names hash to three partitions, so that one of each kind has its coordinator on that node.
+    transactors = [cluster.producer(JAVA, {"transactional.id": name}) for name in "abc"]
+    consumers = [
+        cluster.consumer(client, topic, name) for client, name in ((JAVA, "a"), (CONFLUENT, "b"), (FRANZ_GO, "c"))
+    ]
     sent = []
 
     def all_are_served():
         for producer in producers:
             sent.extend(producer.send(topic, numbered(f"after-{len(sent)}", 1)))
+        for producer in transactors:
+            producer.begin()
+            sent.extend(producer.send(topic, numbered(f"after-{len(sent)}", 1)))
+            producer.end(commit=True)
         for consumer in consumers:
             wait_for(lambda consumer=consumer: set(consumer.records) ^ set(sent), set())
 
