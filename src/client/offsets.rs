@@ -122,19 +122,7 @@ impl Cluster {
         let topic = self.topic(name).await?;
         let mut offsets = vec![None; topic.leaders.len()];
         for (leader, partitions) in topic.by_leader(topic.partitions())? {
-            let partitions = partitions.into_iter().map(|partition| {
-                ListOffsetsPartition::default()
-                    .with_partition_index(partition)
-                    .with_timestamp(time)
-            });
-            let asked = ListOffsetsTopic::default()
-                .with_name(wire_name(name))
-                .with_partitions(partitions.collect());
-            let request = ListOffsetsRequest::default()
-                .with_replica_id((-1).into())
-                .with_isolation_level(isolation as i8)
-                .with_timeout_ms(wire_millis(self.timeout()))
-                .with_topics(vec![asked]);
+            let request = self.list_request(name, &partitions, time, isolation);
             let reply = self.call(&leader, &request).await?;
             for found in reply.topics.iter().flat_map(|topic| &topic.partitions) {
                 let index = found.partition_index;
@@ -147,6 +135,53 @@ impl Cluster {
             }
         }
         Ok(offsets)
+    }
+
+    fn list_request(
+        &self,
+        name: &str,
+        partitions: &[i32],
+        time: i64,
+        isolation: Isolation,
+    ) -> ListOffsetsRequest {
+        let partitions = partitions.iter().map(|partition| {
+            ListOffsetsPartition::default()
+                .with_partition_index(*partition)
+                .with_timestamp(time)
+        });
+        let asked = ListOffsetsTopic::default()
+            .with_name(wire_name(name))
+            .with_partitions(partitions.collect());
+        ListOffsetsRequest::default()
+            .with_replica_id((-1).into())
+            .with_isolation_level(isolation as i8)
+            .with_timeout_ms(wire_millis(self.timeout()))
+            .with_topics(vec![asked])
+    }
+
+    /// The starts and the ends, by partition, that leaders give when they are asked once. A partition
+    /// that is offline, or whose leader is away, is left out and not waited for.
+    pub async fn known_bounds(&self, name: &str) -> Result<[BTreeMap<i32, Offset>; 2]> {
+        let topic = self.topic(name).await?;
+        let led = (topic.partitions()).filter(|partition| topic.leader(*partition).is_ok());
+        let mut bounds = [BTreeMap::new(), BTreeMap::new()];
+        for (leader, partitions) in topic.by_leader(led)? {
+            for (time, offsets) in [EARLIEST, LATEST].into_iter().zip(&mut bounds) {
+                let request =
+                    self.list_request(name, &partitions, time, Isolation::ReadUncommitted);
+                let reply = match self.call(&leader, &request).await {
+                    Err(error) if error.is_retriable() => break,
+                    reply => reply?,
+                };
+                let found = reply.topics.iter().flat_map(|topic| &topic.partitions);
+                offsets.extend(
+                    found
+                        .filter(|it| it.error_code == 0)
+                        .filter_map(|it| Some((it.partition_index, Offset::from_wire(it.offset)?))),
+                );
+            }
+        }
+        Ok(bounds)
     }
 
     /// What `group` has committed for those of `partitions` that have a commit.

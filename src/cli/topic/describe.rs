@@ -9,7 +9,7 @@ use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
 use serde::Serialize;
 
 use crate::cli::output::{self, Table, or_dash};
-use crate::client::{Cluster, Position, TopicSetting};
+use crate::client::{Cluster, TopicSetting};
 use crate::types::{NodeId, Offset, TopicId};
 
 #[derive(Debug, Args)]
@@ -97,12 +97,8 @@ impl Describe {
     pub async fn run(self, cluster: &Cluster, json: bool) -> Result<()> {
         let name = self.topic;
         let topic = cluster.topic(&name).await?;
-        // A topic that lacks a leader is the one most in need of describing.
-        let (mut starts, mut ends) = Default::default();
-        if topic.leaders.iter().all(Option::is_some) {
-            starts = cluster.list_offsets(&name, Position::Start).await?;
-            ends = cluster.list_offsets(&name, Position::End).await?;
-        }
+        // A topic with a partition that is offline is the one most in need of describing.
+        let [starts, ends] = cluster.known_bounds(&name).await?;
         let mut settings = cluster.topic_settings(&name).await?;
         settings.retain(|setting| self.all_settings || setting.overridden);
 
@@ -114,8 +110,8 @@ impl Describe {
                 leader: NodeId::from_wire(partition.leader_id.0),
                 replicas: ids(&partition.replica_nodes),
                 in_sync: ids(&partition.isr_nodes),
-                start_offset: starts.get(partition.partition_index as usize).copied(),
-                end_offset: ends.get(partition.partition_index as usize).copied(),
+                start_offset: starts.get(&partition.partition_index).copied(),
+                end_offset: ends.get(&partition.partition_index).copied(),
             })
             .collect();
         partitions.sort_by_key(|partition| partition.partition);
