@@ -133,6 +133,36 @@ fn a_salvage_names_what_is_lost_and_serves_the_rest() {
 }
 
 #[test]
+fn a_lost_format_file_is_named_and_can_be_put_back() {
+    let root = tempfile::tempdir().unwrap();
+    let dir = stopped(root.path());
+    fs::remove_file(dir.join("format")).unwrap();
+    let advice = "put the line \"klamm 1\" in that file";
+    assert!(check(&dir, &[], 1).contains(advice));
+    assert!(format!("{:#}", start(&dir).err().unwrap()).contains(advice));
+    fs::write(dir.join("format"), "klamm 1\r\n").unwrap();
+    check(&dir, &[], 0);
+}
+
+#[test]
+fn a_topic_with_an_offline_partition_is_described_with_the_offsets_of_the_others() {
+    let root = tempfile::tempdir().unwrap();
+    let dir = root.path().join("data");
+    let node = start(&dir).unwrap();
+    client(&node, "topic create t --partitions 2", "");
+    client(&node, "produce t --partition 0", "lost\n");
+    client(&node, "produce t --partition 1", "kept\n");
+    node.stop().unwrap();
+    fs::remove_dir_all(dir.join("t-0")).unwrap();
+
+    let node = start(&dir).unwrap();
+    let topic: Value = serde_json::from_str(&client(&node, "topic describe t --json", "")).unwrap();
+    let [offline, healthy] = [0, 1].map(|index| &topic["partitions"][index]);
+    assert_eq!(offline["end_offset"], Value::Null);
+    assert_eq!(healthy["end_offset"], 1);
+}
+
+#[test]
 fn a_group_whose_commits_are_damaged_gets_an_error_and_not_an_empty_answer() {
     let root = tempfile::tempdir().unwrap();
     let dir = stopped(root.path());
@@ -200,8 +230,10 @@ fn a_node_is_not_ready_while_it_cannot_write_a_segment() {
 fn a_path_that_is_no_data_directory_is_left_alone() {
     let root = tempfile::tempdir().unwrap();
     let absent = root.path().join("absent");
-    assert!(check(&absent, &["--salvage", "--yes"], 1).contains("no file named format"));
+    assert!(check(&absent, &["--salvage", "--yes"], 1).contains("does not exist"));
     assert!(!absent.exists());
+    assert!(check(root.path(), &[], 1).contains("no file named format"));
+    assert_eq!(fs::read_dir(root.path()).unwrap().count(), 0);
 }
 
 #[test]

@@ -1,5 +1,5 @@
 //! The metadata file, damaged or forged. It opens as it stood after some write, no earlier than the
-//! last frame that can still be read vouches for, or gives an error. Replaying it never panics.
+//! last frame that has not been written over vouches for, or gives an error. Replaying it never panics.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -25,12 +25,15 @@ const SALT: u64 = 0x5a17;
 const NODE: NodeId = NodeId(1);
 const FRAME_HEADER_BYTES: usize = 8;
 
+/// Small, but as in a node it is more than three rounds take.
+const RESERVE_BYTES: u64 = 5 * BLOCK as u64;
+
 fn open(disk: &SimDisk) -> Result<(LogFile, Contents), OpenError> {
     let identity = Identity {
         node: NODE,
         directory: Uuid::from_u128(7),
     };
-    LogFile::open(Arc::new(disk.clone()), identity, SALT, 0)
+    LogFile::open(Arc::new(disk.clone()), identity, SALT, RESERVE_BYTES)
 }
 
 fn run(mut input: Input<'_>) {
@@ -59,7 +62,10 @@ fn run(mut input: Input<'_>) {
     };
     let replayed = replay(&contents);
     if !forged {
-        let readable = |frame: &Frame| old.get(frame.clone()) == new.get(frame.clone());
+        // A frame that is cut off must be missed, unless those before it are written over too.
+        let is_same = |frame: &Frame| old.get(frame.clone()) == new.get(frame.clone());
+        let only_cut = (frames.iter()).all(|frame| is_same(frame) || frame.end > new.len());
+        let readable = |frame: &Frame| only_cut || is_same(frame);
         let vouched_for = frames
             .iter()
             .rposition(readable)
@@ -118,6 +124,7 @@ fn play(disk: &SimDisk, script: &[u8]) -> Vec<Contents> {
             })),
         };
         file.append(std::slice::from_ref(&change)).unwrap();
+        file.refill().unwrap();
         contents.apply(change);
         states.push(contents.clone());
     }

@@ -13,6 +13,7 @@ use super::output::{self, counted};
 use crate::controller::{self, StoreError};
 use crate::env::{Disk, RealDisk, wall_clock};
 use crate::storage::check::{self, Damaged, Fate, Lost, Partitions, Report};
+use crate::storage::is_claimed;
 use crate::types::OFFSETS_TOPIC;
 
 #[derive(Debug, clap::Args)]
@@ -81,11 +82,13 @@ pub fn run(args: &Args, json: bool) -> Result<ExitCode> {
 }
 
 fn inspect(dir: &Path) -> Result<(Arc<dyn Disk>, Partitions, Report)> {
+    // Opening would create it.
+    ensure!(dir.try_exists()?, "it does not exist");
+    let disk: Arc<dyn Disk> = Arc::new(RealDisk::open(dir)?);
     ensure!(
-        dir.join("format").try_exists()?,
+        is_claimed(&*disk)?,
         "it has no file named format, as Klamm's have"
     );
-    let disk: Arc<dyn Disk> = Arc::new(RealDisk::open(dir)?);
     let (stored, unreadable) = match controller::stored_metadata(&*disk) {
         Err(error @ (StoreError::Unreadable(_) | StoreError::Impossible(_))) => {
             (None, Some(error.to_string()))

@@ -95,14 +95,40 @@ pub fn is_out_of_space(error: &io::Error) -> bool {
     matches!(error.kind(), StorageFull | QuotaExceeded)
 }
 
+/// Why a change to the disk did not finish.
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    /// Nothing is lost, and the change can be tried again.
+    #[error(transparent)]
+    Write(#[from] io::Error),
+    /// The kernel may have dropped the data, so the process must stop.
+    #[error("a sync failed: {0}")]
+    Sync(io::Error),
+}
+
+impl Fault {
+    pub fn is_out_of_space(&self) -> bool {
+        matches!(self, Self::Write(error) if is_out_of_space(error))
+    }
+
+    /// The error of a write. A failed sync stops the process here.
+    pub fn or_halt(self) -> io::Error {
+        match self {
+            Self::Write(error) => error,
+            Self::Sync(_) => super::halt(&self),
+        }
+    }
+}
+
 /// Gives `path` this content durably. A crash leaves the old content or the new, and perhaps a
 /// file beside it whose name ends in `.tmp`.
-pub fn replace_file(disk: &dyn Disk, path: &Path, content: &[u8]) -> io::Result<()> {
+pub fn replace_file(disk: &dyn Disk, path: &Path, content: &[u8]) -> Result<(), Fault> {
     let draft = path.with_added_extension("tmp");
     let file = disk.open(&draft, Mode::Write)?;
     file.set_size(0)?;
     file.write_at(content, 0)?;
-    file.sync()?;
+    file.sync().map_err(Fault::Sync)?;
     disk.rename(&draft, path)?;
-    disk.sync_dir(path.parent().unwrap_or(Path::new("")))
+    let folder = path.parent().unwrap_or(Path::new(""));
+    disk.sync_dir(folder).map_err(Fault::Sync)
 }

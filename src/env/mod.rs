@@ -13,7 +13,7 @@ mod slabs;
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 pub use alarm::Alarm;
-pub use disk::{BLOCK_BYTES, Disk, File, Mode, Space, is_out_of_space, replace_file};
+pub use disk::{BLOCK_BYTES, Disk, Fault, File, Mode, Space, is_out_of_space, replace_file};
 pub use pages::{Page, PagePool, SharedPage};
 pub use real_disk::RealDisk;
 pub use scheduling::{Turns, ask_for};
@@ -39,4 +39,21 @@ pub fn monotonic() -> Instant {
 pub fn halt(reason: &dyn std::fmt::Display) -> ! {
     tracing::error!("stopping, so that recovery decides what is on disk: {reason}");
     std::process::exit(1)
+}
+
+/// Whether `work` halts. It runs in a process of its own, which repeats the calling test up to here.
+#[cfg(test)]
+pub fn halts(case: &str, work: impl FnOnce()) -> bool {
+    const CHILD: &str = "HALTING_CASE";
+    if let Ok(chosen) = std::env::var(CHILD) {
+        if chosen == case {
+            work();
+            std::process::exit(0);
+        }
+        return true;
+    }
+    let test = std::thread::current().name().unwrap().to_owned();
+    let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+    let child = child.args(["--exact", &test]).env(CHILD, case).output();
+    child.unwrap().status.code() == Some(1)
 }

@@ -110,7 +110,8 @@ struct State {
     visible: Vec<Node>,
     sync_sites: BTreeSet<SyncSite>,
     skipped_site: Option<SyncSite>,
-    syncs_fail: bool,
+    /// How many more syncs succeed.
+    good_syncs: usize,
     capacity_bytes: u64,
 }
 
@@ -158,9 +159,10 @@ impl State {
     }
 
     fn sync(&mut self, inodes: Vec<Inode>, site: SyncSite) -> io::Result<()> {
-        if self.syncs_fail {
+        if self.good_syncs == 0 {
             return Err(io::Error::other("simulated failure of a sync"));
         }
+        self.good_syncs -= 1;
         self.sync_sites.insert(site);
         let skipped = self.skipped_site == Some(site);
         self.take(Step::Sync(if skipped { Vec::new() } else { inodes }));
@@ -199,7 +201,7 @@ impl SimDisk {
             visible,
             sync_sites: BTreeSet::new(),
             skipped_site: None,
-            syncs_fail: false,
+            good_syncs: usize::MAX,
             capacity_bytes: 1 << 40,
         })))
     }
@@ -257,9 +259,9 @@ impl SimDisk {
         self.0.lock().skipped_site = Some(site);
     }
 
-    /// Makes every sync from now on fail.
-    pub fn fail_syncs(&self) {
-        self.0.lock().syncs_fail = true;
+    /// Makes every sync fail but the next `good` ones.
+    pub fn fail_syncs_after(&self, good: usize) {
+        self.0.lock().good_syncs = good;
     }
 
     /// Refuses writes that would take the files past this size in all.

@@ -2,6 +2,7 @@
 
 use std::io;
 
+pub use crate::env::Fault;
 use crate::types::{ErrorCode, Offset, Refusal};
 
 /// Why one log cannot do what was asked.
@@ -55,23 +56,6 @@ impl From<Error> for Refusal {
     }
 }
 
-/// Why a step did not finish.
-#[derive(Debug, thiserror::Error)]
-pub enum Fault {
-    /// Nothing is lost, and the step can be tried again.
-    #[error(transparent)]
-    Write(#[from] io::Error),
-    /// The kernel may have dropped the data, so the process must stop.
-    #[error("a sync failed: {0}")]
-    Sync(io::Error),
-}
-
-impl Fault {
-    pub fn is_out_of_space(&self) -> bool {
-        matches!(self, Self::Write(error) if crate::env::is_out_of_space(error))
-    }
-}
-
 /// Why a data directory cannot be opened.
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -79,6 +63,11 @@ pub enum OpenError {
     Foreign(String),
     #[error("it holds Apache Kafka's data, which Klamm cannot open; choose an empty directory")]
     KafkaData,
+    #[error(
+        "its file named format is missing or damaged; if this version of Klamm wrote the \
+         directory, put the line {0:?} in that file"
+    )]
+    FormatLost(&'static str),
     #[error("its format is {0:?}, which this version of Klamm does not know")]
     UnknownFormat(String),
     #[error("it is damaged: {0}; `klamm check` says what can be salvaged")]

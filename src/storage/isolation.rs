@@ -2,7 +2,6 @@
 //!
 //! A file of aborts is a list of [`Aborted`] in postcard, then its CRC-32C, little-endian.
 
-use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -15,7 +14,7 @@ use super::read::judge;
 use super::segment_reader::Problem;
 use super::transactions::{Aborted, Chunk, Open, Transactions, overlapping};
 use super::{Error, Records, Storage, Wanted};
-use crate::env::replace_file;
+use crate::env::{Fault, replace_file};
 use crate::types::{Offset, ProducerId};
 
 /// What transactions mean for a log's readers.
@@ -133,7 +132,7 @@ impl Storage {
     }
 
     /// Moves a log's older aborts to files, durably. Only a checkpoint calls this.
-    pub(super) fn store_aborts(&self, log: &Arc<Log>) -> io::Result<()> {
+    pub(super) fn store_aborts(&self, log: &Arc<Log>) -> Result<(), Fault> {
         let next_chunk = || {
             let state = log.state.lock();
             let transactions = state

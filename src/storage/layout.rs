@@ -35,7 +35,7 @@ pub const DAMAGED: &str = "damaged";
 
 const OWN_FOLDERS: [&str; 3] = [JOURNAL, CHECKPOINTS, TRASH];
 const FORMAT_FILE: &str = "format";
-const FORMAT: &str = "klamm 1\n";
+const FORMAT: &str = "klamm 1";
 
 /// How often a log has been truncated or reset.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -123,33 +123,40 @@ pub fn is_partition_folder(name: &str) -> bool {
         .is_some_and(|(_, index)| index.parse::<u32>().is_ok())
 }
 
+/// Whether `disk` holds a data directory. One that this version must not open is an error.
+pub fn is_claimed(disk: &dyn Disk) -> Result<bool, OpenError> {
+    let format = if_present(disk.read(Path::new(FORMAT_FILE)))?;
+    let format = format.map(|format| String::from_utf8_lossy(&format).trim().to_owned());
+    let names = disk.list(Path::new(ROOT))?;
+    let has = |name: &str| names.iter().any(|it| it == name);
+    let is_empty = |name: &str| (disk.list(Path::new(name))).is_ok_and(|in_it| in_it.is_empty());
+    let looks_ours = OWN_FOLDERS.into_iter().all(has) && !is_empty(CHECKPOINTS);
+    let names_version = |format: &str| {
+        let version = format.strip_prefix("klamm ");
+        version.is_some_and(|it| it.parse::<u32>().is_ok())
+    };
+    match format {
+        Some(format) if format == FORMAT => Ok(true),
+        Some(format) if names_version(&format) => Err(OpenError::UnknownFormat(format)),
+        _ if looks_ours => Err(OpenError::FormatLost(FORMAT)),
+        Some(_) => Err(OpenError::Foreign(FORMAT_FILE.into())),
+        None if has("meta.properties") => Err(OpenError::KafkaData),
+        None => {
+            // We would take these for our own, and might delete them.
+            let at_risk = |name: &String| {
+                is_partition_folder(name) || OWN_FOLDERS.contains(&&**name) && !is_empty(name)
+            };
+            let foreign = names.into_iter().find(at_risk);
+            foreign.map_or(Ok(false), |name| Err(OpenError::Foreign(name)))
+        }
+    }
+}
+
 /// Checks the format of a data directory, or claims a new one. Anything else is left untouched.
 pub fn claim(disk: &dyn Disk) -> Result<(), OpenError> {
-    let format = if_present(disk.read(Path::new(FORMAT_FILE)))?;
-    match &format {
-        Some(format) if format == FORMAT.as_bytes() => {}
-        Some(format) => {
-            let format = String::from_utf8_lossy(format);
-            return Err(OpenError::UnknownFormat(format.trim().to_owned()));
-        }
-        None => {
-            let names = disk.list(Path::new(ROOT))?;
-            if names.iter().any(|name| name == "meta.properties") {
-                return Err(OpenError::KafkaData);
-            }
-            // We would take these for our own, and might delete them.
-            let at_risk = |name: &str| {
-                let is_empty = || {
-                    disk.list(Path::new(name))
-                        .is_ok_and(|in_it| in_it.is_empty())
-                };
-                is_partition_folder(name) || OWN_FOLDERS.contains(&name) && !is_empty()
-            };
-            if let Some(name) = names.into_iter().find(|name| at_risk(name)) {
-                return Err(OpenError::Foreign(name));
-            }
-            replace_file(disk, Path::new(FORMAT_FILE), FORMAT.as_bytes())?;
-        }
+    if !is_claimed(disk)? {
+        let line = format!("{FORMAT}\n");
+        replace_file(disk, Path::new(FORMAT_FILE), line.as_bytes())?;
     }
     for dir in OWN_FOLDERS {
         disk.create_dir(Path::new(dir))?;

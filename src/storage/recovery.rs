@@ -116,7 +116,8 @@ impl Storage {
         // Before the checkpoint, which then vouches for it.
         if self.journal_files.wants_spare() {
             match (self.journal_files).add_spare(&*self.disk, &self.memory.pool) {
-                Err(fault) if fault.is_out_of_space() => {}
+                // The first rounds need a file that the checkpoint knows of, if only an unfilled one.
+                Err(fault) if fault.is_out_of_space() && self.journal_files.bytes() > 0 => {}
                 outcome => outcome?,
             }
         }

@@ -1,5 +1,5 @@
 //! Recovery from a damaged journal: it serves only what was written, and either all that was
-//! acknowledged or an error. Nothing vouches for the last round that can still be read.
+//! acknowledged or an error. Nothing vouches for the last round that has not been written over.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -51,9 +51,11 @@ fn run(mut input: Input<'_>) {
     harm::write(&run.disk, &before, &after);
     let intact = before == after;
 
-    let last_readable = heads
-        .iter()
-        .rfind(|(_, head)| head.bytes(&before) == head.bytes(&after));
+    // Only a round that is written over can pass for torn. One that is cut off must be missed,
+    // unless the rounds that knew of its file have been written over too.
+    let is_same = |head: &Head| head.bytes(&before) == head.bytes(&after);
+    let only_cut = (heads.values()).all(|head| is_same(head) || head.bytes(&after).is_none());
+    let last_readable = heads.iter().rfind(|(_, head)| only_cut || is_same(head));
     let vouched_for = |round: &Option<u64>| intact || *round < last_readable.map(|(n, _)| *n);
     let owed = acknowledged.iter().rfind(|(round, _)| vouched_for(round));
     // The first recovery recycles the journal, and the second must not forget what it found.

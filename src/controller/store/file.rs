@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::contents::{Change, Contents, Identity};
 use super::format::{self, Unreadable};
-use crate::env::{self, BLOCK_BYTES, Disk, File, Mode};
+use crate::env::{self, BLOCK_BYTES, Disk, Fault, File, Mode};
 use crate::metadata::Impossible;
 
 const DIR: &str = "metadata";
@@ -22,7 +22,7 @@ pub enum OpenError {
     Impossible(#[from] Impossible),
 }
 
-/// After any error, only opening the file again can say what it holds.
+/// After any error but a lack of space, only opening the file again can say what it holds.
 pub struct LogFile {
     disk: Arc<dyn Disk>,
     file: Box<dyn File>,
@@ -30,6 +30,8 @@ pub struct LogFile {
     salt: u64,
     /// Where the next round goes.
     end: u64,
+    /// The file's size at its last sync.
+    durable_bytes: u64,
 }
 
 impl LogFile {
@@ -53,14 +55,16 @@ impl LogFile {
                 disk.create_dir(Path::new(DIR))?;
                 disk.sync_dir(Path::new(""))?;
                 let contents = Contents::new(fresh);
-                let base = format::encode_base(&contents, salt);
+                let base = format::encode_base(&contents, salt, refilled(reserve_bytes));
                 let end = base.len() as u64;
-                (contents, salt, end, replace(&*disk, base, reserve_bytes)?)
+                let file = replace(&*disk, base, reserve_bytes).map_err(Fault::or_halt)?;
+                (contents, salt, end, file)
             }
             Err(error) => return Err(error.into()),
         };
         let file = Self {
             disk,
+            durable_bytes: file.size()?,
             file,
             reserve_bytes,
             salt,
@@ -70,24 +74,25 @@ impl LogFile {
     }
 
     /// Makes all of `changes` durable with one sync. A crash leaves all of them or none.
-    pub fn append(&mut self, changes: &[Change]) -> io::Result<()> {
+    pub fn append(&mut self, changes: &[Change]) -> Result<(), Fault> {
         if changes.is_empty() {
             return Ok(());
         }
-        let round = format::encode_round(changes, self.salt, self.end);
+        let round = format::encode_round(changes, self.salt, self.end, self.durable_bytes);
         self.file.write_at(&round, self.end)?;
-        self.file.sync()?;
+        self.file.sync().map_err(Fault::Sync)?;
+        self.durable_bytes = self.file.size()?;
         self.end += round.len() as u64;
         // The seal needs no sync: without it, only damage to this last round would go untold.
-        let seal = format::encode_round(&[], self.salt, self.end);
-        self.file.write_at(&seal, self.end)
+        let seal = format::encode_round(&[], self.salt, self.end, self.durable_bytes);
+        Ok(self.write_if_room(&seal, self.end)?)
     }
 
     /// Starts a new file from `contents`, without the entries that its snapshot stands for.
     /// Returns `false` if the disk has no room for that, and the old file stays in use.
-    pub fn rewrite(&mut self, mut contents: Contents, salt: u64) -> io::Result<bool> {
+    pub fn rewrite(&mut self, mut contents: Contents, salt: u64) -> Result<bool, Fault> {
         contents.purge_to_snapshot();
-        let base = format::encode_base(&contents, salt);
+        let base = format::encode_base(&contents, salt, refilled(self.reserve_bytes));
         let end = base.len() as u64;
         if self.disk.space()?.free_bytes < end + refilled(self.reserve_bytes) {
             return Ok(false);
@@ -96,11 +101,12 @@ impl LogFile {
         match replace(&*self.disk, base, self.reserve_bytes) {
             Ok(file) => (self.file, self.salt, self.end) = (file, salt, end),
             // Something else took the room. While the draft is there, it has replaced nothing.
-            Err(error) if env::is_out_of_space(&error) && self.disk.remove_file(&draft).is_ok() => {
+            Err(fault) if fault.is_out_of_space() && self.disk.remove_file(&draft).is_ok() => {
                 return Ok(false);
             }
-            Err(error) => return Err(error),
+            Err(fault) => return Err(fault),
         }
+        self.durable_bytes = self.file.size()?;
         Ok(true)
     }
 
@@ -110,12 +116,16 @@ impl LogFile {
         if self.room_bytes()? < self.reserve_bytes {
             let from = self.file.size()?.max(self.end);
             let zeros = vec![0; (self.end + refilled(self.reserve_bytes) - from) as usize];
-            match self.file.write_at(&zeros, from) {
-                Err(error) if env::is_out_of_space(&error) => {}
-                outcome => outcome?,
-            }
+            self.write_if_room(&zeros, from)?;
         }
         self.room_bytes()
+    }
+
+    fn write_if_room(&self, bytes: &[u8], position: u64) -> io::Result<()> {
+        match self.file.write_at(bytes, position) {
+            Err(error) if env::is_out_of_space(&error) => Ok(()),
+            outcome => outcome,
+        }
     }
 
     fn room_bytes(&self) -> io::Result<u64> {
@@ -131,8 +141,8 @@ fn refilled(reserve_bytes: u64) -> u64 {
     reserve_bytes + reserve_bytes / 4 + OVERHEAD_BYTES
 }
 
-fn replace(disk: &dyn Disk, base: Vec<u8>, reserve_bytes: u64) -> io::Result<Box<dyn File>> {
+fn replace(disk: &dyn Disk, base: Vec<u8>, reserve_bytes: u64) -> Result<Box<dyn File>, Fault> {
     let content = [base, vec![0; refilled(reserve_bytes) as usize]].concat();
     env::replace_file(disk, Path::new(PATH), &content)?;
-    disk.open(Path::new(PATH), Mode::Write)
+    Ok(disk.open(Path::new(PATH), Mode::Write)?)
 }

@@ -29,7 +29,7 @@ pub use file::PATH;
 pub use inspect::{lost_metadata, stored_metadata};
 pub use rescue::Survivor;
 
-use crate::env::{self, Disk};
+use crate::env::{self, Disk, Fault};
 use crate::types::NodeId;
 
 /// How much of the file is kept written ahead of the log, for when the disk is full.
@@ -148,7 +148,7 @@ impl Writer {
 }
 
 /// Appends that wait together become one round.
-fn write(mut file: LogFile, queue: &Receiver<Job>, room_bytes: &AtomicU64) -> io::Result<()> {
+fn write(mut file: LogFile, queue: &Receiver<Job>, room_bytes: &AtomicU64) -> Result<(), Fault> {
     while let Ok(first) = queue.recv() {
         let (mut round, mut waiting) = (Vec::new(), Vec::new());
         let mut next = Some(first);

@@ -9,7 +9,7 @@ use super::{
     Contents, Identity, LogFile, LogId, Members, OpenError, RESERVE_BYTES, Snapshot, Vote,
 };
 use crate::controller::consensus::Applied;
-use crate::env::Disk;
+use crate::env::{Disk, Fault};
 use crate::metadata::Image;
 use crate::types::NodeId;
 
@@ -95,7 +95,8 @@ impl Survivor {
             snapshot: Some(snapshot),
             ..Contents::new(identity)
         };
-        let had_room = self.file.rewrite(contents, fastrand::u64(..))?;
+        let had_room = self.file.rewrite(contents, fastrand::u64(..));
+        let had_room = had_room.map_err(Fault::or_halt)?;
         had_room.then_some(()).ok_or(ErrorKind::StorageFull.into())
     }
 }

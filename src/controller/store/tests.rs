@@ -1,5 +1,4 @@
 use std::path::Path;
-use std::process::Command;
 
 use super::format::Unreadable;
 use super::*;
@@ -212,6 +211,24 @@ fn damage_to_any_acknowledged_frame_is_not_taken_for_a_torn_write() {
 }
 
 #[test]
+fn a_file_that_is_cut_short_is_not_taken_for_one_that_ended_there() {
+    let disk = SimDisk::default();
+    let opened = LogFile::open(Arc::new(disk.clone()), IDENTITY, SALT, 3 * RESERVE);
+    let (mut file, _) = opened.unwrap();
+    // Far enough for the file to grow.
+    for index in 0..12 {
+        file.append(&[append(1, index, 5000)]).unwrap();
+        file.refill().unwrap();
+    }
+    let bytes = disk.read(Path::new(file::PATH)).unwrap();
+    let end = format::decode(&bytes).unwrap().end as usize;
+    for length in (2 * BLOCK_BYTES as usize..=end).step_by(1024) {
+        let found = format::decode(&bytes[..length]).err();
+        assert_eq!(found, Some(Unreadable::CutShort(length)));
+    }
+}
+
+#[test]
 fn stored_bytes_are_pinned() {
     let mut contents = Contents::new(IDENTITY);
     contents.snapshot = Some(snapshot(id(1, 2), 1));
@@ -229,9 +246,9 @@ fn stored_bytes_are_pinned() {
         entry(4, Payload::Members(members())),
     ];
     let file = [
-        format::encode_base(&contents, SALT),
-        format::encode_round(&round, SALT, 2 * BLOCK_BYTES),
-        format::encode_round(&[], SALT, 3 * BLOCK_BYTES),
+        format::encode_base(&contents, SALT, RESERVE),
+        format::encode_round(&round, SALT, 2 * BLOCK_BYTES, 4 * BLOCK_BYTES),
+        format::encode_round(&[], SALT, 3 * BLOCK_BYTES, 4 * BLOCK_BYTES),
     ];
     let hex = |block: &[u8]| {
         let used = block.iter().rposition(|byte| *byte != 0).unwrap() + 1;
@@ -240,10 +257,10 @@ fn stored_bytes_are_pinned() {
     let blocks: Vec<_> = (file.concat().chunks(BLOCK_BYTES as usize).map(hex)).collect();
     let want = [
         "4b4c414d4d455441 01000000 0807060504030201",
-        "8444902b 3d000000 02 1000000000000000000000000000000007 01 010901 \
+        "66f14480 3f000000 bd60 02 1000000000000000000000000000000007 01 010901 \
          01 01010902 01000900 010109 0108 01 03 000178 0d00 050000 01010902 01 03 010903 01 00 01 000178",
-        "52b9c4c7 16000000 04 00020901 0203 01 020903 00 01 020904 02 010109 0108",
-        "8c7d2657 01",
+        "dbbf3511 19000000 808001 04 00020901 0203 01 020903 00 01 020904 02 010109 0108",
+        "18ef90fe 04000000 808001",
     ];
     assert_eq!(blocks, want.map(|block| block.replace(' ', "")));
 }
@@ -267,24 +284,28 @@ fn a_snapshot_that_finds_no_room_leaves_the_old_file_in_use() {
             Err(error) => break error,
         }
     };
-    assert_eq!(error.kind(), ErrorKind::StorageFull);
+    assert!(error.is_out_of_space());
     let (_, found) = open(&disk.cut_after(disk.steps(), Cut::LoseAll)).unwrap();
     assert!(contents.entries.len() > 1);
     assert!((contents.entries.iter()).all(|(index, entry)| found.entries[index] == *entry));
 }
 
-#[tokio::test]
-async fn a_failed_sync_stops_the_process() {
-    const CHILD: &str = "METADATA_SYNC_FAILS";
-    if std::env::var_os(CHILD).is_some() {
-        let disk = SimDisk::default();
-        let (store, _writer) = Store::open(Arc::new(disk.clone()), NodeId(1)).unwrap();
-        disk.fail_syncs();
-        assert!(store.write_and_wait(vec![vote(1)]).await.is_err());
-        return std::future::pending().await;
+#[test]
+fn a_failed_sync_stops_the_process() {
+    for (case, good_syncs) in [("a round", 0), ("a new file", 1), ("its name", 2)] {
+        let halts = env::halts(case, || {
+            let disk = SimDisk::default();
+            let (store, writer) = Store::open(Arc::new(disk.clone()), NodeId(1)).unwrap();
+            disk.fail_syncs_after(good_syncs);
+            let runtime = tokio::runtime::Builder::new_current_thread().build();
+            runtime.unwrap().block_on(async {
+                if store.write_and_wait(vec![vote(1)]).await.is_ok() {
+                    assert!(good_syncs > 0);
+                    assert!(store.save_snapshot(snapshot(id(1, 1), 1)).await.is_err());
+                }
+                writer.stop().await;
+            });
+        });
+        assert!(halts, "{case}");
     }
-    let name = std::thread::current().name().unwrap().to_owned();
-    let mut child = Command::new(std::env::current_exe().unwrap());
-    let child = child.args(["--exact", &name]).env(CHILD, "1").output();
-    assert_eq!(child.unwrap().status.code(), Some(1));
 }

@@ -52,7 +52,7 @@ pub struct Report {
     #[serde(skip)]
     pub metadata_version: u64,
     #[serde(skip)]
-    journal_files: u64,
+    journal_files: Vec<u64>,
 }
 
 /// One damaged partition.
@@ -117,7 +117,7 @@ pub fn check(
         opened => opened?,
     };
     report.metadata_version = storage.metadata_version();
-    report.journal_files = storage.journal_files.count();
+    report.journal_files = storage.journal_files.sizes().to_vec();
     let mut surveyed = Vec::new();
     for log in storage.logs() {
         report.partitions += 1;

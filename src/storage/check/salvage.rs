@@ -3,7 +3,6 @@
 //! As in compaction, the new segments wait beside the old until a checkpoint adopts them. That one
 //! checkpoint also puts the logs back in service, so a power cut leaves all of it done or none.
 
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,10 +11,11 @@ use anyhow::{Context, Result, ensure};
 
 use super::vault::Vault;
 use super::{Damaged, Partitions, Report, force_open, sift, transactions};
-use crate::env::{Disk, Mode};
+use crate::env::{Disk, Fault, Mode};
 use crate::record::BatchBuilder;
 use crate::storage::Storage;
 use crate::storage::compaction::Rewrite;
+use crate::storage::journal;
 use crate::storage::layout::{CHECKPOINTS, JOURNAL, SegmentFile, numbered, numbers_in};
 use crate::storage::log::Log;
 use crate::storage::segment::{Segment, Summary};
@@ -39,12 +39,12 @@ pub fn salvage(
             }
         }
     } else {
-        replace_journal_files(&**disk, report.journal_files)?;
+        replace_journal_files(&**disk, &report.journal_files)?;
     }
     let storage = force_open(disk.clone(), partitions, salt, now)?;
-    // A journal file that took records with it must stay missing until the logs record that.
+    // A journal file that took records with it must stay missing or short until the logs record that.
     storage.checkpoint(false)?;
-    replace_journal_files(&**disk, storage.journal_files.count())?;
+    replace_journal_files(&**disk, &storage.journal_files.sizes())?;
 
     for damaged in &report.damaged {
         let log = storage.registry.lock().logs.get(&damaged.id).cloned();
@@ -68,12 +68,9 @@ pub fn salvage(
     Ok(vault.path)
 }
 
-fn replace_journal_files(disk: &dyn Disk, count: u64) -> io::Result<()> {
+fn replace_journal_files(disk: &dyn Disk, sizes: &[u64]) -> Result<(), Fault> {
     disk.create_dir(Path::new(JOURNAL))?;
-    for slot in 0..count {
-        disk.open(&numbered(JOURNAL, slot), Mode::Write)?;
-    }
-    disk.sync_dir(Path::new(JOURNAL))
+    ((0..).zip(sizes)).try_for_each(|(slot, size)| journal::provide(disk, slot, *size))
 }
 
 /// Keeps the files that are to be replaced, and any file with records for which the journal no longer vouches.

@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::env::{Disk, Mode, replace_file};
-use crate::storage::error::if_present;
+use crate::storage::error::{Fault, if_present};
 use crate::storage::layout::{DAMAGED, ROOT, numbered, numbers_in};
 
 const COPY_BYTES: usize = 1 << 20;
@@ -16,13 +16,13 @@ pub struct Vault<'a> {
 }
 
 impl<'a> Vault<'a> {
-    pub fn create(disk: &'a dyn Disk, report: &[u8]) -> io::Result<Self> {
+    pub fn create(disk: &'a dyn Disk, report: &[u8]) -> Result<Self, Fault> {
         disk.create_dir(Path::new(DAMAGED))?;
         let number = numbers_in(disk, DAMAGED)?.last().map_or(1, |last| last + 1);
         let path = numbered(DAMAGED, number);
         disk.create_dir(&path)?;
         replace_file(disk, &path.join("report.json"), report)?;
-        disk.sync_paths(&[DAMAGED.into(), ROOT.into()])?;
+        (disk.sync_paths(&[DAMAGED.into(), ROOT.into()])).map_err(Fault::Sync)?;
         Ok(Self { disk, path })
     }
 

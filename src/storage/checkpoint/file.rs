@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::env::{BLOCK_BYTES, Disk, replace_file};
 use crate::storage::OpenError;
-use crate::storage::error::if_present;
+use crate::storage::error::{Fault, if_present};
 use crate::storage::journal::Generation;
 use crate::storage::layout::{CHECKPOINTS, numbered, numbers_in};
 use crate::storage::log::{Identity, LogId, Snapshot};
@@ -27,7 +27,8 @@ pub struct Head {
     pub first_round: u64,
     /// The node stopped cleanly, so there is nothing to replay.
     pub stopped: bool,
-    pub journal_files: u64,
+    /// The size that each of the journal's files has, at least.
+    pub journal_files: Vec<u64>,
     /// A log numbered below this is listed, or has been deleted.
     pub next_incarnation: u64,
     /// The metadata was durable up to this version.
@@ -92,7 +93,7 @@ impl Chain {
     }
 
     /// Makes `checkpoint` the newest, durably.
-    pub fn write(&mut self, disk: &dyn Disk, checkpoint: &Checkpoint) -> io::Result<()> {
+    pub fn write(&mut self, disk: &dyn Disk, checkpoint: &Checkpoint) -> Result<(), Fault> {
         let bytes = seal(checkpoint);
         replace_file(disk, &numbered(CHECKPOINTS, self.newest + 1), &bytes)?;
         self.newest += 1;

@@ -96,7 +96,7 @@ impl Storage {
                 generation,
                 first_round,
                 stopped: stopping,
-                journal_files: self.journal_files.count(),
+                journal_files: self.journal_files.sizes().to_vec(),
                 next_incarnation,
                 metadata_version: self.metadata_version(),
             },
@@ -130,7 +130,7 @@ impl Storage {
     }
 
     /// Writes all of a log as it stands, and returns that state. `None` if it has been deleted.
-    fn flush(&self, log: &Arc<Log>, debts: &mut Checkpoints) -> io::Result<Option<Snapshot>> {
+    fn flush(&self, log: &Arc<Log>, debts: &mut Checkpoints) -> Result<Option<Snapshot>, Fault> {
         let identity = log.identity();
         self.store_aborts(log)?;
         let writing = log.writing.lock();

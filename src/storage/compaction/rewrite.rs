@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::env::{File, Mode};
+use crate::env::{Fault, File, Mode, replace_file};
 use crate::record::{Batch, HEADER_BYTES};
 use crate::storage::epochs::Epochs;
 use crate::storage::layout::Era;
@@ -71,14 +71,13 @@ impl<'a> Rewrite<'a> {
     ) -> Result<bool, Error> {
         let summary = self.segment.summary;
         self.write(summary.bytes)?;
-        // Nothing depends on this file yet, so a failure here loses nothing.
-        self.file.sync()?;
+        (self.file.sync()).map_err(|error| Fault::Sync(error).or_halt())?;
         if summary.index_entries > 0 {
             let identity = self.log.identity();
             let entries = index::encode(&self.segment.new_index, identity.index_salt());
             let path = summary.index_path(&identity.folder);
             // Replaced, not overwritten: a crash must not bring back an earlier attempt's entries.
-            crate::env::replace_file(&*self.storage.disk, &path, &entries)?;
+            replace_file(&*self.storage.disk, &path, &entries).map_err(Fault::or_halt)?;
         }
 
         let state = &mut *self.log.state.lock();

@@ -1,8 +1,12 @@
 //! The journal's files, `journal/0` and up. A checkpoint frees them and they are written over,
 //! since a sync costs less than half as much when the file need not grow.
+//!
+//! A file has its size, durably, before anything names it, and never shrinks. Checkpoints and rounds
+//! list those sizes, so a file that is cut short cannot pass for one that rounds had yet to reach.
 
 use std::collections::VecDeque;
-use std::path::Path;
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 
@@ -27,32 +31,39 @@ pub struct Files {
 }
 
 struct Slots {
-    count: u64,
+    sizes: Arc<[u64]>,
     free: Vec<u64>,
     /// Full files, oldest first, each with the number of its last round.
     retired: VecDeque<(u64, u64)>,
 }
 
 impl Files {
-    /// For `count` files that hold nothing of use.
-    pub fn new(journal_bytes: u64, count: u64) -> Self {
+    /// For files of these sizes that hold nothing of use.
+    pub fn new(journal_bytes: u64, sizes: Vec<u64>) -> Self {
         Self {
             journal_bytes,
             slots: Mutex::new(Slots {
-                count,
-                free: (0..count).collect(),
+                free: (0..sizes.len() as u64).collect(),
+                sizes: sizes.into(),
                 retired: VecDeque::new(),
             }),
             creating: Mutex::new(()),
         }
     }
 
-    pub fn count(&self) -> u64 {
-        self.slots.lock().count
+    /// The size that each file was made with.
+    pub fn sizes(&self) -> Arc<[u64]> {
+        self.slots.lock().sizes.clone()
     }
 
     /// A file is full once a round reaches this position. That round may pass it.
     pub fn size_of(&self, slot: u64) -> u64 {
+        // It may have been made under another setting.
+        let made_with = self.slots.lock().sizes[slot as usize];
+        made_with.min(self.planned_size(slot))
+    }
+
+    fn planned_size(&self, slot: u64) -> u64 {
         let full_size = self.journal_bytes / FILES_PER_JOURNAL;
         let size = full_size.min(FIRST_FILE_BYTES << slot.min(20));
         size.next_multiple_of(BLOCK_BYTES)
@@ -60,10 +71,12 @@ impl Files {
 
     /// The room in all files.
     pub fn bytes(&self) -> u64 {
-        (0..self.count()).map(|slot| self.size_of(slot)).sum()
+        let sizes = self.sizes();
+        let room = |(slot, size): (u64, &u64)| self.planned_size(slot).min(*size);
+        (0..).zip(&*sizes).map(room).sum()
     }
 
-    /// A file to write rounds to: a free one, or else a new one that must grow as they come.
+    /// A file to write rounds to: a free one, or else a new one that gains blocks as they come.
     pub fn take(&self, disk: &dyn Disk) -> Result<(u64, Box<dyn File>), Fault> {
         let free = self.slots.lock().free.pop();
         let slot = free.map_or_else(|| self.create(disk), Ok)?;
@@ -113,10 +126,22 @@ impl Files {
 
     fn create(&self, disk: &dyn Disk) -> Result<u64, Fault> {
         let _creating = self.creating.lock();
-        let slot = self.count();
-        disk.open(&numbered(JOURNAL, slot), Mode::Write)?;
-        disk.sync_dir(Path::new(JOURNAL)).map_err(Fault::Sync)?;
-        self.slots.lock().count += 1;
+        let mut sizes = self.sizes().to_vec();
+        let slot = sizes.len() as u64;
+        let size = self.planned_size(slot);
+        provide(disk, slot, size)?;
+        sizes.push(size);
+        self.slots.lock().sizes = sizes.into();
         Ok(slot)
     }
+}
+
+/// Makes a file exist and have at least `size` bytes, durably. That takes no blocks.
+pub fn provide(disk: &dyn Disk, slot: u64, size: u64) -> Result<(), Fault> {
+    let path = numbered(JOURNAL, slot);
+    let file = disk.open(&path, Mode::Write)?;
+    if file.size()? < size {
+        file.set_size(size)?;
+    }
+    (disk.sync_paths(&[path, PathBuf::from(JOURNAL)])).map_err(Fault::Sync)
 }

@@ -6,7 +6,7 @@ mod scan;
 
 use bytes::Bytes;
 
-pub use files::Files;
+pub use files::{Files, provide};
 pub use round::{Append, Change, Entry, extend_digest};
 pub use scan::{StoredRound, scan};
 
@@ -95,7 +95,7 @@ impl Journal {
                 number: self.next_round,
                 checkpoint: self.checkpoint,
             };
-            let head = round::encode(place, files.count(), &self.previous, entries);
+            let head = round::encode(place, &files.sizes(), &self.previous, entries);
             let bytes = (head.len() + payload_bytes) as u64;
             (head, bytes.next_multiple_of(BLOCK_BYTES))
         };

@@ -3,7 +3,7 @@
 //! ```text
 //! header   generation: u64   number: u64   checkpoint: u64
 //!          table length: u32   table CRC: u32   header CRC: u32      (little-endian)
-//! table    journal files, the logs in the round before, the entries  (postcard)
+//! table    the files' sizes, the logs in the round before, the entries  (postcard)
 //! payload  the batches of each `Append`, less those in its segment
 //! ```
 //!
@@ -98,16 +98,17 @@ pub struct Place {
 
 #[derive(Debug, PartialEq, Eq, Deserialize)]
 pub struct Table {
-    /// How many journal files there are, the one for the next round included.
-    pub files: u64,
+    /// The size of each journal file, the one for the next round included.
+    pub files: Vec<u64>,
     /// Says whose data is lost if the round before is unreadable.
     pub previous: Vec<LogId>,
     pub entries: Vec<Entry>,
 }
 
 /// A round's header and table.
-pub fn encode(place: Place, files: u64, previous: &[LogId], entries: &[Entry]) -> Vec<u8> {
-    let mut head = Vec::with_capacity(HEADER_BYTES + 32 * previous.len() + 64 * entries.len() + 16);
+pub fn encode(place: Place, files: &[u64], previous: &[LogId], entries: &[Entry]) -> Vec<u8> {
+    let table_bytes = 16 + 4 * files.len() + 32 * previous.len() + 64 * entries.len();
+    let mut head = Vec::with_capacity(HEADER_BYTES + table_bytes);
     head.resize(HEADER_BYTES, 0);
     let mut head = postcard::to_extend(&(files, previous, entries), head).expect("a Vec grows");
     let (header, table) = head.split_at_mut(HEADER_BYTES);
@@ -227,7 +228,7 @@ mod tests {
                 number: 0,
                 checkpoint: 1,
             };
-            let head = encode(place, 1, &[], &entries);
+            let head = encode(place, &[1 << 20], &[], &entries);
             let table = Header::decode(&head)
                 .unwrap()
                 .decode_table(&head[HEADER_BYTES..]);

@@ -39,12 +39,13 @@ impl StoredRound {
 }
 
 pub struct Scan {
-    pub files: u64,
+    /// The size that each file must have. Any later file has never held a round.
+    pub files: Vec<u64>,
     /// In order. Only the last may have been cut short by a crash.
     pub rounds: Vec<StoredRound>,
     /// Why a node cannot start on what was found. Only a salvage goes on.
     pub refusal: Option<String>,
-    /// A missing file may have held later rounds than these.
+    /// A file that is missing or cut short may have held later rounds than these.
     pub open_ended: bool,
 }
 
@@ -56,12 +57,16 @@ pub fn scan(
     mut see: impl FnMut(&Table),
 ) -> Result<Scan, OpenError> {
     let slots = numbers_in(disk, JOURNAL)?;
-    let vouched_for = head.map_or(0, |head| head.journal_files);
-    let mut needed = vouched_for.max(slots.last().map_or(0, |last| last + 1));
+    let mut needed = head.map_or(Vec::new(), |head| head.journal_files.clone());
+    let mut sizes = BTreeMap::new();
     let mut newest_checkpoint = number;
     let mut found = BTreeMap::new();
     for slot in &slots {
         let file: Arc<dyn File> = disk.open(&numbered(JOURNAL, *slot), Mode::Read)?.into();
+        // A killed process leaves writes in the cache, and recovery must not act on what a power
+        // cut could still take back.
+        file.sync().map_err(Fault::Sync)?;
+        sizes.insert(*slot, file.size()?);
         // No record's bytes ever stand at a file's start, so this header needs no salt.
         if let Some(first) = Header::decode(&read(&*file, 0, HEADER_BYTES)?) {
             newest_checkpoint = newest_checkpoint.max(first.place.checkpoint);
@@ -69,20 +74,22 @@ pub fn scan(
         let Some(head) = head.filter(|head| !head.stopped) else {
             continue;
         };
-        // A killed process leaves writes in the cache, and recovery must not act on what a power
-        // cut could still take back.
-        file.sync().map_err(Fault::Sync)?;
         scan_file(&*file, head.generation, |position, header, table| {
             newest_checkpoint = newest_checkpoint.max(header.place.checkpoint);
             if header.place.number >= head.first_round {
-                needed = needed.max(table.files);
+                needed.extend(table.files.iter().skip(needed.len()));
                 found.insert(header.place.number, (file.clone(), position));
                 see(&table);
             }
         })?;
     }
-    let missing = (0..needed).find(|slot| slots.binary_search(slot).is_err());
-    let mut refusal = missing.map(|missing| format!("journal/{missing} is missing"));
+    let flaw = |(slot, needed): (u64, &u64)| match sizes.get(&slot) {
+        None => Some(format!("journal/{slot} is missing")),
+        Some(size) => (size < needed)
+            .then(|| format!("journal/{slot} is cut short, to {size} of its {needed} bytes")),
+    };
+    let mut refusal = (0..).zip(&needed).find_map(flaw);
+    let open_ended = refusal.is_some() && head.is_some_and(|head| !head.stopped);
     if newest_checkpoint > number {
         let problem = format!("checkpoints/{newest_checkpoint} is missing");
         return Err(OpenError::Damaged(problem));
@@ -109,7 +116,7 @@ pub fn scan(
         files: needed,
         rounds,
         refusal,
-        open_ended: missing.is_some() && head.is_some_and(|head| !head.stopped),
+        open_ended,
     })
 }
 

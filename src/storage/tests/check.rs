@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::damage::{FIRST_SEGMENT, checkpointed, flip, journaled, round, served};
+use super::damage::{FIRST_SEGMENT, checkpointed, cut_short, flip, journaled, round, served};
 use super::model::Workload;
 use super::*;
 use crate::env::{Cut, Disk, Mode};
@@ -107,11 +107,6 @@ fn remove(disk: &SimDisk, path: &str) {
     disk.remove_file(Path::new(path)).unwrap();
 }
 
-fn cut_short(disk: &SimDisk, path: &str, bytes: usize) {
-    let file = disk.open(Path::new(path), Mode::Write).unwrap();
-    file.set_size(bytes as u64).unwrap();
-}
-
 fn batch_bytes() -> usize {
     batch(10_000).bytes().len()
 }
@@ -200,6 +195,20 @@ fn a_damaged_journal_is_salvaged_whenever_the_power_fails() {
     remove(&disk, "journal/0");
     let kept = Vec::from_iter(0..10);
     assert_salvages("a file, after a clean stop", &disk, &[], &[&kept, &[0, 1]]);
+}
+
+#[test]
+fn a_journal_file_that_is_cut_short_is_salvaged_whenever_the_power_fails() {
+    let disk = journaled();
+    cut_short(&disk, "journal/0", round(2));
+    let lost = [("a", 1, None), ("b", 1, None), ("c", 0, None)];
+    let kept = [0, 1 + LEAP];
+    assert_salvages("after a crash", &disk, &lost, &[&kept, &kept, &[LEAP]]);
+
+    let disk = checkpointed();
+    cut_short(&disk, "journal/0", 0);
+    let kept = Vec::from_iter(0..10);
+    assert_salvages("after a clean stop", &disk, &[], &[&kept, &[0, 1]]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::path::Path;
 use futures_util::FutureExt;
 
 use super::*;
-use crate::env::{Cut, Disk, Mode};
+use crate::env::{Cut, Disk, Mode, halts};
 use crate::storage::Error;
 use crate::storage::error::Fault;
 
@@ -15,6 +15,11 @@ pub fn flip(disk: &SimDisk, path: &str, position: usize) {
     let byte = disk.read(Path::new(path)).unwrap()[position];
     let file = disk.open(Path::new(path), Mode::Write).unwrap();
     file.write_at(&[byte ^ 4], position as u64).unwrap();
+}
+
+pub fn cut_short(disk: &SimDisk, path: &str, bytes: usize) {
+    let file = disk.open(Path::new(path), Mode::Write).unwrap();
+    file.set_size(bytes as u64).unwrap();
 }
 
 /// Where the `n`th round after a node's start lies in its journal, if each takes one block. The
@@ -161,11 +166,31 @@ fn a_directory_that_cannot_be_trusted_is_refused_with_the_reason() {
         storage.commit().unwrap();
         disk
     };
-    let cases: [(SimDisk, Harm, &str); 9] = [
+    let cases: [(SimDisk, Harm, &str); 13] = [
         (
             journaled(),
             &|d| remove(d, "journal/0"),
             "journal/0 is missing",
+        ),
+        (
+            journaled(),
+            &|d| cut_short(d, "journal/0", 0),
+            "journal/0 is cut short, to 0 of its 1048576 bytes",
+        ),
+        (
+            checkpointed(),
+            &|d| remove(d, "format"),
+            "put the line \"klamm 1\" in that file",
+        ),
+        (
+            checkpointed(),
+            &|d| cut_short(d, "format", 0),
+            "format is missing or damaged",
+        ),
+        (
+            SimDisk::default(),
+            &|d| write(d, "format", "A4"),
+            "\"format\", which is not Klamm's",
         ),
         (
             journaled(),
@@ -217,6 +242,58 @@ fn a_directory_that_cannot_be_trusted_is_refused_with_the_reason() {
     }
 }
 
+/// Most of these files are made after the last checkpoint, as spares or by a round that needs one.
+#[test]
+fn a_journal_file_that_is_cut_short_anywhere_is_refused() {
+    for spares in [false, true] {
+        let original = SimDisk::default();
+        let storage = open(&original).unwrap();
+        let (log, files) = (
+            storage.log(partition(1), &"a".into()),
+            &storage.journal_files,
+        );
+        for _ in 0..13 {
+            if spares && files.wants_spare() {
+                files.add_spare(&original, &storage.memory.pool).unwrap();
+            }
+            storage.append(&log, &batch(100), &TERMS, NOW).unwrap();
+            storage.commit().unwrap();
+        }
+        assert!(files.sizes().len() >= 4);
+        let crashed = || original.cut_after(original.steps(), Cut::LoseAll);
+        assert_eq!(served(&crashed()), [Some(13)]);
+        for (slot, size) in files.sizes().iter().enumerate() {
+            for bytes in (0..*size as usize).step_by(2048) {
+                let (disk, path) = (crashed(), format!("journal/{slot}"));
+                cut_short(&disk, &path, bytes);
+                let error = open(&disk).err().expect(&path).to_string();
+                assert!(error.contains(&format!("{path} is cut short")), "{error}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_journal_keeps_its_rounds_within_its_files_when_its_size_is_changed() {
+    let disk = SimDisk::default();
+    for (records, journal_bytes) in [(1, 256 << 10), (20, 4 << 20), (40, 128 << 10)] {
+        let options = Options {
+            journal_bytes,
+            ..OPTIONS
+        };
+        let storage = Storage::open(Arc::new(disk.clone()), options, records, NOW).unwrap();
+        let log = storage.log(partition(1), &"a".into());
+        while log.offsets().end < Offset(records) {
+            storage.append(&log, &batch(100), &TERMS, NOW).unwrap();
+            storage.commit().unwrap();
+        }
+        let first = disk.read(Path::new("journal/0")).unwrap();
+        assert_eq!(first.len() as u64, storage.journal_files.sizes()[0]);
+        let crashed = disk.cut_after(disk.steps(), Cut::LoseAll);
+        assert_eq!(served(&crashed), [Some(records as usize)]);
+    }
+}
+
 /// Recovery would else start from the checkpoint before, whose files may be gone or replaced, and
 /// take a damaged run in the last round for one that a crash had torn.
 #[test]
@@ -252,10 +329,47 @@ fn a_failed_sync_is_never_acknowledged() {
         storage.append(log, &batch(bytes), &TERMS, NOW).unwrap();
         let mut synced = Box::pin(storage.synced());
         assert!(synced.as_mut().now_or_never().is_none());
-        disk.fail_syncs();
+        disk.fail_syncs_after(0);
         assert!(matches!(storage.commit(), Err(Fault::Sync(_))));
         assert_eq!(log.offsets().synced, Offset(1));
         assert!(synced.now_or_never().is_none());
+    }
+}
+
+/// A second try could succeed though the kernel has dropped the data.
+#[test]
+fn no_failed_sync_of_a_checkpoint_passes_for_a_write_that_can_be_tried_again() {
+    let failed = (0..).take_while(|good_syncs| {
+        let disk = checkpointed();
+        let storage = open(&disk).unwrap();
+        let log = storage.log(partition(3), &"c".into());
+        storage.append(&log, &batch(10), &TERMS, NOW).unwrap();
+        disk.fail_syncs_after(*good_syncs);
+        let fault = storage.checkpoint(false).err();
+        assert!(!matches!(fault, Some(Fault::Write(_))), "{good_syncs}");
+        fault.is_some()
+    });
+    assert!(failed.count() >= 6);
+}
+
+#[test]
+fn a_failed_sync_of_a_compaction_stops_the_process() {
+    for (case, good_syncs) in [("the segment", 0), ("its index", 1), ("that one's name", 2)] {
+        let halts = halts(case, || {
+            let disk = SimDisk::default();
+            let storage = open(&disk).unwrap();
+            let log = storage.log(partition(1), &"a".into());
+            for key in 0..12 {
+                let mut builder = BatchBuilder::new(Codec::None);
+                builder.push(NOW, Some(&[key]), Some(&[0; 10_000]), &[]);
+                (storage.append(&log, &builder.finish(), &TERMS, NOW)).unwrap();
+            }
+            storage.commit().unwrap();
+            storage.checkpoint(false).unwrap();
+            disk.fail_syncs_after(good_syncs);
+            let _ = storage.compact(&log, &COMPACTION, Offset::MAX, NOW, &|| false);
+        });
+        assert!(halts, "{case}");
     }
 }
 

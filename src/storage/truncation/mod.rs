@@ -17,7 +17,7 @@ use super::read::judge;
 use super::segment::Summary;
 use super::transactions::{Aborted, Chunk};
 use super::{Error, Storage};
-use crate::env::{halt, is_out_of_space};
+use crate::env::is_out_of_space;
 use crate::record::Batch;
 use crate::types::Offset;
 use rewind::Rewind;
@@ -124,18 +124,15 @@ impl Storage {
     }
 
     fn commit_here(&self) -> Result<(), Error> {
-        match self.with_reserve(|| self.commit()) {
-            Ok(_) => Ok(()),
-            Err(fault @ Fault::Sync(_)) => halt(&fault),
-            Err(Fault::Write(error)) => {
-                self.start_round();
-                Err(if is_out_of_space(&error) {
-                    Error::DiskFull
-                } else {
-                    error.into()
-                })
-            }
-        }
+        let Err(error) = self.with_reserve(|| self.commit()).map_err(Fault::or_halt) else {
+            return Ok(());
+        };
+        self.start_round();
+        Err(if is_out_of_space(&error) {
+            Error::DiskFull
+        } else {
+            error.into()
+        })
     }
 
     pub(super) fn plan_truncation(&self, log: &Log, to: Offset) -> Result<Truncation, Error> {
