@@ -7,6 +7,7 @@ from confluent_kafka.admin import AlterConfigOpType
 
 from harness.clients import Record, numbered
 from harness.drivers import CONFLUENT, JAVA, ClientError
+from harness.nodes import SETTINGS, klamm
 from harness.scan import scan
 from harness.waiting import wait_until
 
@@ -83,3 +84,27 @@ def test_a_full_disk_stops_only_records(volume_cluster, volume, filler, free_spa
         free_space(admin, bulk)
         written += waiting.result()
     assert scan(cluster.address, kept) == written
+
+
+def test_a_follower_with_a_full_disk_stays_out_of_sync_until_there_is_room(volume, nodes):
+    for node_id in (1, 2, 3):
+        nodes.new(node_id).settings = SETTINGS | {"replica.lag.time.max.ms": 500}
+    healthy, _, full = nodes.all
+    full.data_dir = volume.path / "data"
+    nodes.found()
+    cluster = nodes.clients()
+    topic, sent = cluster.topic(), []
+    volume.fill()
+    sent += cluster.write(topic, numbered("before", 10), CONFLUENT)
+    # More changes than the metadata log has room of its own for.
+    for number in range(400):
+        volume.fill()
+        klamm("-b", healthy.address, "topic", "alter", topic, f"--set=retention.ms={10**9 + number}")
+    sent += cluster.write(topic, numbered("after", 10), CONFLUENT)
+    status = nodes.status(healthy)["nodes"][2]
+    assert status["in_sync"] < status["replicas"]
+
+    (volume.path / "ballast").unlink()
+    nodes.wait_until_whole()
+    healthy.kill()
+    assert cluster.read(topic, len(sent), CONFLUENT) == sent

@@ -311,6 +311,7 @@ impl Service {
 
     async fn stop(self) {
         drop(self.stop);
+        self.store.give_up_waiting();
         self.tasks.close();
         self.tasks.wait().await;
         self.router.raft.stop().await;

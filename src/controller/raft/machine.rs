@@ -1,6 +1,6 @@
 //! The image as openraft's state machine. It lives in memory, and restarts from a snapshot.
 
-use std::io::{self, ErrorKind};
+use std::io;
 use std::sync::Arc;
 
 use futures_util::{Stream, TryStreamExt};
@@ -139,10 +139,7 @@ impl RaftStateMachine<Types> for Machine {
         applied: Applied,
     ) -> io::Result<()> {
         let snapshot = Snapshot::from_raft(meta, applied);
-        // Unlike one of our own, this snapshot stands for entries that the file never held.
-        if !self.store.save_snapshot(snapshot.clone()).await? {
-            return Err(ErrorKind::StorageFull.into());
-        }
+        self.store.install_snapshot(snapshot.clone()).await?;
         self.state = snapshot;
         self.backlog_bytes = 0;
         self.publish();

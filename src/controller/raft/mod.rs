@@ -139,7 +139,7 @@ impl Raft {
         (self.until(|metrics| metrics.current_leader.map(MemberId) != known)).await;
     }
 
-    /// Resolves with the reason if Raft ends, as it does when it cannot store a snapshot.
+    /// Resolves with the reason if Raft ends.
     pub async fn failed(&self) -> String {
         self.until(|metrics| metrics.running_state.is_err()).await;
         let fatal = self.read(|metrics| metrics.running_state.clone().err());
@@ -234,6 +234,9 @@ impl Raft {
 
 impl Consensus for Raft {
     async fn lead(&self) -> Result<Lead, Unagreed> {
+        if self.leader() == Some(self.me()) && self.store.wants_relief() {
+            self.resign().await;
+        }
         self.confirm(ReadPolicy::ReadIndex).await?;
         let room_bytes = self.store.room_bytes().await;
         Ok(Lead {

@@ -10,13 +10,13 @@ mod inspect;
 mod rescue;
 #[cfg(test)]
 mod tests;
+mod writer;
 
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::thread::{self, JoinHandle};
+use std::sync::atomic::Ordering::Relaxed;
 
-use crossbeam_channel::{Receiver, Sender};
+use crossbeam_channel::Sender;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::oneshot;
 use uuid::Uuid;
@@ -28,8 +28,10 @@ pub use file::OpenError;
 pub use file::PATH;
 pub use inspect::{lost_metadata, stored_metadata};
 pub use rescue::Survivor;
+pub use writer::Writer;
 
-use crate::env::{self, Disk, Fault};
+use self::writer::{Job, Room};
+use crate::env::Disk;
 use crate::types::NodeId;
 
 /// How much of the file is kept written ahead of the log, for when the disk is full.
@@ -40,22 +42,7 @@ pub const RESERVE_BYTES: u64 = 1 << 20;
 pub struct Store {
     contents: Arc<Mutex<Contents>>,
     jobs: Sender<Job>,
-    room_bytes: Arc<AtomicU64>,
-}
-
-/// The thread that writes the file.
-pub struct Writer {
-    jobs: Sender<Job>,
-    thread: JoinHandle<()>,
-}
-
-type Done = Box<dyn FnOnce() + Send>;
-
-enum Job {
-    Append(Vec<Change>, Done),
-    /// Answers whether there was room.
-    Rewrite(Box<Contents>, oneshot::Sender<bool>),
-    Stop,
+    room: Arc<Room>,
 }
 
 impl Store {
@@ -63,21 +50,14 @@ impl Store {
     pub fn open(disk: Arc<dyn Disk>, node: NodeId) -> Result<(Self, Writer), OpenError> {
         let directory = Uuid::new_v4();
         let fresh = Identity { node, directory };
-        let (mut file, contents) = LogFile::open(disk, fresh, fastrand::u64(..), RESERVE_BYTES)?;
-        let (jobs, queue) = crossbeam_channel::unbounded();
-        let room_bytes = Arc::new(AtomicU64::new(file.refill()?));
+        let (file, contents) = LogFile::open(disk, fresh, fastrand::u64(..), RESERVE_BYTES)?;
+        let writer = Writer::start(file)?;
         let store = Self {
             contents: Arc::new(Mutex::new(contents)),
-            jobs: jobs.clone(),
-            room_bytes: room_bytes.clone(),
+            jobs: writer.jobs.clone(),
+            room: writer.room.clone(),
         };
-        let thread = thread::Builder::new().name("klamm-metadata".into());
-        let thread = thread.spawn(move || {
-            if let Err(error) = write(file, &queue, &room_bytes) {
-                env::halt(&format_args!("cannot write {}: {error}", file::PATH));
-            }
-        })?;
-        Ok((store, Writer { jobs, thread }))
+        Ok((store, writer))
     }
 
     /// Includes writes that are not durable yet.
@@ -111,13 +91,27 @@ impl Store {
     /// Keeps `snapshot` unless a later one is there. Returns whether it is durable; if the disk had
     /// no room, the file still holds the snapshot before it and every entry since.
     pub async fn save_snapshot(&self, snapshot: Snapshot) -> io::Result<bool> {
+        self.rewrite(snapshot, false).await
+    }
+
+    /// The same for a leader's snapshot. It stands for entries that the file never held, so it and
+    /// every later write wait until there is room.
+    pub async fn install_snapshot(&self, snapshot: Snapshot) -> io::Result<()> {
+        self.rewrite(snapshot, true).await.map(drop)
+    }
+
+    async fn rewrite(&self, snapshot: Snapshot, waits_for_room: bool) -> io::Result<bool> {
         let (done, written) = oneshot::channel();
         {
             let mut contents = self.contents.lock();
             if (contents.snapshot.as_ref()).is_none_or(|kept| kept.last <= snapshot.last) {
                 contents.snapshot = Some(snapshot);
             }
-            let job = Job::Rewrite(Box::new(contents.clone()), done);
+            let job = Job::Rewrite {
+                contents: Box::new(contents.clone()),
+                waits_for_room,
+                done,
+            };
             self.send(contents, job)?;
         }
         written.await.map_err(|_| stopped())
@@ -125,51 +119,31 @@ impl Store {
 
     /// How many bytes the log can take even if the disk is full.
     pub async fn room_bytes(&self) -> io::Result<u64> {
-        if self.room_bytes.load(Ordering::Relaxed) < RESERVE_BYTES {
+        if self.room.bytes.load(Relaxed) < RESERVE_BYTES {
             // The disk was full at the last write. Have the writer see whether it still is.
             self.write_and_wait(Vec::new()).await?;
         }
-        Ok(self.room_bytes.load(Ordering::Relaxed))
+        Ok(self.room.bytes.load(Relaxed))
+    }
+
+    /// Whether another node had better lead, since this one's disk is full. Each time that it fills
+    /// this says so once, or full nodes would spend their reserves on elections, until none is left.
+    pub fn wants_relief(&self) -> bool {
+        match self.room.bytes.load(Relaxed) {
+            0 => true,
+            bytes => bytes < RESERVE_BYTES && !self.room.relieved.swap(true, Relaxed),
+        }
+    }
+
+    /// From now on a write that finds no room ends the store, so that nothing holds up a stop.
+    pub fn give_up_waiting(&self) {
+        self.room.closing.store(true, Relaxed);
     }
 
     /// Takes the lock along, so that jobs queue in the order in which they changed the contents.
     fn send(&self, _contents: MutexGuard<'_, Contents>, job: Job) -> io::Result<()> {
         self.jobs.send(job).map_err(|_| stopped())
     }
-}
-
-impl Writer {
-    /// Finishes the writes made so far, and joins the thread.
-    pub async fn stop(self) {
-        let _ = self.jobs.send(Job::Stop);
-        let joined = tokio::task::spawn_blocking(|| self.thread.join()).await;
-        assert!(matches!(joined, Ok(Ok(()))), "the metadata writer panicked");
-    }
-}
-
-/// Appends that wait together become one round.
-fn write(mut file: LogFile, queue: &Receiver<Job>, room_bytes: &AtomicU64) -> Result<(), Fault> {
-    while let Ok(first) = queue.recv() {
-        let (mut round, mut waiting) = (Vec::new(), Vec::new());
-        let mut next = Some(first);
-        while let Some(Job::Append(changes, done)) = next {
-            round.extend(changes);
-            waiting.push(done);
-            next = queue.try_recv().ok();
-        }
-        file.append(&round)?;
-        room_bytes.store(file.refill()?, Ordering::Relaxed);
-        waiting.into_iter().for_each(|done| done());
-
-        match next {
-            Some(Job::Rewrite(contents, done)) => {
-                let _ = done.send(file.rewrite(*contents, fastrand::u64(..))?);
-            }
-            Some(Job::Stop) => break,
-            _ => {}
-        }
-    }
-    Ok(())
 }
 
 fn stopped() -> io::Error {

@@ -3,7 +3,7 @@ use std::path::Path;
 use super::format::Unreadable;
 use super::*;
 use crate::controller::consensus::{Applied, Proposal};
-use crate::env::{BLOCK_BYTES, Cut, Mode, SimDisk};
+use crate::env::{self, BLOCK_BYTES, Cut, Mode, SimDisk};
 use crate::metadata::Record;
 
 /// Small, so that the workload tops it up.
@@ -288,6 +288,37 @@ fn a_snapshot_that_finds_no_room_leaves_the_old_file_in_use() {
     let (_, found) = open(&disk.cut_after(disk.steps(), Cut::LoseAll)).unwrap();
     assert!(contents.entries.len() > 1);
     assert!((contents.entries.iter()).all(|(index, entry)| found.entries[index] == *entry));
+}
+
+#[tokio::test]
+async fn a_write_that_finds_no_room_waits_for_it_but_does_not_hold_up_a_stop() {
+    for (installs, gets_room) in [(false, true), (true, true), (false, false), (true, false)] {
+        let disk = SimDisk::default();
+        let (store, writer) = Store::open(Arc::new(disk.clone()), NodeId(1)).unwrap();
+        disk.set_capacity(0);
+        let writing = store.clone();
+        let written = tokio::spawn(async move {
+            match installs {
+                true => writing.install_snapshot(snapshot(id(1, 7), 1)).await,
+                false => writing.write_and_wait(vec![append(1, 7, 2 << 20)]).await,
+            }
+        });
+        while !store.wants_relief() {
+            tokio::task::yield_now().await;
+        }
+        assert!(!written.is_finished());
+        if gets_room {
+            disk.set_capacity(1 << 30);
+            written.await.unwrap().unwrap();
+            assert!(!store.wants_relief());
+            writer.stop().await;
+        } else {
+            writer.stop().await;
+            written.await.unwrap().unwrap_err();
+        }
+        let (_, found) = open(&disk.cut_after(disk.steps(), Cut::LoseAll)).unwrap();
+        assert_eq!(found.last(), gets_room.then(|| id(1, 7)));
+    }
 }
 
 #[test]

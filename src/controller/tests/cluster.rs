@@ -176,6 +176,21 @@ async fn three_nodes_outlive_their_controller_and_a_move_of_all() {
 }
 
 #[tokio::test]
+async fn a_controller_whose_disk_is_full_gives_way_falls_behind_and_catches_up() {
+    let mut members = found(3).await;
+    let leader = members[0].until_voters(&[1, 2, 3]).await;
+    let full = members.remove(leader as usize - 1);
+    full.disk.set_capacity(0);
+    // Each takes a block, so these are more than the log's reserve holds.
+    for number in 0..400 {
+        members[0].create(&[&format!("t{number}")]).await;
+    }
+    full.disk.set_capacity(1 << 30);
+    full.until(|image| image.topic("t399").is_some()).await;
+    full.create(&["last"]).await;
+}
+
+#[tokio::test]
 async fn a_single_node_grows_and_newcomers_are_sent_a_snapshot() {
     let disk = SimDisk::default();
     for name in ["a", "b", "c", "d", "e", "f", "g", "h", "i"] {
