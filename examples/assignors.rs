@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 use klamm::config::{Assignor, Settings};
 use klamm::coordinator::group::classic::Identity;
 use klamm::coordinator::group::consumer::Heartbeat;
-use klamm::coordinator::group::{GroupShard, MemberMemory, Rules, Share};
+use klamm::coordinator::group::{GroupShard, Rules, Share};
 use klamm::coordinator::runtime::{Records, StateMachine, Step};
 use klamm::env::monotonic;
 use klamm::metadata::{Image, Placement, Record};
@@ -58,11 +58,9 @@ struct Bench {
 
 impl Bench {
     fn new(assignor: Assignor, shape: Shape) -> Self {
-        let rules = Rules::new(
-            &Arc::new(Settings::default()),
-            1,
-            MemberMemory::new(1 << 30),
-        );
+        // So that no group here is refused for its size.
+        let settings = Settings::from_pairs([("klamm.memory.bytes", "8GiB")]);
+        let rules = Rules::new(&Arc::new(settings.expect("the setting is valid")));
         Self {
             shard: GroupShard::new(rules, Metrics::new().groups),
             image: Image::default(),

@@ -63,9 +63,18 @@ impl Budget {
         self.part(512)
     }
 
-    /// The committed offsets of one partition of the offsets topic.
+    /// The committed offsets of all groups, with those in open transactions.
     pub fn offset_bytes(self) -> usize {
-        self.part(16)
+        self.part(2)
+    }
+
+    pub fn transactional_id_bytes(self) -> usize {
+        self.part(4)
+    }
+
+    /// The lists of partitions in all unfinished transactions.
+    pub fn enlisted_bytes(self) -> usize {
+        self.part(8)
     }
 
     /// The members of all groups, with their subscriptions and assignments.

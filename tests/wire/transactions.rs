@@ -25,7 +25,7 @@ fn code(code: i16) -> Code {
     ResponseError::try_from_code(code)
 }
 
-fn text(text: &str) -> StrBytes {
+pub fn text(text: &str) -> StrBytes {
     StrBytes::from_string(text.into())
 }
 
@@ -34,23 +34,27 @@ fn start() -> (Node, Wire, Topic) {
     let mut wire = Wire::to(&node);
     // Else the first marker, decades after the records' timestamps, would start a segment.
     let topic = wire.create("t", 2, &[("segment.ms", "9000000000000")]);
-    for key_type in [0, 1] {
-        let request = FindCoordinatorRequest::default().with_key_type(key_type);
-        assert_eq!(wire.call(3, &request).error_code, 0);
-    }
-    // These wait for every shard to load.
-    while wire.call(0, &ListTransactionsRequest::default()).error_code != 0 {}
-    while wire.call(0, &ListGroupsRequest::default()).error_code != 0 {}
+    wire.await_coordinators();
     (node, wire, topic)
 }
 
-fn init(name: &str, timeout_ms: i32) -> InitProducerIdRequest {
+pub fn init(name: &str, timeout_ms: i32) -> InitProducerIdRequest {
     InitProducerIdRequest::default()
         .with_transactional_id(Some(text(name).into()))
         .with_transaction_timeout_ms(timeout_ms)
 }
 
 impl Wire {
+    pub fn await_coordinators(&mut self) {
+        for key_type in [0, 1] {
+            let request = FindCoordinatorRequest::default().with_key_type(key_type);
+            assert_eq!(self.call(3, &request).error_code, 0);
+        }
+        // These wait for every shard to load.
+        while self.call(0, &ListTransactionsRequest::default()).error_code != 0 {}
+        while self.call(0, &ListGroupsRequest::default()).error_code != 0 {}
+    }
+
     fn producer(&mut self, name: &str, timeout_ms: i32) -> Producer {
         let given = self.call(5, &init(name, timeout_ms));
         assert_eq!(given.error_code, 0);

@@ -13,7 +13,7 @@ pub use offsets::ByPartition;
 use super::admin::Admin;
 use crate::config::Settings;
 use crate::controller::Controller;
-use crate::coordinator::group::{GroupShard, MemberMemory, Rules};
+use crate::coordinator::group::{GroupShard, Rules};
 use crate::coordinator::runtime::{Host, Logs, Runtime, partition_for};
 use crate::metadata::{Broker, Image, Topic};
 use crate::metrics::GroupMetrics;
@@ -44,10 +44,9 @@ impl Groups {
             logs,
             commit_timeout: COMMIT_TIMEOUT,
         };
-        let memory = MemberMemory::new(settings.memory.member_bytes());
+        let rules = Rules::new(&settings);
         let runtime = Arc::new(Runtime::new(host, move |topic: &Topic| {
-            let rules = Rules::new(&settings, topic.partitions.len(), memory.clone());
-            GroupShard::new(rules, metrics.clone())
+            GroupShard::new(rules.for_shard(topic.partitions.len()), metrics.clone())
         }));
         Self { admin, runtime }
     }

@@ -63,11 +63,11 @@ impl Transactions {
         };
         let (deciding, decided) = mpsc::unbounded_channel();
         let allocator = admin.clone();
-        let runtime = Runtime::new(host, move |topic: &Topic| {
+        let rules = Rules::new(&settings);
+        let runtime = Runtime::new(host, move |_: &Topic| {
             let admin = allocator.clone();
             let new_id = move || admin.next_producer_id().map_err(|refusal| refusal.code);
-            let rules = Rules::new(&settings, topic.partitions.len());
-            TransactionShard::new(rules, Box::new(new_id), deciding.clone())
+            TransactionShard::new(rules.clone(), Box::new(new_id), deciding.clone())
         });
         let transactions = Self(Arc::new(Shared {
             admin,

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::offsets::Selection;
+use super::offset_map::Selection;
 use super::{Group, GroupShard, GroupState};
 use crate::coordinator::runtime::Step;
 use crate::metadata::{Image, TopicChange};

@@ -126,15 +126,11 @@ impl GroupShard {
         match record {
             Record::Offset(key, Some(committed)) => {
                 let offsets = &mut self.entry(key.group).offsets;
-                let added = committed.held_bytes();
-                let replaced = offsets.insert(key.topic, key.partition, committed);
-                self.offset_bytes += added;
-                self.offset_bytes -= replaced.map_or(0, |old| old.held_bytes());
+                offsets.insert(key.topic, key.partition, committed);
             }
             Record::Offset(key, None) => {
                 if let Some(group) = self.groups.get_mut(key.group) {
-                    let removed = group.offsets.remove(key.topic, key.partition);
-                    self.offset_bytes -= removed.map_or(0, |old| old.held_bytes());
+                    group.offsets.remove(key.topic, key.partition);
                 }
             }
             Record::Group(id, Some(stored)) => {

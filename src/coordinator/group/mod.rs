@@ -10,7 +10,7 @@ mod embedded;
 mod expiry;
 mod machine;
 mod membership;
-mod memory;
+mod offset_map;
 mod offsets;
 mod pending;
 mod problems;
@@ -27,7 +27,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
-pub use memory::MemberMemory;
 pub use offsets::{Commit, PartitionCommit, TopicOffsets, TopicRef};
 pub use record::Committed;
 pub use rules::{NAME_BYTES_MAX, Rules};
@@ -36,11 +35,11 @@ pub use shares::{Share, TopicShare};
 use self::classic::ClassicGroup;
 use self::consumer::{ConsumerGroup, Replayed};
 use self::membership::Membership;
-use self::memory::Charge;
-use self::offsets::Offsets;
+use self::offset_map::Offsets;
 use self::problems::Problems;
 use self::record::Record;
 use self::rules::Context;
+use super::allowance::Charge;
 use super::runtime::Step;
 use super::timers::Timers;
 use crate::metadata::Image;
@@ -100,8 +99,6 @@ pub struct GroupShard {
     groups: BTreeMap<Arc<str>, Group>,
     /// Empty once the shard is loaded.
     replayed: Replayed,
-    /// What their offsets take in memory.
-    offset_bytes: usize,
     /// Each group's next deadline.
     timers: Timers,
     /// When to look for expired offsets; never, while there is no group.
@@ -119,7 +116,6 @@ impl GroupShard {
             image: Image::default(),
             groups: BTreeMap::new(),
             replayed: Replayed::default(),
-            offset_bytes: 0,
             timers: Timers::default(),
             next_expiry: None,
             problems: Problems::default(),
@@ -217,7 +213,7 @@ impl GroupShard {
             let group = Group {
                 membership: Membership::Classic(ClassicGroup::new(id.clone())),
                 charge: Charge::new(self.rules.memory.clone()),
-                offsets: Offsets::default(),
+                offsets: Offsets::new(self.rules.offset_memory.clone()),
             };
             self.groups.insert(id, group);
         }

@@ -1,17 +1,16 @@
 //! Committing, reading and deleting a group's offsets.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::classic::Identity;
-use super::pending::Pending;
+use super::offset_map::{Selection, topic_bytes};
 use super::record::{Committed, OffsetKey, Record};
 use super::rules::COMMIT_BYTES_MAX;
 use super::{GroupShard, Listing, require_id};
 use crate::coordinator::runtime::Step;
 use crate::metadata::{Image, Topic};
-use crate::types::{ErrorCode, LeaderEpoch, PartitionId, TopicId};
+use crate::types::{ErrorCode, LeaderEpoch, PartitionId, ProducerId, TopicId};
 
 /// How a request names a topic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -78,97 +77,6 @@ pub struct TopicOffsets {
     pub partitions: Vec<(i32, Committed)>,
 }
 
-/// A group's offsets.
-#[derive(Debug, Default)]
-pub(super) struct Offsets {
-    /// By topic name and partition. No topic's map is empty.
-    settled: BTreeMap<Arc<str>, BTreeMap<i32, Committed>>,
-    pub pending: Pending,
-}
-
-/// Topic names and partitions.
-pub(super) type Selection = Vec<(Arc<str>, i32)>;
-
-impl Committed {
-    /// About what it takes in memory.
-    pub(super) fn held_bytes(&self) -> usize {
-        128 + self.metadata.len()
-    }
-}
-
-impl Offsets {
-    pub fn is_empty(&self) -> bool {
-        self.settled.is_empty() && self.pending.is_empty()
-    }
-
-    /// Returns the one that it replaces.
-    pub fn insert(&mut self, topic: &str, partition: i32, new: Committed) -> Option<Committed> {
-        self.pending.supersede(topic, partition);
-        self.settle(topic, partition, new)
-    }
-
-    pub fn settle(&mut self, topic: &str, partition: i32, new: Committed) -> Option<Committed> {
-        if let Some(partitions) = self.settled.get_mut(topic) {
-            return partitions.insert(partition, new);
-        }
-        self.settled.insert(topic.into(), [(partition, new)].into());
-        None
-    }
-
-    pub fn remove(&mut self, topic: &str, partition: i32) -> Option<Committed> {
-        self.pending.supersede(topic, partition);
-        let partitions = self.settled.get_mut(topic)?;
-        let removed = partitions.remove(&partition);
-        if partitions.is_empty() {
-            self.settled.remove(topic);
-        }
-        removed
-    }
-
-    /// The partitions in which every offset, pending ones too, is `wanted`.
-    pub fn select(&self, wanted: impl Fn(&str, &Committed) -> bool) -> Selection {
-        let all = self.settled.iter().flat_map(|(topic, partitions)| {
-            partitions.keys().map(move |&partition| (topic, partition))
-        });
-        all.chain(self.only_pending())
-            .filter(|&(topic, partition)| {
-                self.versions(topic, partition).all(|it| wanted(topic, it))
-            })
-            .map(|(topic, partition)| (topic.clone(), partition))
-            .collect()
-    }
-
-    pub fn select_topic(&self, topic: &Arc<str>) -> impl Iterator<Item = (Arc<str>, i32)> {
-        let partitions = self.settled.get(topic).into_iter().flat_map(BTreeMap::keys);
-        let pending = self.only_pending().filter(move |(name, _)| *name == topic);
-        let partitions = partitions.copied().chain(pending.map(|(_, index)| index));
-        partitions.map(|partition| (topic.clone(), partition))
-    }
-
-    fn only_pending(&self) -> impl Iterator<Item = (&Arc<str>, i32)> {
-        (self.pending.partitions()).filter(|&(topic, index)| self.get(topic, index).is_none())
-    }
-
-    fn versions(&self, topic: &str, partition: i32) -> impl Iterator<Item = &Committed> {
-        (self.get(topic, partition).into_iter()).chain(self.pending.get(topic, partition))
-    }
-
-    fn get(&self, topic: &str, partition: i32) -> Option<&Committed> {
-        self.settled.get(topic)?.get(&partition)
-    }
-
-    fn by_topic(&self) -> Vec<TopicOffsets> {
-        let topics = self.settled.iter().filter_map(|(name, partitions)| {
-            Some(TopicOffsets {
-                name: name.clone(),
-                id: partitions.values().next()?.topic_id,
-                partitions: partitions.clone().into_iter().collect(),
-            })
-        });
-        topics.collect()
-    }
-}
-
 impl GroupShard {
     /// Answers for each partition in turn. An unknown one says so even if the group refuses.
     pub fn commit(
@@ -213,7 +121,7 @@ impl GroupShard {
                 expires_at: commit.retention.map(|retention| step.timestamp + retention),
                 topic_id: topic.id,
             };
-            self.check_room(&key, &committed)?;
+            self.check_room(&key, &committed, step.records.transaction.map(|it| it.id))?;
             self.write(Record::Offset(key, Some(committed)), step);
             Ok(())
         };
@@ -237,11 +145,19 @@ impl GroupShard {
         }
     }
 
-    /// A full shard still takes an offset that is no larger than the one it replaces.
-    fn check_room(&self, key: &OffsetKey, new: &Committed) -> Result<(), ErrorCode> {
-        let replaced = || (self.groups.get(key.group)?.offsets).get(key.topic, key.partition);
-        let fits = self.offset_bytes + new.held_bytes() <= self.rules.offset_bytes_max
-            || replaced().is_some_and(|old| old.held_bytes() >= new.held_bytes());
+    /// However full the node is, a group's offsets can still move.
+    fn check_room(
+        &self,
+        key: &OffsetKey,
+        new: &Committed,
+        transaction: Option<ProducerId>,
+    ) -> Result<(), ErrorCode> {
+        let memory = &self.rules.offset_memory;
+        let moves = || {
+            let group = self.groups.get(key.group);
+            group.is_some_and(|group| group.offsets.only_moves(key, new, transaction))
+        };
+        let fits = memory.has_room(topic_bytes(key.topic) + new.held_bytes()) || moves();
         fits.then_some(()).ok_or(ErrorCode::PolicyViolation)
     }
 

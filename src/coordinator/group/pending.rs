@@ -6,8 +6,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::offset_map::topic_bytes;
 use super::record::{Committed, OffsetKey, Record};
 use super::{Commit, GroupShard};
+use crate::coordinator::allowance::{Allowance, Charge};
 use crate::coordinator::runtime::Step;
 use crate::metadata::Image;
 use crate::record::{Marker, Outcome};
@@ -16,59 +18,100 @@ use crate::types::{ErrorCode, ProducerId, ProducerIdAndEpoch};
 /// In the order of the log, one for each producer, and never empty.
 type Candidates = Vec<(ProducerId, Committed)>;
 
-/// One group's, by topic name and partition.
-#[derive(Debug, Default)]
-pub(super) struct Pending(BTreeMap<Arc<str>, BTreeMap<i32, Candidates>>);
+/// One group's.
+#[derive(Debug)]
+pub(super) struct Pending {
+    /// By topic name and partition.
+    topics: BTreeMap<Arc<str>, BTreeMap<i32, Candidates>>,
+    charge: Charge,
+}
+
+fn held_bytes(candidates: &Candidates) -> usize {
+    (candidates.iter().map(|(_, offset)| offset.held_bytes())).sum()
+}
 
 impl Pending {
+    pub fn new(memory: Arc<Allowance>) -> Self {
+        Self {
+            topics: BTreeMap::new(),
+            charge: Charge::new(memory),
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.topics.is_empty()
     }
 
     pub fn get(&self, topic: &str, partition: i32) -> impl Iterator<Item = &Committed> {
-        let candidates = self.0.get(topic).and_then(|topic| topic.get(&partition));
-        candidates.into_iter().flatten().map(|(_, offset)| offset)
+        self.candidates(topic, partition).map(|(_, offset)| offset)
+    }
+
+    pub fn writers(&self, topic: &str, partition: i32) -> impl Iterator<Item = ProducerId> {
+        self.candidates(topic, partition).map(|(writer, _)| *writer)
+    }
+
+    fn candidates(
+        &self,
+        topic: &str,
+        partition: i32,
+    ) -> impl Iterator<Item = &(ProducerId, Committed)> {
+        let candidates = self.topics.get(topic).and_then(|it| it.get(&partition));
+        candidates.into_iter().flatten()
     }
 
     pub fn partitions(&self) -> impl Iterator<Item = (&Arc<str>, i32)> {
-        let topics = self.0.iter();
+        let topics = self.topics.iter();
         topics.flat_map(|(name, partitions)| partitions.keys().map(move |&index| (name, index)))
     }
 
     /// Forgets those that a later record outside any transaction has overtaken.
     pub fn supersede(&mut self, topic: &str, partition: i32) {
-        if let Some(partitions) = self.0.get_mut(topic) {
-            partitions.remove(&partition);
+        if let Some(partitions) = self.topics.get_mut(topic) {
+            let mut freed = partitions.remove(&partition).as_ref().map_or(0, held_bytes);
             if partitions.is_empty() {
-                self.0.remove(topic);
+                self.topics.remove(topic);
+                freed += topic_bytes(topic);
             }
+            self.charge.exchange(freed, 0);
         }
     }
 
-    fn insert(&mut self, key: OffsetKey, producer: ProducerId, committed: Committed) {
-        let partitions = self.0.entry(key.topic.into()).or_default();
+    pub fn insert(&mut self, key: OffsetKey, producer: ProducerId, committed: Committed) {
+        let partitions = self.topics.entry(key.topic.into()).or_insert_with(|| {
+            self.charge.exchange(0, topic_bytes(key.topic));
+            BTreeMap::new()
+        });
         let candidates = partitions.entry(key.partition).or_default();
+        let before = held_bytes(candidates);
         candidates.retain(|(writer, _)| *writer != producer);
+        candidates.reserve_exact(1);
         candidates.push((producer, committed));
+        self.charge.exchange(before, held_bytes(candidates));
     }
 
     /// Takes out a transaction's offsets, and returns them if it commits.
-    fn end(&mut self, marker: &Marker) -> Vec<(Arc<str>, i32, Committed)> {
-        let mut committed = Vec::new();
-        self.0.retain(|topic, partitions| {
+    pub fn end(&mut self, marker: &Marker) -> Vec<(Arc<str>, i32, Committed)> {
+        let (mut committed, mut freed) = (Vec::new(), 0);
+        self.topics.retain(|topic, partitions| {
             partitions.retain(|&partition, candidates| {
                 if let Some(at) = (candidates.iter()).position(|(id, _)| *id == marker.producer.id)
                 {
+                    let before = held_bytes(candidates);
                     let (_, offset) = candidates.remove(at);
                     if marker.outcome == Outcome::Commit {
                         candidates.drain(..at);
                         committed.push((topic.clone(), partition, offset));
                     }
+                    freed += before - held_bytes(candidates);
                 }
                 !candidates.is_empty()
             });
+            if partitions.is_empty() {
+                freed += topic_bytes(topic);
+            }
             !partitions.is_empty()
         });
+        self.charge.exchange(freed, 0);
         committed
     }
 }
@@ -108,7 +151,7 @@ impl GroupShard {
     /// Whether an open transaction may yet change the group's offset in this partition.
     pub(super) fn is_unstable(&self, id: &str, topic: &str, partition: i32) -> bool {
         let group = self.groups.get(id);
-        group.is_some_and(|group| group.offsets.pending.get(topic, partition).next().is_some())
+        group.is_some_and(|group| group.offsets.is_unstable(topic, partition))
     }
 
     pub fn end_transaction(&mut self, marker: Marker, step: &mut Step) {
@@ -119,7 +162,7 @@ impl GroupShard {
     pub(super) fn apply_pending(&mut self, producer: ProducerId, record: Record) {
         if let Record::Offset(key, Some(committed)) = record {
             let offsets = &mut self.entry(key.group).offsets;
-            offsets.pending.insert(key, producer, committed);
+            offsets.insert_pending(key, producer, committed);
             let groups = self.transactions.entry(producer).or_default();
             groups.insert(key.group.into());
         }
@@ -132,11 +175,7 @@ impl GroupShard {
             .unwrap_or_default()
         {
             if let Some(group) = self.groups.get_mut(&id) {
-                for (topic, partition, committed) in group.offsets.pending.end(marker) {
-                    self.offset_bytes += committed.held_bytes();
-                    let replaced = group.offsets.settle(&topic, partition, committed);
-                    self.offset_bytes -= replaced.map_or(0, |old| old.held_bytes());
-                }
+                group.offsets.end_transaction(marker);
             }
         }
     }

@@ -4,8 +4,8 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::MemberMemory;
 use crate::config::{ConsumerGroups, GroupConfig, Settings};
+use crate::coordinator::allowance::Allowance;
 use crate::metadata::Image;
 
 /// The longest group id, instance id, protocol type or protocol name. A group's id is repeated in
@@ -42,33 +42,41 @@ pub struct Rules {
     pub members_max: usize,
     /// Groups in one shard.
     pub groups_max: usize,
-    /// The memory for the committed offsets of one shard.
-    pub offset_bytes_max: usize,
     pub offset_metadata_max: usize,
     pub offsets_retention: Duration,
     pub offsets_retention_check_interval: Duration,
     pub problem_delay: Duration,
-    /// Shared with the node's other shards.
-    pub memory: Arc<MemberMemory>,
+    /// For members, and shared with the node's other shards.
+    pub memory: Arc<Allowance>,
+    /// For committed offsets, likewise.
+    pub offset_memory: Arc<Allowance>,
     settings: Arc<Settings>,
 }
 
 impl Rules {
-    /// For one of this many shards.
-    pub fn new(settings: &Arc<Settings>, shards: usize, memory: Arc<MemberMemory>) -> Self {
+    /// For a whole node.
+    pub fn new(settings: &Arc<Settings>) -> Self {
         Self {
             session_timeout: settings.group_min_session_timeout
                 ..=settings.group_max_session_timeout,
             initial_rebalance_delay: settings.group_initial_rebalance_delay,
             members_max: settings.group_max_size,
-            groups_max: settings.memory.groups().div_ceil(shards),
-            offset_bytes_max: settings.memory.offset_bytes(),
+            groups_max: settings.memory.groups(),
             offset_metadata_max: settings.offset_metadata_max_bytes,
             offsets_retention: settings.offsets_retention,
             offsets_retention_check_interval: settings.offsets_retention_check_interval,
             problem_delay: settings.group_problem_delay,
-            memory,
+            memory: Allowance::new("the members of groups", settings.memory.member_bytes()),
+            offset_memory: Allowance::new("committed offsets", settings.memory.offset_bytes()),
             settings: settings.clone(),
+        }
+    }
+
+    /// For one of the node's shards, which are this many at most.
+    pub fn for_shard(&self, shards: usize) -> Self {
+        Self {
+            groups_max: self.groups_max.div_ceil(shards),
+            ..self.clone()
         }
     }
 

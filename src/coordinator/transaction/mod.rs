@@ -33,6 +33,8 @@ pub use record::{Partitions, State, Transaction};
 pub use rules::Rules;
 
 use self::permit::Phase;
+use self::rules::{enlisted_bytes, id_bytes};
+use super::allowance::Charge;
 use super::fields::Malformed;
 use super::runtime::{StateMachine, Step, partition_for};
 use super::timers::Timers;
@@ -80,8 +82,9 @@ pub struct TransactionShard {
     /// Hears of each id that is owed an [`Ending`].
     decided: UnboundedSender<Arc<str>>,
     entries: BTreeMap<Arc<str>, Entry>,
-    /// The partitions in all of them.
-    partition_count: usize,
+    id_charge: Charge,
+    /// For the partitions in all of them.
+    partition_charge: Charge,
     /// When each id times out, has its completion logged, or expires.
     timers: Timers,
 }
@@ -93,11 +96,12 @@ impl TransactionShard {
         decided: UnboundedSender<Arc<str>>,
     ) -> Self {
         Self {
+            id_charge: Charge::new(rules.id_memory.clone()),
+            partition_charge: Charge::new(rules.partition_memory.clone()),
             rules,
             new_producer_id,
             decided,
             entries: BTreeMap::new(),
-            partition_count: 0,
             timers: Timers::default(),
         }
     }
@@ -125,7 +129,8 @@ impl TransactionShard {
             return;
         };
         let transaction = &mut entry.transaction;
-        self.partition_count -= std::mem::take(&mut transaction.partitions).len();
+        let freed = enlisted_bytes(&std::mem::take(&mut transaction.partitions));
+        self.partition_charge.exchange(freed, 0);
         transaction.state = State::Complete(ending.marker.outcome);
         transaction.producer = transaction.holder();
         transaction.next_id = None;
@@ -148,10 +153,10 @@ impl TransactionShard {
     fn update(&mut self, id: &str, step: &mut Step, change: impl FnOnce(&mut Transaction)) {
         let entry = self.entries.get_mut(id).expect("the caller has found it");
         let transaction = &mut entry.transaction;
-        let (state, partitions) = (transaction.state, transaction.partitions.len());
+        let (state, before) = (transaction.state, enlisted_bytes(&transaction.partitions));
         change(transaction);
         transaction.updated = step.timestamp;
-        self.partition_count = self.partition_count + transaction.partitions.len() - partitions;
+        (self.partition_charge).exchange(before, enlisted_bytes(&transaction.partitions));
         record::write(id, Some(transaction), step.records);
         entry.logged = true;
         if transaction.state != state {
@@ -182,13 +187,19 @@ impl TransactionShard {
             phase: None,
             logged: true,
         });
-        let size = |entry: &Entry| entry.transaction.partitions.len();
-        self.partition_count += new.as_ref().map_or(0, size);
+        let sizes = |entry: Option<&Entry>| {
+            entry.map_or((0, 0), |it| {
+                (id_bytes(id), enlisted_bytes(&it.transaction.partitions))
+            })
+        };
+        let after = sizes(new.as_ref());
         let old = match new {
             Some(new) => self.entries.insert(id.into(), new),
             None => self.entries.remove(id),
         };
-        self.partition_count -= old.as_ref().map_or(0, size);
+        let before = sizes(old.as_ref());
+        self.id_charge.exchange(before.0, after.0);
+        self.partition_charge.exchange(before.1, after.1);
     }
 
     fn expire(&mut self, id: &str, step: &mut Step) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::rules::ID_BYTES_MAX;
+use super::rules::{ID_BYTES_MAX, SILENCE_MIN, enlisted_bytes, id_bytes};
 use super::{Entry, Partitions, Permit, State, Transaction, TransactionShard};
 use crate::coordinator::runtime::Step;
 use crate::record::Outcome;
@@ -104,25 +104,31 @@ impl TransactionShard {
         if id.is_empty() || id.len() > ID_BYTES_MAX {
             return Err(ErrorCode::InvalidRequest);
         }
-        if self.entries.len() >= self.rules.ids_max {
-            self.expire_quietest(step)?;
+        if !self.rules.id_memory.has_room(id_bytes(id)) {
+            self.expire_quietest(id_bytes(id), step)?;
         }
         let producer = self.new_producer()?;
         self.put(id, Some(Transaction::new(producer)));
         Ok(producer)
     }
 
-    /// Expires early the eighth of the idle ids that has been silent longest.
-    fn expire_quietest(&mut self, step: &mut Step) -> Result<(), ErrorCode> {
+    /// Expires early the eighth of the long idle ids that has been silent longest, and as many more
+    /// as it takes to free `bytes`.
+    fn expire_quietest(&mut self, bytes: usize, step: &mut Step) -> Result<(), ErrorCode> {
         let mut idle: Vec<(Timestamp, Arc<str>)> = (self.entries.iter())
-            .filter(|(_, entry)| entry.transaction.state.is_idle())
-            .map(|(id, entry)| (entry.transaction.updated, id.clone()))
+            .map(|(id, entry)| (id, &entry.transaction))
+            .filter(|(_, it)| it.state.is_idle() && step.timestamp.since(it.updated) >= SILENCE_MIN)
+            .map(|(id, transaction)| (transaction.updated, id.clone()))
             .collect();
-        if idle.is_empty() {
-            return Err(ErrorCode::PolicyViolation);
-        }
-        let last = idle.len() / 8;
-        idle.select_nth_unstable(last);
+        idle.sort_unstable();
+        let mut freed = 0;
+        let enough = idle.iter().position(|(_, id)| {
+            freed += id_bytes(id);
+            freed >= bytes
+        });
+        let last = enough
+            .ok_or(ErrorCode::PolicyViolation)?
+            .max(idle.len() / 8);
         tracing::warn!(
             ids = last + 1,
             "too many transactional ids: expiring some early"
@@ -147,16 +153,15 @@ impl TransactionShard {
         enlisting: Enlisting,
         step: &mut Step,
     ) -> Result<Permit, Halt> {
-        let room = (self.rules.partitions_max).saturating_sub(self.partition_count);
         let transaction = &self.settled(id)?.transaction;
         transaction.check(producer)?;
         let begins = transaction.state != State::Ongoing;
-        let missing = partitions.difference(&transaction.partitions).count();
+        let missing = enlisted_bytes(partitions.difference(&transaction.partitions));
         if begins || missing > 0 {
             if enlisting == Enlisting::Verify {
                 return Err(ErrorCode::TransactionAbortable.into());
             }
-            if missing > room {
+            if !self.rules.partition_memory.has_room(missing) {
                 return Err(ErrorCode::PolicyViolation.into());
             }
             let now = step.timestamp;

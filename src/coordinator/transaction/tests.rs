@@ -5,18 +5,25 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use super::*;
+use crate::coordinator::allowance::Allowance;
 use crate::coordinator::runtime::Records;
 use crate::record::Outcome::{Abort, Commit};
 use crate::types::ErrorCode::*;
 use crate::types::{ProducerIdAndEpoch, Timestamp};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
-const RULES: Rules = Rules {
-    timeout_max: TIMEOUT,
-    id_expiration: Duration::from_secs(3600),
-    ids_max: 3,
-    partitions_max: 4,
-};
+const ID_EXPIRATION: Duration = Duration::from_secs(3600);
+
+/// With memory for this many ids of one letter, and for four partitions.
+fn rules(ids: usize) -> Rules {
+    let partition_bytes = enlisted_bytes(&[("p".into(), 0)]);
+    Rules {
+        timeout_max: TIMEOUT,
+        id_expiration: ID_EXPIRATION,
+        id_memory: Allowance::new("ids", ids * id_bytes("t")),
+        partition_memory: Allowance::new("partitions", 4 * partition_bytes),
+    }
+}
 
 struct World {
     shard: TransactionShard,
@@ -34,17 +41,20 @@ fn producer(id: i64, epoch: i16) -> ProducerIdAndEpoch {
     ProducerIdAndEpoch { id, epoch }
 }
 
-fn new_shard(ids: &Arc<AtomicI64>) -> (TransactionShard, UnboundedReceiver<Arc<str>>) {
+fn new_shard(
+    rules: Rules,
+    ids: &Arc<AtomicI64>,
+) -> (TransactionShard, UnboundedReceiver<Arc<str>>) {
     let (ids, (deciding, decided)) = (ids.clone(), unbounded_channel());
     let new_id = Box::new(move || Ok(ProducerId(ids.fetch_add(1, Ordering::Relaxed))));
-    (TransactionShard::new(RULES, new_id, deciding), decided)
+    (TransactionShard::new(rules, new_id, deciding), decided)
 }
 
 impl World {
     /// The id `t` belongs to producer 1, at epoch 0.
     fn new() -> Self {
         let (ids, now) = (Arc::new(AtomicI64::new(1)), crate::env::monotonic());
-        let (shard, decided) = new_shard(&ids);
+        let (shard, decided) = new_shard(rules(3), &ids);
         let mut world = Self {
             shard,
             decided,
@@ -106,7 +116,7 @@ impl World {
     }
 
     fn restart(&mut self) {
-        (self.shard, self.decided) = new_shard(&self.ids);
+        (self.shard, self.decided) = new_shard(self.shard.rules.clone(), &self.ids);
         for (key, value) in &self.log {
             self.shard.replay(key, value.as_deref()).unwrap();
         }
@@ -133,6 +143,10 @@ impl World {
         bumps: bool,
     ) -> Result<ProducerIdAndEpoch, ErrorCode> {
         self.call(|shard, step| shard.end("t", by, outcome, bumps, step))
+    }
+
+    fn listed(&self) -> String {
+        String::from_iter(self.shard.list().map(|listing| listing.id.to_string()))
     }
 
     fn state(&self) -> Result<State, ErrorCode> {
@@ -250,7 +264,7 @@ fn markers_are_owed_until_their_completion_is_logged_and_then_the_id_expires() {
         world.restart();
     }
     assert_eq!(world.markers, [(0, Commit); 2]);
-    world.pass(RULES.id_expiration - Duration::from_millis(1));
+    world.pass(ID_EXPIRATION - Duration::from_millis(1));
     assert_eq!(world.state(), Ok(State::Complete(Commit)));
     world.pass(Duration::from_millis(1));
     world.restart();
@@ -289,15 +303,44 @@ fn ids_and_partitions_are_bounded() {
     world.add(producer(1, 0), &[0, 1, 2]).unwrap();
     let too_many = world.add(producer(1, 0), &[2, 3, 4]);
     assert_eq!(too_many.err(), Some(PolicyViolation));
-    for id in ["a", "b", "c"] {
+    world.end(producer(1, 0), Commit, false).unwrap();
+    world.add(producer(1, 0), &[4, 5, 6, 7]).unwrap();
+    world.end(producer(1, 0), Commit, false).unwrap();
+    world.write_markers();
+
+    for id in ["a", "b"] {
         world.pass(Duration::from_secs(1));
         world.initialize(id, None).unwrap();
     }
+    assert_eq!(world.initialize("c", None), Err(PolicyViolation));
+    world.pass(rules::SILENCE_MIN);
+    world.add(producer(1, 0), &[0]).unwrap();
+    world.initialize("c", None).unwrap();
     world.restart();
-    let ids: Vec<_> = world.shard.list().map(|listing| listing.id).collect();
-    assert_eq!(ids, ["b", "c", "t"].map(Arc::from));
+    assert_eq!(world.listed(), "bct");
+}
+
+#[test]
+fn the_shards_of_a_node_share_its_memory_and_a_load_is_never_cut_short() {
+    let mut world = World::new();
+    world.initialize("a", None).unwrap();
+    world.add(producer(1, 0), &[0, 1, 2]).unwrap();
+
+    let node = rules(2);
+    let mut other = World::new();
+    other.shard.rules = node.clone();
+    other.restart();
+    other.add(producer(1, 0), &[0, 1]).unwrap();
+    world.shard.rules = node.clone();
+    world.restart();
+    assert_eq!((world.listed(), other.listed()), ("at".into(), "t".into()));
+    assert_eq!(other.initialize("b", None), Err(PolicyViolation));
+    assert_eq!(world.initialize("a", None), Ok(producer(2, 1)));
     world.end(producer(1, 0), Commit, false).unwrap();
-    world.add(producer(1, 0), &[4, 5, 6, 7]).unwrap();
+
+    drop(world);
+    other.initialize("b", None).unwrap();
+    other.add(producer(1, 0), &[2, 3]).unwrap();
 }
 
 #[test]

@@ -3,7 +3,10 @@
 use ErrorCode::*;
 
 use super::*;
+use crate::coordinator::allowance::Allowance;
 use crate::coordinator::group::rules::{GROUP_BYTES_MAX, MEMBERS_MAX, PROTOCOLS_MAX};
+use crate::record::{Marker, Outcome};
+use crate::types::ProducerIdAndEpoch;
 
 #[test]
 fn a_refused_first_join_leaves_no_group_behind() {
@@ -151,16 +154,77 @@ fn a_commit_cannot_write_far_more_than_was_sent() {
     assert_eq!(world.log.len(), 0);
 }
 
-#[test]
-fn a_shard_full_of_offsets_takes_only_those_that_replace_one() {
+/// Holds two offsets in one topic, and admits no more.
+const OFFSET_MEMORY: usize = 2200;
+
+fn with_offset_memory(memory: &Arc<Allowance>) -> World {
     let mut world = World::new(&[]);
-    world.shard.rules.offset_bytes_max = 200;
+    world.shard.rules.offset_memory = memory.clone();
+    world
+}
+
+/// In a transaction, if there is a `producer`.
+fn commit(world: &mut World, partition: i32, producer: Option<i64>) -> Result<(), ErrorCode> {
     world.step(|shard, image, step| {
-        for (group, want) in [("g", Ok(())), ("h", Err(PolicyViolation)), ("g", Ok(()))] {
-            let commit = standalone(vec![entry("t", 0, 1)]);
-            assert_eq!(shard.commit(group, &commit, image, step), [want]);
-        }
-        shard.delete_offsets("g", &[("t", 0)], image, step).unwrap();
-        assert_eq!(shard.offset_bytes, 0);
-    });
+        step.records.transaction = producer.map(producer_of);
+        let commit = standalone(vec![entry("t", partition, 1)]);
+        shard.commit(GROUP, &commit, image, step).remove(0)
+    })
+}
+
+fn producer_of(id: i64) -> ProducerIdAndEpoch {
+    let id = ProducerId(id);
+    ProducerIdAndEpoch { id, epoch: 0 }
+}
+
+fn end(world: &mut World, producer: i64, outcome: Outcome) {
+    let marker = Marker {
+        producer: producer_of(producer),
+        outcome,
+        coordinator_epoch: 0,
+    };
+    world.step(|shard, _, step| shard.end_transaction(marker, step));
+}
+
+#[test]
+fn a_node_full_of_offsets_takes_only_those_that_move_one() {
+    let memory = Allowance::new("offsets", OFFSET_MEMORY);
+    let [mut world, mut other] = [(); 2].map(|()| with_offset_memory(&memory));
+    let refused = Err(PolicyViolation);
+    for (partition, producer, want) in [
+        (0, None, Ok(())),
+        (1, None, Ok(())),
+        (2, None, refused),
+        (2, Some(7), refused),
+        (0, None, Ok(())),
+        (0, Some(7), Ok(())),
+        (0, Some(7), Ok(())),
+        (0, Some(8), refused),
+        (1, Some(8), Ok(())),
+    ] {
+        assert_eq!(commit(&mut world, partition, producer), want);
+    }
+    assert_eq!(commit(&mut other, 0, None), refused);
+
+    end(&mut world, 7, Outcome::Commit);
+    end(&mut world, 8, Outcome::Abort);
+    assert_eq!(commit(&mut world, 1, Some(9)), Ok(()));
+    let both = [("t", 0), ("t", 1)];
+    (world.step(|shard, image, step| shard.delete_offsets(GROUP, &both, image, step))).unwrap();
+    assert!(memory.has_room(OFFSET_MEMORY));
+    assert_eq!(commit(&mut other, 0, None), Ok(()));
+    drop(other);
+    assert!(memory.has_room(OFFSET_MEMORY));
+}
+
+#[test]
+fn a_node_that_takes_over_keeps_and_moves_offsets_that_it_has_no_room_for() {
+    let mut world = World::new(&[]);
+    (0..3).for_each(|partition| commit(&mut world, partition, None).unwrap());
+    world.shard.rules.offset_memory = Allowance::new("offsets", 1);
+    world.restart();
+    assert_eq!(world.shard.all_offsets(GROUP)[0].partitions.len(), 3);
+    assert_eq!(commit(&mut world, 2, None), Ok(()));
+    assert_eq!(commit(&mut world, 2, Some(7)), Ok(()));
+    assert_eq!(commit(&mut world, 3, None), Err(PolicyViolation));
 }

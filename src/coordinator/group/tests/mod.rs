@@ -148,8 +148,7 @@ impl World {
     /// Has the topics `t` and `u`, with four partitions each.
     fn new(settings: &[(&str, &str)]) -> Self {
         let settings = Arc::new(Settings::from_pairs(settings.iter().copied()).unwrap());
-        let memory = MemberMemory::new(settings.memory.member_bytes());
-        let rules = Rules::new(&settings, 1, memory);
+        let rules = Rules::new(&settings);
         let (metrics, start) = (Metrics::new(), crate::env::monotonic());
         let mut world = Self {
             shard: GroupShard::new(rules, metrics.groups.clone()),

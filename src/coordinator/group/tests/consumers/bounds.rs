@@ -3,12 +3,13 @@
 use ErrorCode::*;
 
 use super::*;
+use crate::coordinator::allowance::Allowance;
 use crate::coordinator::group::rules::MEMBER_BYTES;
 
 /// Has room for newcomers up to 14 KiB.
 fn cramped() -> World {
     let mut world = World::new(&[AT_ONCE]);
-    world.shard.rules.memory = MemberMemory::new(16 * MEMBER_BYTES);
+    world.shard.rules.memory = Allowance::new("members", 16 * MEMBER_BYTES);
     world
 }
 

@@ -2,6 +2,8 @@
 //! 128 MiB gives. Each test ends by checking that it never took more than that.
 #![cfg(target_os = "linux")]
 
+mod coordinators;
+
 use std::io::{BufRead, BufReader, ErrorKind};
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};

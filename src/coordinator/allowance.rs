@@ -1,48 +1,55 @@
-//! The memory that the members of all groups on a node share.
+//! The memory that all shards on a node share for one kind of state.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// Groups ask before they grow, and report afterwards. So a load is never refused, and shards that
+/// Shards ask before they grow, and report afterwards. So a load is never refused, and shards that
 /// ask at the same moment may overshoot by a request each.
 #[derive(Debug)]
-pub struct MemberMemory {
+pub struct Allowance {
+    /// Who uses it, in the plural, for the log.
+    users: &'static str,
     limit: usize,
     used: AtomicUsize,
 }
 
-impl MemberMemory {
-    pub fn new(limit: usize) -> Arc<Self> {
+impl Allowance {
+    pub fn new(users: &'static str, limit: usize) -> Arc<Self> {
         let used = AtomicUsize::new(0);
-        Arc::new(Self { limit, used })
+        Arc::new(Self { users, limit, used })
     }
 
-    pub(super) fn has_room(&self, growth: usize) -> bool {
+    pub fn has_room(&self, growth: usize) -> bool {
         growth <= self.limit.saturating_sub(self.used.load(Relaxed))
     }
 
     /// Whether a member of this size fits, given its old size if it has one. Newcomers leave an
     /// eighth free, so that the groups that are there can still rebalance.
-    pub(super) fn admits(&self, bytes: usize, old_bytes: Option<usize>) -> bool {
+    pub fn admits(&self, bytes: usize, old_bytes: Option<usize>) -> bool {
         self.has_room(old_bytes.map_or(bytes + self.limit / 8, |old| bytes.saturating_sub(old)))
     }
 }
 
-/// One group's part, until it is dropped.
+/// The part of one group or shard, until it is dropped.
 #[derive(Debug)]
-pub(super) struct Charge {
-    memory: Arc<MemberMemory>,
+pub struct Charge {
+    memory: Arc<Allowance>,
     bytes: usize,
 }
 
 impl Charge {
-    pub fn new(memory: Arc<MemberMemory>) -> Self {
+    pub fn new(memory: Arc<Allowance>) -> Self {
         Self { memory, bytes: 0 }
     }
 
+    /// Reports that something in this part has changed its size.
+    pub fn exchange(&mut self, old_bytes: usize, new_bytes: usize) {
+        self.set(self.bytes + new_bytes - old_bytes);
+    }
+
     pub fn set(&mut self, bytes: usize) {
-        let MemberMemory { limit, used } = &*self.memory;
+        let Allowance { users, limit, used } = &*self.memory;
         if bytes < self.bytes {
             used.fetch_sub(self.bytes - bytes, Relaxed);
         } else if bytes > self.bytes {
@@ -50,8 +57,8 @@ impl Charge {
             if (before..before + bytes - self.bytes).contains(&(limit / 4 * 3)) {
                 tracing::warn!(
                     limit,
-                    "the members of groups have used three quarters of their memory, and new ones \
-                     will soon be refused: raise klamm.memory.bytes"
+                    "{users} have used three quarters of their memory, and new ones may soon be \
+                     refused: raise klamm.memory.bytes"
                 );
             }
         }
