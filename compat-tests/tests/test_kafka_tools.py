@@ -2,11 +2,13 @@
 
 import json
 import re
+import shutil
 
 from harness.brokers import kafka_tool
 from harness.clients import Record, numbered, unique
-from harness.drivers import CODECS, JAVA
-from harness.waiting import wait_for
+from harness.drivers import CODECS, CONFLUENT, JAVA
+from harness.nodes import SETTINGS
+from harness.waiting import wait_for, wait_until
 
 
 def test_topics_and_configs(cluster):
@@ -106,3 +108,32 @@ def test_dump_log_reads_a_segment(own_cluster):
     assert "invalid bytes" not in dump
     records = re.findall(r"\| offset: (\d+) .* key: (\S+) payload: (\S+)", dump)
     assert [Record(value, key, offset=int(offset)) for offset, key, value in records] == sent
+
+
+def test_dump_log_reads_the_fillers_of_a_compacted_segment_in_a_later_era(nodes):
+    for node_id in (1, 2, 3):
+        nodes.new(node_id).settings = SETTINGS | {"log.cleaner.backoff.ms": 100}
+    nodes.found()
+    cluster, node = nodes.clients(), nodes.all[2]
+    compacted = {"cleanup.policy": "compact", "segment.bytes": 1 << 20, "min.cleanable.dirty.ratio": 0}
+    topic = cluster.topic(configs=compacted | {"file.delete.delay.ms": 0})
+    producer = cluster.producer(CONFLUENT)
+    for key in "aabbb":
+        producer.send(topic, [Record("small", key=key)])
+    # A replica that is copied afresh begins a new era.
+    node.stop()
+    folder = node.data_dir / f"{topic}-0"
+    shutil.rmtree(folder)
+    node.start()
+    segment = folder / f"{0:020}.e1.log"
+    nodes.wait_until_whole()
+    for _ in range(2):
+        producer.send(topic, [Record("x" * 600_000, key="large")])
+    wait_until(lambda: segment.exists() and segment.read_bytes().count(b"small") == 2)
+    node.stop()
+
+    dump = kafka_tool("dump-log", "--deep-iteration", "--files", segment)
+
+    batches = re.findall(r"baseOffset: (\d+) lastOffset: (\d+) count: (\d+) .* isvalid: true", dump)
+    assert batches[:4] == [("0", "0", "0"), ("1", "1", "1"), ("2", "3", "0"), ("4", "4", "1")]
+    assert "invalid" not in dump
