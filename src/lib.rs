@@ -21,6 +21,8 @@ pub mod storage;
 
 pub mod metadata;
 
+pub mod quota;
+
 pub mod client;
 
 pub mod server;

@@ -16,7 +16,7 @@ from harness import ROOT
 Message = dict[str, Any]
 
 NO_ID = UUID(int=0)
-_NUMBERS = {"bool": "?", "int8": "b", "int16": "h", "uint16": "H", "int32": "i", "int64": "q"}
+_NUMBERS = {"bool": "?", "int8": "b", "int16": "h", "uint16": "H", "int32": "i", "int64": "q", "float64": "d"}
 _EMPTY = {"string": "", "bytes": b"", "records": None, "uuid": NO_ID}
 
 

@@ -9,6 +9,7 @@ from differential.generators import (
     configs,
     consumer,
     offsets,
+    quotas,
     records,
     replicas,
     topics,
@@ -20,7 +21,18 @@ from differential.side import NAMES
 from differential.world import GENERATORS, LONG_MS, World
 
 # Importing a module registers its generators.
-__all__ = ["classic", "cluster", "configs", "consumer", "offsets", "records", "replicas", "topics", "transactions"]
+__all__ = [
+    "classic",
+    "cluster",
+    "configs",
+    "consumer",
+    "offsets",
+    "quotas",
+    "records",
+    "replicas",
+    "topics",
+    "transactions",
+]
 
 ALWAYS_REFUSED = {"WriteTxnMarkers", "UnregisterBroker", "AddRaftVoter", "RemoveRaftVoter"}
 

@@ -15,6 +15,7 @@ CONCURRENT_TRANSACTIONS = 51
 POLL_SECONDS = 0.001
 
 CHANGE_METADATA = {"CreateTopics", "DeleteTopics", "CreatePartitions", "AlterConfigs", "IncrementalAlterConfigs"}
+CHANGE_METADATA |= {"AlterClientQuotas"}
 END_TRANSACTIONS = {"InitProducerId", "EndTxn"}
 
 _marks = count(now_ms())
@@ -41,6 +42,9 @@ def warm_up(side: Side) -> None:
     _until_done(side, "UpdateFeatures", 2, {"FeatureUpdates": [off]})
     names = [each["Name"] for each in side.ask("Metadata", 1, {"Topics": None})["Topics"] if not each["IsInternal"]]
     side.ask("DeleteTopics", 5, {"TopicNames": [name for name in names if name != MARK], "TimeoutMs": 60_000})
+    for entry in side.ask("DescribeClientQuotas", 1, {})["Entries"]:
+        removals = [{"Key": each["Key"], "Remove": True} for each in entry["Values"]]
+        side.ask("AlterClientQuotas", 1, {"Entries": [{"Entity": entry["Entity"], "Ops": removals}]})
     resources = [{"ResourceType": BROKER, "ResourceName": name} for name in ("", "1")]
     settle(side, "AlterConfigs", side.ask("AlterConfigs", 2, {"Resources": resources}))
 

@@ -38,6 +38,7 @@ const KINDS: &[Kind] = kinds![
     AddOffsetsToTxnRequest,
     AddPartitionsToTxnRequest,
     AddRaftVoterRequest,
+    AlterClientQuotasRequest,
     AlterConfigsRequest,
     AlterPartitionReassignmentsRequest,
     AlterReplicaLogDirsRequest,
@@ -49,6 +50,7 @@ const KINDS: &[Kind] = kinds![
     DeleteGroupsRequest,
     DeleteRecordsRequest,
     DeleteTopicsRequest,
+    DescribeClientQuotasRequest,
     DescribeClusterRequest,
     DescribeConfigsRequest,
     DescribeGroupsRequest,
@@ -123,7 +125,9 @@ fn round_trip<T: Request + PartialEq + Debug>(header: &RequestHeader, mut body: 
         header
     );
     let again: T = protocol::decode(&mut frame, header.version).unwrap();
-    assert_eq!((again, frame.len()), (request, 0));
+    // A quota may be NaN, which does not equal itself.
+    assert!(again == request || format!("{again:?}") == format!("{request:?}"));
+    assert_eq!(frame.len(), 0);
 }
 
 fn encode<T: Request>(header: &RequestHeader, request: &T) -> Result<Bytes, protocol::Error> {

@@ -107,6 +107,7 @@ mod tests {
             peer: ([127, 0, 0, 1], 1).into(),
             local: ([127, 0, 0, 1], 2).into(),
             client_id: "".into(),
+            account: Default::default(),
         };
         handle("ours", NodeId(1), &cx, request)
     }

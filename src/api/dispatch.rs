@@ -1,5 +1,7 @@
 //! From a request's frame to its handler, and from the response to a frame and the metrics.
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -13,7 +15,8 @@ use crate::broker::Broker;
 use crate::config::Forwarders;
 use crate::env::{Lease, Share, monotonic};
 use crate::metrics::Metrics;
-use crate::protocol::{self, Api, ErrorCodes, Frame};
+use crate::protocol::{self, Api, ErrorCodes, Frame, ThrottleTime};
+use crate::quota::{Account, Flow};
 use crate::server::{Handler, Lane, Peer, Reply};
 use crate::types::{ErrorCode, NodeId, Principal};
 
@@ -30,6 +33,10 @@ pub struct Dispatcher {
     pub fields: Share,
     pub metrics: Arc<Metrics>,
 }
+
+trait Response: Encodable + HeaderVersion + ErrorCodes + ThrottleTime {}
+
+impl<T: Encodable + HeaderVersion + ErrorCodes + ThrottleTime> Response for T {}
 
 /// A request that is owed an answer.
 struct Call {
@@ -51,6 +58,7 @@ impl Handler for Dispatcher {
             peer: peer.remote,
             local: self.forwarders.reached(peer.remote, peer.local),
             client_id: StrBytes::default(),
+            account: Account::default(),
         }
     }
 
@@ -60,8 +68,20 @@ impl Handler for Dispatcher {
         overlaps.then_some(Lane(key))
     }
 
-    async fn handle(&self, cx: &mut Context, request: Bytes) -> Reply {
-        match self.answer(cx, request).await {
+    fn muted_until(&self, cx: &Context) -> Option<Instant> {
+        cx.account.muted_until()
+    }
+
+    async fn handle(&self, cx: &mut Context, mut request: Bytes) -> Reply {
+        let outcome = match self.begin(cx, &mut request) {
+            Ok(call) => {
+                let stopwatch = cx.account.stopwatch();
+                let mut answering = pin!(self.answer(cx, call, request));
+                poll_fn(|task| stopwatch.time(|| answering.as_mut().poll(task))).await
+            }
+            Err(error) => Err(error),
+        };
+        match outcome {
             Ok(reply) => reply,
             Err(protocol::Error::UnsupportedVersion {
                 api: Api::ApiVersions,
@@ -78,23 +98,32 @@ impl Handler for Dispatcher {
 }
 
 impl Dispatcher {
-    async fn answer(&self, cx: &mut Context, mut body: Bytes) -> Result<Reply, protocol::Error> {
+    /// Takes the header off a request.
+    fn begin(&self, cx: &mut Context, request: &mut Bytes) -> Result<Call, protocol::Error> {
         let started = monotonic();
-        let call = {
-            let header = protocol::decode_request_header(&mut body)?;
-            cx.version = header.version;
-            if cx.client_id != header.client_id {
-                cx.client_id = StrBytes::from_string(header.client_id.to_string());
-            }
-            Call {
-                api: header.api,
-                version: header.version,
-                correlation_id: header.correlation_id,
-                started,
-                metrics: self.metrics.clone(),
-            }
-        };
-        let (cx, broker) = (&*cx, &*self.broker);
+        let header = protocol::decode_request_header(request)?;
+        cx.version = header.version;
+        if cx.client_id != header.client_id {
+            cx.client_id = StrBytes::from_string(header.client_id.to_string());
+            cx.account.forget();
+        }
+        (cx.account).refresh(&self.broker.quotas.throttles, &cx.principal, &cx.client_id);
+        Ok(Call {
+            api: header.api,
+            version: header.version,
+            correlation_id: header.correlation_id,
+            started,
+            metrics: self.metrics.clone(),
+        })
+    }
+
+    async fn answer(
+        &self,
+        cx: &Context,
+        call: Call,
+        body: Bytes,
+    ) -> Result<Reply, protocol::Error> {
+        let broker = &*self.broker;
         let mut fields = None;
 
         macro_rules! request {
@@ -106,20 +135,27 @@ impl Dispatcher {
         macro_rules! answer {
             ($part:ident, $($handler:ident)::+) => {{
                 let request = request!();
-                call.reply(&Box::pin($($handler)::+::handle(&broker.$part, cx, request)).await)
+                call.reply(cx, Box::pin($($handler)::+::handle(&broker.$part, cx, request)).await)
             }};
         }
         Ok(match call.api {
             Api::Produce => {
+                cx.account.await_turn(Flow::Produce).await;
+                let bytes = body.len() as u64;
                 let request = request!();
-                self.produce(cx, request, call).await
+                self.produce(cx, request, bytes, call).await
             }
             Api::Fetch => {
+                cx.account.await_turn(Flow::Consume).await;
                 let request = request!();
                 // It drops the request before it waits, and counts what it keeps.
                 drop(fields);
                 let fetch = data::fetch::handle(&broker.records, &self.sessions, cx, request);
-                let data::fetch::Answer { response, records } = fetch.await;
+                let data::fetch::Answer {
+                    mut response,
+                    records,
+                } = fetch.await;
+                response.throttle_time_ms = cx.account.throttle_millis();
                 let (id, version) = (call.correlation_id, call.version);
                 call.count(&response);
                 call.send(protocol::encode_fetch_response(
@@ -129,14 +165,14 @@ impl Dispatcher {
             Api::OffsetCommit => {
                 let request = request!();
                 let committed = group::offset_commit::handle(&broker.groups, cx, request).await;
-                call.reply_later(committed)
+                call.reply_later(cx, committed)
             }
             Api::Metadata => {
                 let request = request!();
                 let mut response =
                     Box::pin(admin::metadata::handle(&broker.admin, cx, request)).await;
                 let hangs_up = cut_off::disown_partitions(&broker.records, &mut response);
-                call.reply(&response).last_if(hangs_up)
+                call.reply(cx, response).last_if(hangs_up)
             }
             Api::FindCoordinator => {
                 let request: FindCoordinatorRequest = request!();
@@ -145,12 +181,15 @@ impl Dispatcher {
                 let mut response = Box::pin(finding).await;
                 let hangs_up =
                     cut_off::disown_keys(&broker.records, (key_type, &key), &mut response);
-                call.reply(&response).last_if(hangs_up)
+                call.reply(cx, response).last_if(hangs_up)
             }
             Api::ApiVersions => {
                 let image = broker.admin.image();
                 let cluster_id = image.cluster_id().unwrap_or_default();
-                call.reply(&api_versions::handle(cluster_id, self.node, cx, request!()))
+                call.reply(
+                    cx,
+                    api_versions::handle(cluster_id, self.node, cx, request!()),
+                )
             }
 
             Api::DeleteRecords => answer!(records, data::delete_records),
@@ -179,6 +218,9 @@ impl Dispatcher {
 
             Api::AlterReplicaLogDirs => answer!(log_dir, admin::alter_replica_log_dirs),
             Api::DescribeLogDirs => answer!(log_dir, admin::describe_log_dirs),
+
+            Api::AlterClientQuotas => answer!(quotas, admin::alter_client_quotas),
+            Api::DescribeClientQuotas => answer!(quotas, admin::describe_client_quotas),
 
             Api::ConsumerGroupDescribe => answer!(groups, group::consumer_group_describe),
             Api::ConsumerGroupHeartbeat => answer!(groups, group::consumer_group_heartbeat),
@@ -219,7 +261,13 @@ impl Dispatcher {
         Ok(request)
     }
 
-    async fn produce(&self, cx: &Context, request: ProduceRequest, call: Call) -> Reply {
+    async fn produce(
+        &self,
+        cx: &Context,
+        request: ProduceRequest,
+        bytes: u64,
+        call: Call,
+    ) -> Reply {
         let wants_reply = request.acks != 0;
         let enlisted = match &request.transactional_id {
             Some(id) => {
@@ -229,9 +277,12 @@ impl Dispatcher {
         };
         let placed =
             data::produce::handle(&self.broker.records, cx, request, enlisted.as_ref()).await;
+        cx.account.charge(Flow::Produce, bytes, placed.weight);
         if wants_reply {
-            return call.reply_later(placed.committed());
+            return call.reply_later(cx, placed.committed());
         }
+        // There is no response to say it in, but the connection is muted all the same.
+        cx.account.throttle_millis();
         call.count(&placed.response);
         // Losing its connection is the only way for such a producer to hear of an error.
         match placed.is_all_accepted() {
@@ -242,20 +293,31 @@ impl Dispatcher {
 }
 
 impl Call {
-    fn reply<T: Encodable + HeaderVersion + ErrorCodes>(&self, response: &T) -> Reply {
-        self.count(response);
+    fn reply(&self, cx: &Context, response: impl Response) -> Reply {
+        self.reply_throttled(response, cx.account.throttle_millis())
+    }
+
+    fn reply_throttled(&self, mut response: impl Response, throttle_millis: i32) -> Reply {
+        if let Some(field) = response.throttle_time() {
+            *field = throttle_millis;
+        }
+        self.count(&response);
         self.send(protocol::encode_response(
             self.correlation_id,
             self.version,
-            response,
+            &response,
         ))
     }
 
-    fn reply_later<T: Encodable + HeaderVersion + ErrorCodes>(
+    fn reply_later<T: Response>(
         self,
+        cx: &Context,
         response: impl Future<Output = T> + Send + 'static,
     ) -> Reply {
-        Reply::Later(Box::pin(async move { self.reply(&response.await) }))
+        let millis = cx.account.throttle_millis();
+        Reply::Later(Box::pin(async move {
+            self.reply_throttled(response.await, millis)
+        }))
     }
 
     fn count(&self, response: &impl ErrorCodes) {

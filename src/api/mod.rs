@@ -16,6 +16,7 @@ use kafka_protocol::protocol::StrBytes;
 
 pub use dispatch::Dispatcher;
 
+use crate::quota::Account;
 use crate::types::Principal;
 
 /// Who is asking, from where, and in which version of the API.
@@ -29,6 +30,7 @@ pub struct Context {
     /// The address that the client reached, which stands in for a wildcard listener's.
     pub local: SocketAddr,
     pub client_id: StrBytes,
+    pub account: Account,
 }
 
 fn text(text: impl AsRef<str>) -> StrBytes {

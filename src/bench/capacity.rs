@@ -152,7 +152,7 @@ fn explain(limit: Limit, bound: &Outcome, load: &Load) -> String {
     let percent = |share: f64| format!("{:.0}%", share * 100.0);
     match limit {
         Limit::Throttling => "throttling: the broker held requests back under a quota. Raise the \
-                              quota for client id \"klamm\" to measure the broker itself."
+                              quota or the limit to measure the broker itself."
             .into(),
         Limit::Generator => format!(
             "the generator: it was {} busy and woke up to {} late. Give it more --threads, or \

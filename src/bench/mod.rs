@@ -71,7 +71,9 @@ pub fn run(command: Command, brokers: &[String], json: bool) -> anyhow::Result<E
     };
     let passed = runtime.block_on(async {
         let setup = Setup {
-            cluster: Cluster::connect(brokers, run.timeout).await?,
+            cluster: Cluster::connect(brokers, run.timeout)
+                .await?
+                .with_client_id(&run.client_id),
             interrupt: on_interrupt()?,
             warmup: run.warmup,
             threads: run.threads,

@@ -234,6 +234,9 @@ pub struct Run {
     /// How long to wait for a reply, to retry, and for consumers to catch up
     #[arg(long, default_value = "15s", value_name = "TIME", value_parser = span)]
     pub timeout: Duration,
+    /// The name that quotas know the generator by
+    #[arg(long, default_value = crate::client::CLIENT_ID, value_name = "ID")]
+    pub client_id: String,
     /// Threads for the generator
     #[arg(long, default_value_t = 1, value_name = "N", value_parser = up_to(256))]
     pub threads: usize,

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use fastrand::Rng;
 use kafka_protocol::messages::{MetadataRequest, ProduceRequest, ProduceResponse};
+use tokio::time::sleep_until;
 
 use super::check::Written;
 use super::options::Load;
@@ -26,6 +27,8 @@ use crate::env::{self, Alarm};
 /// compresses finds no repeats nearby, while the processor's cache still holds it.
 const DISTINCT_BYTES: u64 = 4 << 20;
 const DISTINCT_REQUESTS_MAX: u64 = 256;
+
+const THROTTLE_NAP: Duration = Duration::from_millis(100);
 
 /// A connection to one leader, and the requests made for it.
 struct Link {
@@ -119,6 +122,14 @@ impl Sender {
             let room = self.link.in_flight.len() < self.load.in_flight;
             let due = schedule.due(now).filter(|_| sending && room);
             let waiting = !self.link.in_flight.is_empty();
+            let throttled = self.link.connection.throttled_until();
+            if let Some(end) = throttled.filter(|_| due.is_some() && !waiting) {
+                // In naps, so that the end of the schedule is noticed.
+                let end = end.min((now + THROTTLE_NAP).into());
+                self.shared.stop.run_until_cancelled(sleep_until(end)).await;
+                continue;
+            }
+            let due = due.filter(|_| throttled.is_none());
             match due {
                 Some(due) if due <= now => {
                     schedule.sent(self.records_per_request());
@@ -317,7 +328,14 @@ impl Link {
         let stencils = (0..count).map(|_| {
             let batches = Vec::from_iter((0..width).map(|_| payload::batch(load, &mut rng)));
             let timeout = shared.cluster.timeout();
-            Stencil::new(&topic, load.acks, timeout, version, &batches)
+            Stencil::new(
+                &topic,
+                load.acks,
+                timeout,
+                version,
+                &connection.client_id,
+                &batches,
+            )
         });
         Ok(Self {
             stencils: stencils.collect::<client::Result<_>>()?,

@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use bytes::Bytes;
+use kafka_protocol::protocol::StrBytes;
 
 use crate::client::{self, Acks, Identity, RequestFrame, Topic};
 use crate::record::{Batch, HEADER_BYTES};
@@ -45,11 +46,12 @@ impl Stencil {
         acks: Acks,
         timeout: Duration,
         version: i16,
+        client_id: &StrBytes,
         batches: &[Batch],
     ) -> client::Result<Self> {
         let data = batches.iter().map(|batch| (0, batch.bytes().clone()));
         let request = client::produce_request(topic, acks, timeout, data);
-        let frame = RequestFrame::new(&request, version)?;
+        let frame = RequestFrame::new(&request, version, client_id)?;
         // From the back: after the last partition come only the empty lists of tagged fields
         // that end the topic and the request, and each partition ends in one too.
         let flexible = version >= FIRST_FLEXIBLE_VERSION;
@@ -179,7 +181,8 @@ mod tests {
         let (id, epoch, time) = (ProducerId(1 << 40), 3, Timestamp(1_800_000_000_000));
         let timeout = Duration::from_secs(1);
         for version in ProduceRequest::VERSIONS.min..=ProduceRequest::VERSIONS.max {
-            let mut stencil = Stencil::new(&topic, Acks::All, timeout, version, &batches).unwrap();
+            let mut stencil =
+                Stencil::new(&topic, Acks::All, timeout, version, &"id".into(), &batches).unwrap();
             let mut partitions = 300..;
             stencil.stamp(Identity { id, epoch }, time, || {
                 (partitions.next().unwrap(), (1 << 31) + 5)
@@ -194,7 +197,7 @@ mod tests {
             });
             let request =
                 client::produce_request(&topic, Acks::All, timeout, (300..).zip(restamped));
-            let fresh = RequestFrame::new(&request, version).unwrap();
+            let fresh = RequestFrame::new(&request, version, &"id".into()).unwrap();
             assert!(stencil.frame.bytes == fresh.bytes, "version {version}");
         }
     }

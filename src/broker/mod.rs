@@ -4,12 +4,14 @@ pub mod admin;
 pub mod groups;
 mod log_dir;
 mod operations;
+mod quotas;
 mod records;
 pub mod transactions;
 
 pub use admin::Admin;
 pub use groups::Groups;
 pub use log_dir::LogDir;
+pub use quotas::{NameMatch, QuotaFilter, Quotas};
 pub use records::{Records, Terms, TopicRef, Writable, Written};
 pub use transactions::Transactions;
 
@@ -17,6 +19,7 @@ pub struct Broker {
     pub admin: Admin,
     pub groups: Groups,
     pub log_dir: LogDir,
+    pub quotas: Quotas,
     pub records: Records,
     pub transactions: Transactions,
 }

@@ -10,7 +10,7 @@ use tokio::time::timeout_at;
 use super::transactions::Enlisted;
 use crate::config::{Settings, TimestampType};
 use crate::env::{Share, monotonic};
-use crate::record::{self, Invalid, Rules};
+use crate::record::{self, Batch, Invalid, Rules};
 use crate::replica::{Accepted, Acks, Fetch, FetchLimits, Fetched, Partition, Replicas, Topic};
 use crate::types::{
     Codec, ErrorCode, Offset, Principal, Refusal, Timestamp, TopicId, is_internal_topic,
@@ -53,6 +53,7 @@ pub struct Written {
     pub append_time: Option<Timestamp>,
     /// Whether it had to be unpacked, which can take long.
     pub compressed: bool,
+    pub batch: Batch,
 }
 
 impl Records {
@@ -207,6 +208,7 @@ impl Writable {
             accepted,
             append_time: (rules.log_append_time).then_some(accepted.appended.max_timestamp),
             compressed: header.codec() != Codec::None,
+            batch,
         })
     }
 }

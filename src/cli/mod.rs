@@ -8,6 +8,7 @@ mod group;
 mod json_line;
 mod output;
 mod produce;
+mod quota;
 mod serve;
 mod topic;
 
@@ -64,6 +65,9 @@ enum Command {
     /// Show the cluster's nodes, remove one, choose voters, or recover from a lost quorum
     #[command(subcommand)]
     Cluster(cluster::Command),
+    /// Set quotas and the cluster's throughput limit, and show who is throttled and why
+    #[command(subcommand)]
+    Quota(quota::Command),
     /// Write a record to a topic for each line of standard input
     Produce(produce::Args),
     /// Print a topic's records, and wait for more
@@ -87,6 +91,7 @@ pub fn main() -> ExitCode {
             group::run(command, at, &cli.brokers, cli.json)
         }),
         Command::Cluster(command) => cluster::run(command, &cli.brokers, cli.json),
+        Command::Quota(command) => online(&cli.brokers, |at| quota::run(command, at, cli.json)),
         Command::Produce(args) => online(&cli.brokers, |at| produce::run(args, at, cli.json)),
         Command::Consume(args) => online(&cli.brokers, |at| consume::run(args, at, cli.json)),
         Command::Check(args) => check::run(&args, cli.json),

@@ -1,4 +1,4 @@
-//! A topic's settings and partition count, after it is created.
+//! A topic's settings and partition count after it is created, and the cluster's settings.
 
 use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
@@ -14,6 +14,7 @@ use super::{Cluster, Error, Result, wire_millis, wire_name};
 
 // Kafka's numbers for a kind of resource, a setting's source and an operation.
 pub(super) const TOPIC: i8 = 2;
+const BROKER: i8 = 4;
 const SOURCE_TOPIC: i8 = 1;
 const SET: i8 = 0;
 const DELETE: i8 = 1;
@@ -55,6 +56,15 @@ impl Cluster {
 
     /// Makes all of `changes` or none. A value of `None` restores the default.
     pub async fn alter_topic(&self, name: &str, changes: &[(&str, Option<&str>)]) -> Result<()> {
+        self.alter(TOPIC, name, changes).await
+    }
+
+    /// As [`alter_topic`](Self::alter_topic), for the settings that all brokers share.
+    pub async fn alter_every_broker(&self, changes: &[(&str, Option<&str>)]) -> Result<()> {
+        self.alter(BROKER, "", changes).await
+    }
+
+    async fn alter(&self, kind: i8, name: &str, changes: &[(&str, Option<&str>)]) -> Result<()> {
         let configs = changes.iter().map(|(key, value)| {
             AlterableConfig::default()
                 .with_name(wire_name(key))
@@ -62,16 +72,21 @@ impl Cluster {
                 .with_value(value.map(wire_name))
         });
         let resource = AlterConfigsResource::default()
-            .with_resource_type(TOPIC)
+            .with_resource_type(kind)
             .with_resource_name(wire_name(name))
             .with_configs(configs.collect());
         let request = IncrementalAlterConfigsRequest::default().with_resources(vec![resource]);
         self.retrying(|| async {
             let reply = self.call_any(&request).await?;
             reply.responses.iter().try_for_each(|result| {
-                Error::check(result.error_code, result.error_message.as_ref(), || {
-                    format!("change the settings of topic {name:?}")
-                })
+                Error::check(
+                    result.error_code,
+                    result.error_message.as_ref(),
+                    || match kind {
+                        TOPIC => format!("change the settings of topic {name:?}"),
+                        _ => "change the cluster's settings".into(),
+                    },
+                )
             })
         })
         .await

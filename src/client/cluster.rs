@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::{FindCoordinatorRequest, MetadataRequest, MetadataResponse};
-use kafka_protocol::protocol::Request;
+use kafka_protocol::protocol::StrBytes;
 use parking_lot::Mutex;
 use uuid::Uuid;
 
-use super::{Connection, Error, RequestFrame, Result, wire_name};
+use super::{CLIENT_ID, Connection, Error, Request, RequestFrame, Result, wire_name};
 use crate::types::ErrorCode;
 
 /// A topic as the cluster last described it.
@@ -64,6 +64,7 @@ pub(super) enum Coordinated {
 /// operations built on them, such as [`create_topic`](Self::create_topic), retry by themselves.
 #[derive(Clone)]
 pub struct Cluster {
+    client_id: StrBytes,
     timeout: Duration,
     known: Arc<Mutex<Known>>,
 }
@@ -87,11 +88,19 @@ impl Cluster {
             ..Known::default()
         };
         let cluster = Self {
+            client_id: CLIENT_ID.into(),
             timeout,
             known: Arc::new(Mutex::new(known)),
         };
         cluster.metadata(Some(&[])).await?;
         Ok(cluster)
+    }
+
+    /// The same cluster, for a client with an id of its own, and so perhaps other quotas.
+    pub fn with_client_id(mut self, id: &str) -> Self {
+        self.client_id = wire_name(id);
+        self.known.lock().idle.clear();
+        self
     }
 
     pub fn timeout(&self) -> Duration {
@@ -107,7 +116,9 @@ impl Cluster {
 
     /// A connection of the caller's own.
     pub async fn open(&self, address: &str) -> Result<Connection> {
-        Connection::open(address, self.timeout).await
+        let mut connection = Connection::open(address, self.timeout).await?;
+        connection.client_id = self.client_id.clone();
+        Ok(connection)
     }
 
     pub async fn call<R: Request>(&self, address: &str, request: &R) -> Result<R::Response> {
@@ -147,7 +158,8 @@ impl Cluster {
             Some(connection) => connection,
             None => self.open(address).await?,
         };
-        let mut frame = RequestFrame::new(request, connection.version::<R>()?.min(version_max))?;
+        let version = connection.version::<R>()?.min(version_max);
+        let mut frame = RequestFrame::new(request, version, &self.client_id)?;
         let reply = match connection.send_frame(&mut frame, held).await {
             Ok(()) => connection.receive::<R>().await,
             Err(error) => Err(error),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
@@ -101,31 +101,43 @@ impl Fetcher {
 
     async fn try_fetch(&mut self) -> Result<(Vec<Fetched>, Duration)> {
         self.connect().await?;
-        for source in &mut self.sources {
-            if source.connection.in_flight() == 0 {
-                source.ask(&self.positions).await?;
+        let (index, reply) = loop {
+            match poll_fn(|cx| self.poll_sources(cx)).await {
+                (index, Some(reply)) => break (index, reply?),
+                (index, None) => self.sources[index].ask(&self.positions).await?,
             }
-        }
-        let (index, reply) = poll_fn(|cx| {
-            for (index, source) in self.sources.iter_mut().enumerate() {
-                if let Poll::Ready(reply) = source.connection.poll_receive::<FetchRequest>(cx) {
-                    return Poll::Ready((index, reply));
-                }
-            }
-            Poll::Pending
-        })
-        .await;
-        let reply = reply?;
+        };
         let throttle = throttle(reply.throttle_time_ms);
         let mut positions = self.positions.clone();
         let source = &mut self.sources[index];
         let fetched = source.read(reply, &mut positions)?;
         // The broker works on the next fetch while the caller works on this one.
-        source.ask(&positions).await?;
+        if throttle.is_zero() {
+            source.ask(&positions).await?;
+        }
         self.positions = positions;
         // A leader that always has records must not starve the others.
         self.sources.rotate_left(index + 1);
         Ok((fetched, throttle))
+    }
+
+    /// The place of a source that is due to be asked, or else of one that has replied.
+    fn poll_sources(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<(usize, Option<Result<FetchResponse>>)> {
+        let mut connections = self.sources.iter_mut().map(|it| &mut it.connection);
+        let due =
+            connections.position(|it| it.in_flight() == 0 && it.poll_unthrottled(cx).is_ready());
+        if let Some(index) = due {
+            return Poll::Ready((index, None));
+        }
+        for (index, source) in self.sources.iter_mut().enumerate() {
+            if let Poll::Ready(reply) = source.connection.poll_receive::<FetchRequest>(cx) {
+                return Poll::Ready((index, Some(reply)));
+            }
+        }
+        Poll::Pending
     }
 }
 

@@ -19,6 +19,7 @@ mod nodes;
 mod offsets;
 mod partitioner;
 mod producer;
+mod quotas;
 mod retry;
 mod time;
 mod topics;
@@ -26,7 +27,7 @@ mod transactional;
 
 pub use alter::TopicSetting;
 pub use cluster::{Cluster, Topic};
-pub use connection::{Connection, RequestFrame};
+pub use connection::{CLIENT_ID, Connection, RequestFrame};
 pub use consumer::{Consumer, Event};
 pub use error::{Error, Result};
 pub use fetcher::Fetched;
@@ -35,6 +36,7 @@ pub use nodes::{Listed, Placed, Quorum};
 pub use offsets::{Position, commit_request};
 pub use partitioner::partition_of;
 pub use producer::{Acks, Identity, Producer, outcomes, produce_request};
+pub use quotas::EntityQuotas;
 pub use retry::Retry;
 pub use time::{format_time, parse_time};
 pub use topics::NewTopic;
@@ -43,6 +45,13 @@ pub use transactional::TransactionalProducer;
 use std::time::Duration;
 
 use kafka_protocol::protocol::StrBytes;
+
+use crate::protocol::ThrottleTime;
+
+/// A request that this client can send, since it can find the throttle time in its reply.
+pub trait Request: kafka_protocol::protocol::Request<Response: ThrottleTime> {}
+
+impl<R: kafka_protocol::protocol::Request<Response: ThrottleTime>> Request for R {}
 
 /// A name as the protocol's structs hold it: a topic's, a group's, or a bare string.
 pub fn wire_name<T: From<StrBytes>>(name: &str) -> T {

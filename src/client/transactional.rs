@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use kafka_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnTopic;
 use kafka_protocol::messages::{AddPartitionsToTxnRequest, EndTxnRequest, InitProducerIdRequest};
-use kafka_protocol::protocol::Request;
 
 use super::cluster::Coordinated;
-use super::{Acks, Cluster, Error, Identity, Result, outcomes, produce_request};
+use super::{Acks, Cluster, Error, Identity, Request, Result, outcomes, produce_request};
 use super::{wire_millis, wire_name};
 use crate::env;
 use crate::record::BatchBuilder;

@@ -130,7 +130,12 @@ impl Scope {
             let rows = table::GROUP.iter().copied();
             return table::group(key).ok_or_else(|| unknown("group", table::nearest(key, rows)));
         }
-        table::dynamic(key).ok_or_else(|| match table::broker(key) {
+        let is_open = |row: &Setting| row.is_cluster_wide && self == Self::Cluster;
+        let row = table::dynamic(key).or(table::broker(key).filter(is_open));
+        row.ok_or_else(|| match table::broker(key) {
+            Some(row) if row.is_cluster_wide => {
+                self.bad_value(format!("{key} can change only for all nodes at once"))
+            }
             Some(_) => self.bad_value(format!("{key} cannot change while the node runs")),
             None => unknown("dynamic broker", table::nearest(key, table::dynamic_rows())),
         })

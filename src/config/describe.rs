@@ -65,7 +65,7 @@ impl Defaults<'_> {
     /// Every setting of this node: the broker resource named by its id.
     pub fn describe_broker(self) -> Vec<Entry> {
         let describe = |row: Setting| {
-            let read_only = row.broker_name.is_none();
+            let read_only = row.broker_name.is_none() && !row.is_cluster_wide;
             let mut entry = Entry::new(&row, self.broker_candidates(&row).collect(), read_only);
             entry.value = self.derived(row.name).or(entry.value);
             entry
@@ -79,7 +79,7 @@ impl Defaults<'_> {
             let candidate = Candidate::find(row.name, self.cluster, Source::DynamicDefault)?;
             Some(Entry::new(&row, vec![candidate], false))
         };
-        table::dynamic_rows().filter_map(describe).collect()
+        table::broker_rows().filter_map(describe).collect()
     }
 
     /// The value of a setting that can follow from another, or from the machine.

@@ -18,6 +18,8 @@ pub(super) struct Setting {
     pub broker_name: Option<&'static str>,
     /// Static broker settings that stand in for `broker_name`, each with its unit in milliseconds.
     pub fallbacks: &'static [(&'static str, i64)],
+    /// Whether a node's setting can be changed while it runs, for all nodes at once.
+    pub is_cluster_wide: bool,
     pub doc: &'static str,
 }
 
@@ -74,6 +76,7 @@ impl Setting {
             effect: Effect::Honoured,
             broker_name: None,
             fallbacks: &[],
+            is_cluster_wide: false,
             doc: "",
         }
     }
@@ -100,6 +103,11 @@ impl Setting {
 
     pub const fn fallbacks(mut self, names: &'static [(&'static str, i64)]) -> Self {
         self.fallbacks = names;
+        self
+    }
+
+    pub const fn cluster_wide(mut self) -> Self {
+        self.is_cluster_wide = true;
         self
     }
 

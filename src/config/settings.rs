@@ -10,6 +10,7 @@ use super::forwarders::Forwarders;
 use super::given::{Error, Given, Notice, Origin};
 use super::listeners::{self, Address, Listener};
 use super::peering::{self, Peering};
+use super::quotas::ConnectionLimits;
 use super::setting::{items, typed};
 use super::startup_topics::{self, StartupTopic};
 use super::{
@@ -48,6 +49,7 @@ pub struct Settings {
     /// `None` never closes an idle connection.
     pub connections_max_idle: Option<Duration>,
     pub max_connections: usize,
+    pub connection_limits: ConnectionLimits,
     pub fetch_max_bytes: usize,
     pub fetch_session_slots: usize,
 
@@ -159,6 +161,7 @@ impl Settings {
                 .ok()
                 .map(Duration::from_millis),
             max_connections: given.get("max.connections"),
+            connection_limits: ConnectionLimits::read(&given)?,
             fetch_max_bytes: given.get("fetch.max.bytes"),
             fetch_session_slots: given.get("max.incremental.fetch.session.cache.slots"),
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::request::{Batch, ConfigChange, CreatedTopic, DeletedTopic, NewPartitions, NewTopic};
 use super::request::{DAMAGED_MAX, Damage, IsrChange, Reassignment, Survey};
-use super::request::{Reply, Request, TopicRef};
+use super::request::{QuotaChange, Reply, Request, TopicRef};
 use super::route::Router;
 use super::{Quorum, survey};
 use crate::metadata::{BrokerEpoch, Role};
@@ -50,6 +50,14 @@ impl Client {
         validate_only: bool,
     ) -> Vec<Result<(), Refusal>> {
         (self.call(changes, Request::AlterConfigs, validate_only, drop)).await
+    }
+
+    pub async fn alter_quotas(
+        &self,
+        changes: Vec<QuotaChange>,
+        validate_only: bool,
+    ) -> Vec<Result<(), Refusal>> {
+        (self.call(changes, Request::AlterQuotas, validate_only, drop)).await
     }
 
     pub async fn describe_quorum(&self) -> Result<Quorum, Refusal> {

@@ -153,6 +153,7 @@ impl Draft {
                 RESERVE_BYTES / 2
             }
             Request::DeleteTopic(_) | Request::AlterConfigs(_) => RESERVE_BYTES / 8,
+            Request::AlterQuotas(_) => RESERVE_BYTES / 8,
             _ => 0,
         };
         if (self.record_bytes + bytes) as u64 + keep_bytes <= self.room_bytes {

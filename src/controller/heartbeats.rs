@@ -8,10 +8,17 @@ use super::store::Store;
 use super::{HEARTBEAT_INTERVAL, SESSION_TIMEOUT};
 use crate::env::monotonic;
 use crate::metadata::BrokerEpoch;
+use crate::quota::Throughput;
 
 /// Sends heartbeats until the cluster has expelled this run. `registered` is the version of an
 /// image that has its registration.
-pub async fn run(router: &Router, store: &Store, epoch: BrokerEpoch, registered: u64) {
+pub async fn run(
+    router: &Router,
+    store: &Store,
+    epoch: BrokerEpoch,
+    registered: u64,
+    throughput: &Throughput,
+) {
     let (node, publisher) = (router.raft.me().node(), &router.publisher);
     let mut images = publisher.images.subscribe();
     let (mut owed, mut is_on_disk) = (registered, false);
@@ -32,10 +39,19 @@ pub async fn run(router: &Router, store: &Store, epoch: BrokerEpoch, registered:
             node,
             epoch,
             keeps_up,
+            demands: throughput.demands(sent),
         };
-        let Pulse::Noted { is_active, version } = router.canvass(&heartbeat).await else {
+        let Pulse::Noted {
+            is_active,
+            version,
+            grants,
+        } = router.canvass(&heartbeat).await
+        else {
             return;
         };
+        if let Some(grants) = grants {
+            throughput.grant(grants, monotonic());
+        }
         if keeps_up {
             owed = version;
         }

@@ -7,6 +7,7 @@ use crate::client::local::Call;
 use crate::config::Address;
 use crate::metadata::BrokerEpoch;
 use crate::peer::{Lane, Service};
+use crate::quota::{Demands, Grants};
 use crate::types::NodeId;
 
 /// The node that was asked does not lead a quorum, and did nothing. It may know who does.
@@ -38,6 +39,8 @@ pub struct Heartbeat {
     /// Whether its image has reached the version in its last [`Pulse`]. A node that the log does
     /// not reach cannot follow elections, and counts as silent.
     pub keeps_up: bool,
+    /// `None` while there is no throughput limit.
+    pub demands: Option<Demands>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -46,6 +49,7 @@ pub enum Pulse {
         is_active: bool,
         /// Of the controller's image.
         version: u64,
+        grants: Option<Grants>,
     },
     /// The cluster will never take this run back.
     Expelled,

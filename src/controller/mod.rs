@@ -39,6 +39,7 @@ pub use consensus::{Applied, Proposal};
 pub use contact::Contact;
 pub use publisher::OnImage;
 pub use quorum::{Quorum, QuorumMember};
+pub use request::QuotaChange;
 pub use request::{ConfigChange, ConfigEdit, ConfigResource, CreatedTopic, DeletedTopic};
 pub use request::{IsrChange, LogEnd, Losses, NewPartitions, NewTopic, Reassignment, TopicRef};
 pub use running::{Arrival, Controller, StartError};

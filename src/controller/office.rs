@@ -19,6 +19,7 @@ use crate::config::Settings;
 use crate::env::monotonic;
 use crate::metadata::{Broker, Image, Standing};
 use crate::peer::Peers;
+use crate::quota::Divider;
 use crate::types::ErrorCode;
 
 const TICK: Duration = Duration::from_millis(50);
@@ -32,6 +33,7 @@ pub struct Office {
     pub images: watch::Receiver<Arc<Image>>,
     /// With the term that it serves.
     pub steward: Mutex<Option<(u64, Steward)>>,
+    pub divider: Mutex<Divider>,
 }
 
 impl Office {
@@ -77,7 +79,15 @@ impl Office {
             return Ok(Pulse::Expelled);
         }
         let is_active = heartbeat.keeps_up && steward.heard(node, epoch, &image, monotonic());
-        Ok(Pulse::Noted { is_active, version })
+        let grants = heartbeat.demands.map(|demands| {
+            let active = image.active_brokers().map(|it| it.id());
+            (self.divider.lock()).divide(node, demands, active, monotonic())
+        });
+        Ok(Pulse::Noted {
+            is_active,
+            version,
+            grants,
+        })
     }
 
     /// Does `chore` again and again while this node leads. A lone node has none, and sets no timer.

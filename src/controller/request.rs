@@ -1,5 +1,6 @@
 //! What the controller can be asked, and what it answers. All of it can travel between nodes.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -9,6 +10,7 @@ use super::Quorum;
 use crate::client::local::Call;
 use crate::config::{Operation, Overrides};
 use crate::metadata::{BrokerEpoch, Nodes, Registration, Role};
+use crate::metadata::{QuotaEntity, QuotaKey, QuotaValue};
 use crate::types::{LeaderEpoch, NodeId, Offset, PartitionId, Refusal, TopicId};
 
 /// The most damaged replicas that one request may name, which fit in one entry of the log.
@@ -43,6 +45,7 @@ pub enum Request {
     AddPartitions(NewPartitions),
     DeleteTopic(TopicRef),
     AlterConfigs(ConfigChange),
+    AlterQuotas(QuotaChange),
     DescribeQuorum,
     /// The run has been heard from: for the first time, or again after it was fenced.
     Admit(NodeId, BrokerEpoch),
@@ -190,6 +193,13 @@ pub struct ConfigEdit {
     pub key: String,
     #[serde(with = "OperationForm")]
     pub operation: Operation,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct QuotaChange {
+    pub entity: QuotaEntity,
+    /// `None` removes a quota.
+    pub edits: BTreeMap<QuotaKey, Option<QuotaValue>>,
 }
 
 #[derive(Serialize, Deserialize)]

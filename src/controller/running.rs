@@ -21,6 +21,7 @@ use crate::config::{Address, Settings};
 use crate::env::Disk;
 use crate::metadata::{BrokerEpoch, Image, Registration};
 use crate::peer::{Peers, Port};
+use crate::quota::Throughput;
 use crate::types::{NodeId, Refusal};
 
 /// How long a node that is stopping tries to hand over. The rest may be stopping too.
@@ -74,6 +75,8 @@ pub struct Arrival {
     pub join: Vec<Address>,
     /// Ends the wait for them.
     pub give_up: CancellationToken,
+    /// Its demands go out on the heartbeats, and its share of the limit comes back.
+    pub throughput: Arc<Throughput>,
 }
 
 impl From<Registration> for Arrival {
@@ -84,6 +87,7 @@ impl From<Registration> for Arrival {
             port: None,
             join: Vec::new(),
             give_up: CancellationToken::new(),
+            throughput: Arc::default(),
         }
     }
 }
@@ -141,7 +145,7 @@ impl Controller {
         };
         let service = Service::start(router, store, writer, settings);
         let arrived = tokio::select! {
-            arrived = service.arrive(stored, broker, on_image) => arrived,
+            arrived = service.arrive(stored, broker, on_image, arrival.throughput) => arrived,
             never = joining::call_around(&service.router) => never,
             reason = service.failure.wait() => Err(StartError::Failed(reason.clone())),
             () = arrival.give_up.cancelled() => Err(StartError::GaveUp),
@@ -253,6 +257,7 @@ impl Service {
             settings: settings.clone(),
             images: router.publisher.images.subscribe(),
             steward: None.into(),
+            divider: Default::default(),
         };
         let service = Self {
             router,
@@ -276,6 +281,7 @@ impl Service {
         stored: Arc<Image>,
         broker: NewBroker,
         on_image: OnImage,
+        throughput: Arc<Throughput>,
     ) -> Result<BrokerEpoch, StartError> {
         let (node, is_new) = (broker.registration.id, broker.last_epoch.is_none());
         let (epoch, version) =
@@ -283,7 +289,7 @@ impl Service {
         drop(stored);
         let (router, store) = (self.router.clone(), self.store.clone());
         self.spawn_vital(async move {
-            heartbeats::run(&router, &store, epoch, version).await;
+            heartbeats::run(&router, &store, epoch, version, &throughput).await;
             EXPELLED.to_owned()
         });
         let publisher = &self.router.publisher;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use imbl::OrdMap;
 use imbl::ordmap::DiffItem;
 
+use super::Quotas;
 use super::topic::collision_key;
 use super::{Broker, BrokerEpoch, Partition, Resource, Topic};
 use crate::config::{Defaults, GroupConfig, Overrides, Settings, TopicConfig};
@@ -21,6 +22,7 @@ pub struct Image {
     pub(super) cluster_configs: Arc<Overrides>,
     pub(super) broker_configs: OrdMap<NodeId, Arc<Overrides>>,
     pub(super) group_configs: OrdMap<Arc<str>, Arc<Overrides>>,
+    pub(super) quotas: Quotas,
     pub(super) topics: OrdMap<TopicId, Arc<Topic>>,
     // The rest is derived from `topics`.
     pub(super) topics_by_name: OrdMap<Arc<str>, Arc<Topic>>,
@@ -137,6 +139,10 @@ impl Image {
     /// The groups that have overrides, in order of id.
     pub fn configured_groups(&self) -> impl ExactSizeIterator<Item = &Arc<str>> {
         self.group_configs.keys()
+    }
+
+    pub fn quotas(&self) -> &Quotas {
+        &self.quotas
     }
 
     /// How a group behaves on the node that runs with `settings`.

@@ -3,6 +3,7 @@
 mod broker;
 mod image;
 mod partition;
+mod quotas;
 mod record;
 mod replay;
 mod replicas;
@@ -13,6 +14,8 @@ mod topic;
 pub use broker::{Broker, BrokerEpoch, Endpoint, MIN_ISR, MemberId, Registration, Role, Standing};
 pub use image::{Image, TopicChange};
 pub use partition::{Change, Nodes, Partition};
+pub use quotas::{ENTITY_NAME_BYTES_MAX, EntityType, QuotaEntity, QuotaKey};
+pub use quotas::{QuotaValue, QuotaValues, Quotas};
 pub use record::{Loss, Placement, Record, Resource};
 pub use replay::Impossible;
 pub use topic::{NAME_BYTES_MAX, Topic, check_topic_name};

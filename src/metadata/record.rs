@@ -9,6 +9,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Broker, BrokerEpoch, Change, Nodes, Role, Standing, Topic};
+use super::{QuotaEntity, QuotaValues};
 use crate::config::Overrides;
 use crate::types::{NodeId, PartitionId, TopicId};
 
@@ -55,6 +56,11 @@ pub enum Record {
     FixReplicaCount(TopicId),
     /// No epoch up to this one is free, though its node may have gone. Only snapshots hold this.
     RestoreBrokerEpoch(BrokerEpoch),
+    /// Replaces all of an entity's quotas.
+    SetQuotas {
+        entity: QuotaEntity,
+        values: QuotaValues,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

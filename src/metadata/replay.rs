@@ -52,6 +52,7 @@ impl Image {
                 resource: Resource::Topic(id),
                 ..
             } => self.topics.contains_key(id),
+            Record::SetQuotas { values, .. } => values.values().all(|it| it.get() > 0.0),
             Record::FoundCluster { .. }
             | Record::RegisterBroker(_)
             | Record::SetConfigs { .. }
@@ -104,6 +105,10 @@ impl Image {
                 }
                 Resource::Topic(id) => self.edit_topic(id, |topic| topic.configs = configs.clone()),
             },
+            Record::SetQuotas { entity, values } => drop(match values.is_empty() {
+                true => self.quotas.remove(entity),
+                false => self.quotas.insert(entity.clone(), values.clone()),
+            }),
             Record::RestoreTopic(topic) => self.insert_topic(with_shared_lists(topic)),
             Record::SetStanding { nodes, standing } => self.set_standing(nodes, *standing),
             Record::SetRole(node, role) => self.edit_broker(*node, |broker| broker.role = *role),
@@ -138,6 +143,8 @@ impl Image {
         records.extend(configured.map(|&id| set_configs(Resource::Broker(id))));
         let groups = self.configured_groups().cloned();
         records.extend(groups.map(|id| set_configs(Resource::Group(id))));
+        let quotas = self.quotas.clone().into_iter();
+        records.extend(quotas.map(|(entity, values)| Record::SetQuotas { entity, values }));
         records.extend(self.topics().cloned().map(Record::RestoreTopic));
         records
     }

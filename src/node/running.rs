@@ -16,12 +16,13 @@ use super::scrape::Scraper;
 use super::status::Status;
 use crate::api::Dispatcher;
 use crate::api::data::FetchSessions;
-use crate::broker::{Admin, Broker, Groups, LogDir, Records, Transactions};
+use crate::broker::{Admin, Broker, Groups, LogDir, Quotas, Records, Transactions};
 use crate::config::{Address, Settings};
 use crate::controller::{Arrival, Controller};
-use crate::env::{Share, machine};
+use crate::env::{Share, machine, monotonic};
 use crate::metadata::{Image, Registration};
 use crate::metrics::Metrics;
+use crate::quota::{Door, Throttles};
 use crate::replica::{Cleaner, Replicas, replicate};
 use crate::server::{self, Limits, Server};
 use crate::{console, storage};
@@ -70,6 +71,7 @@ impl Running {
         let data_dir = DataDir::open(&settings)?;
         let replicas = Arc::new(Replicas::new(data_dir.storage.clone(), settings.clone()));
         let registration = Registration::new(&settings, kafka.iter().map(SocketAddr::port));
+        let throttles = Arc::new(Throttles::default());
         let arrival = Arrival {
             // Only now: while the port refuses connections, the others do not wait for this node.
             port: peering::open_port(&settings, secret).await?,
@@ -77,11 +79,13 @@ impl Running {
             give_up,
             losses: replicas.losses(),
             registration,
+            throughput: throttles.throughput.clone(),
         };
-        let applying = replicas.clone();
+        let (applying, following, own) = (replicas.clone(), throttles.clone(), settings.clone());
         let on_image = Box::new(move |image: &Arc<Image>, version_on_disk| {
             applying.storage().vouch_for_metadata(version_on_disk);
             applying.apply(image);
+            following.follow(image, &own, monotonic());
         });
         let disk = data_dir.disk.clone();
         let controller = Controller::start(disk, settings.clone(), arrival, on_image).await?;
@@ -102,7 +106,9 @@ impl Running {
             settings.clone(),
             metrics.groups.clone(),
         );
-        let limits = limits(&settings);
+        let connection_limits = settings.connection_limits.clone();
+        let door = Arc::new(Door::new(throttles.clone(), connection_limits, monotonic()));
+        let limits = limits(&settings, door.clone());
         let broker = Arc::new(Broker {
             transactions: Transactions::new(
                 &controller,
@@ -113,6 +119,7 @@ impl Running {
             ),
             groups,
             log_dir: LogDir::new(&data_dir.path, admin.clone(), replicas.clone()),
+            quotas: Quotas::new(&controller, admin.clone(), throttles),
             records: Records::new(replicas.clone(), &settings, limits.replies.clone()),
             admin,
         });
@@ -138,7 +145,7 @@ impl Running {
             server.listen(&listener.name, socket);
         }
         let listener = (settings.listeners[0].name.clone(), kafka[0]);
-        let scraper = Scraper::new(broker, replicas, controller.peers(), listener);
+        let scraper = Scraper::new(broker, replicas, controller.peers(), listener, door);
         *status.serving.lock() = Some(Arc::new(scraper));
 
         let addresses = Addresses { kafka, http };
@@ -191,13 +198,14 @@ pub async fn bind(
     Ok((socket, bound))
 }
 
-fn limits(settings: &Settings) -> Limits {
+fn limits(settings: &Settings, door: Arc<Door>) -> Limits {
     let descriptors = machine::open_files_max().saturating_sub(OWN_DESCRIPTORS);
     let memory = settings.memory;
     let connections = settings.max_connections.min(memory.connections());
     Limits {
         request_bytes: (settings.socket_request_max_bytes).min(memory.large_request_bytes()),
         idle: settings.connections_max_idle,
+        door,
         connections: Share::new((connections as u64).min(descriptors.max(1)) as usize),
         windows: Share::new(memory.window_bytes()),
         requests: Share::new(memory.request_bytes()),

@@ -1,4 +1,5 @@
-//! Where each response keeps its error codes, so that they can be counted in one place.
+//! Where each response keeps its error codes and its throttle time, so that each can be dealt with
+//! in one place.
 
 use kafka_protocol::messages::*;
 
@@ -6,6 +7,11 @@ pub trait ErrorCodes {
     /// Calls `each` with every code other than zero: the response's own, and those of its topics,
     /// partitions, groups or members.
     fn error_codes(&self, each: impl FnMut(i16));
+}
+
+pub trait ThrottleTime {
+    /// Its `throttle_time_ms`, which a few responses lack. A version without it ignores the field.
+    fn throttle_time(&mut self) -> Option<&mut i32>;
 }
 
 /// A shape lists the code fields of a structure, and for a list field the shape of its items.
@@ -26,12 +32,23 @@ macro_rules! visit {
 }
 
 macro_rules! error_codes {
-    ($($response:ident $shape:tt)*) => {
-        $(impl ErrorCodes for $response {
+    ($($response:ident $shape:tt)* ; unthrottled: $($other:ident $other_shape:tt)*) => {
+        $(error_codes!(@one $response $shape, |it| Some(&mut it.throttle_time_ms));)*
+        $(error_codes!(@one $other $other_shape, |_it| None);)*
+    };
+    (@one $response:ident $shape:tt, |$it:ident| $throttle_time:expr) => {
+        impl ErrorCodes for $response {
             fn error_codes(&self, mut each: impl FnMut(i16)) {
                 visit!(each, self, $shape);
             }
-        })*
+        }
+
+        impl ThrottleTime for $response {
+            fn throttle_time(&mut self) -> Option<&mut i32> {
+                let $it = self;
+                $throttle_time
+            }
+        }
     };
 }
 
@@ -41,6 +58,7 @@ error_codes! {
         results_by_topic_v3_and_below { results_by_partition { partition_error_code } }
     }
     AddRaftVoterResponse { error_code }
+    AlterClientQuotasResponse { entries { error_code } }
     AlterConfigsResponse { responses { error_code } }
     AlterPartitionReassignmentsResponse { error_code, responses { partitions { error_code } } }
     AlterReplicaLogDirsResponse { results { partitions { error_code } } }
@@ -52,12 +70,12 @@ error_codes! {
     DeleteGroupsResponse { results { error_code } }
     DeleteRecordsResponse { topics { partitions { error_code } } }
     DeleteTopicsResponse { responses { error_code } }
+    DescribeClientQuotasResponse { error_code }
     DescribeClusterResponse { error_code }
     DescribeConfigsResponse { results { error_code } }
     DescribeGroupsResponse { groups { error_code } }
     DescribeLogDirsResponse { error_code, results { error_code } }
     DescribeProducersResponse { topics { partitions { error_code } } }
-    DescribeQuorumResponse { error_code, topics { partitions { error_code } } }
     DescribeTopicPartitionsResponse { topics { error_code, partitions { error_code } } }
     DescribeTransactionsResponse { transaction_states { error_code } }
     ElectLeadersResponse { error_code, replica_election_results { partition_result { error_code } } }
@@ -89,5 +107,8 @@ error_codes! {
     TxnOffsetCommitResponse { topics { partitions { error_code } } }
     UnregisterBrokerResponse { error_code }
     UpdateFeaturesResponse { error_code }
+    ;
+    unthrottled:
+    DescribeQuorumResponse { error_code, topics { partitions { error_code } } }
     WriteTxnMarkersResponse { markers { topics { partitions { error_code } } } }
 }

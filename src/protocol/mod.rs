@@ -13,12 +13,16 @@ pub use apis::Api;
 pub use decode::{
     RequestHeader, decode, decode_counted, decode_request_header, decode_response, frame_length,
 };
-pub use error_codes::ErrorCodes;
+pub use error_codes::{ErrorCodes, ThrottleTime};
 pub use fetch::encode_fetch_response;
 pub use frame::{Frame, encode_request, encode_response};
 
 /// The size of the length that precedes every frame.
 pub const LENGTH_BYTES: usize = 4;
+
+/// A tagged field of Klamm's own, far above Kafka's. In a DescribeClientQuotas request it asks for
+/// the status of the quotas, and in the response it holds that as JSON.
+pub const QUOTA_STATUS_TAG: i32 = 19_644;
 
 /// Why a connection cannot go on.
 #[derive(Debug, thiserror::Error)]

@@ -119,6 +119,8 @@ fn every_served_version_round_trips_and_survives_damage() {
             Api::ConsumerGroupDescribe => exercise::<ConsumerGroupDescribeRequest>,
             Api::AlterReplicaLogDirs => exercise::<AlterReplicaLogDirsRequest>,
             Api::DescribeLogDirs => exercise::<DescribeLogDirsRequest>,
+            Api::DescribeClientQuotas => exercise::<DescribeClientQuotasRequest>,
+            Api::AlterClientQuotas => exercise::<AlterClientQuotasRequest>,
             Api::DescribeQuorum => exercise::<DescribeQuorumRequest>,
             Api::UpdateFeatures => exercise::<UpdateFeaturesRequest>,
             Api::ListConfigResources => exercise::<ListConfigResourcesRequest>,

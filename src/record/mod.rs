@@ -12,6 +12,7 @@ mod records;
 mod retain;
 mod validate;
 mod varint;
+mod weight;
 
 pub use batch::{Batch, batches, verify};
 pub use builder::BatchBuilder;
@@ -20,6 +21,7 @@ pub use marker::{Marker, Outcome};
 pub use records::{Record, RecordHeader, Records};
 pub use validate::{Invalid, Rules, validate};
 pub(crate) use varint::write_unsigned as write_unsigned_varint;
+pub use weight::{MESSAGE_BYTES, Weight, weigh};
 
 use crate::types::Codec;
 

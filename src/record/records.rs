@@ -132,6 +132,17 @@ impl<'a> Encoded<'a> {
         })
     }
 
+    /// The size of its key, its value and its headers, without their lengths.
+    pub fn data_bytes(&self) -> usize {
+        let (length, mut rest) = (
+            |bytes: Option<&[u8]>| bytes.map_or(0, <[u8]>::len),
+            self.headers,
+        );
+        let headers = iter::from_fn(|| read_header(&mut rest));
+        let header_bytes: usize = headers.map(|it| it.key.len() + length(it.value)).sum();
+        length(self.key) + length(self.value) + header_bytes
+    }
+
     /// The producer's timestamp. It wraps as it does in the consumers that will compute it.
     #[inline(always)]
     pub fn timestamp(&self, base: Timestamp) -> Timestamp {

@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::io::{self, ErrorKind};
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -50,6 +50,7 @@ enum Awaited {
     Request,
     RestOfRequest,
     Handler,
+    Throttle,
 }
 
 /// Serves `stream` until it ends or `stop`, which is this connection's alone, is cancelled. Says
@@ -118,8 +119,30 @@ impl<H: Handler, S: AsyncRead + AsyncWrite + Unpin> Connection<'_, H, S> {
             if closes {
                 break;
             }
+            if let Some(end) = self.handler.muted_until(session) {
+                self.sit_out(end).await?;
+            }
         }
         Ok(())
+    }
+
+    /// Sends replies, but starts no request before `end`. Meanwhile the connection counts as
+    /// stalled, so that a throttled client cannot keep memory or a slot from others.
+    async fn sit_out(&mut self, end: Instant) -> io::Result<()> {
+        let mut timer = Box::pin(tokio::time::sleep_until(end.into()));
+        self.inbox.release_if(Lease::is_crowded);
+        poll_fn(|cx| {
+            let _ = self.poll_flush(cx)?;
+            if self.inbox.is_empty() && !self.inbox.ended {
+                let _ = self.poll_fill(cx)?;
+            }
+            if self.inbox.is_empty() && self.inbox.ended {
+                return Poll::Ready(Ok(()));
+            }
+            self.watch(cx, Awaited::Throttle)?;
+            timer.as_mut().poll(cx).map(Ok)
+        })
+        .await
     }
 
     /// The next request, once it may start; `None` when there will be no more.
@@ -196,7 +219,7 @@ impl<H: Handler, S: AsyncRead + AsyncWrite + Unpin> Connection<'_, H, S> {
         let holds_room = self.inbox.lease().is_some();
         let patience = match awaited {
             _ if self.outbox.is_blocked() => 1,
-            Awaited::RestOfRequest => 1,
+            Awaited::RestOfRequest | Awaited::Throttle => 1,
             Awaited::Handler if holds_room && self.lane.is_none() => PARKED_TICKS,
             Awaited::Request if holds_room => {
                 while self.progress.is_stalled() || self.progress.poll_stalled(cx).is_ready() {

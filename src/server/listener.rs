@@ -118,6 +118,10 @@ impl<H: Handler> Server<H> {
             // A token of its own, so that busy connections do not share a lock.
             let stop = server.stop.child_token();
             let (handler, limits) = (&*server.handler, &server.limits);
+            let admitted = stop.run_until_cancelled(limits.door.admit(peer.remote.ip()));
+            let Some(_pass) = Box::pin(admitted).await.flatten() else {
+                return Ok(());
+            };
             if serve_connection(handler, &mut stream, peer, limits, &mut slot, &stop).await {
                 // Or the kernel would keep them for minutes.
                 stream.set_zero_linger()?;

@@ -12,7 +12,7 @@ mod timers;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
@@ -22,6 +22,7 @@ pub use listener::{Server, bind};
 
 use crate::env::Share;
 use crate::protocol::Frame;
+use crate::quota::Door;
 
 /// The two ends of a connection.
 #[derive(Clone, Debug)]
@@ -65,6 +66,9 @@ pub trait Handler: Send + Sync + 'static {
 
     fn lane(&self, request: &[u8]) -> Option<Lane>;
 
+    /// Asked after each request: until when the connection is not to be read.
+    fn muted_until(&self, session: &Self::Session) -> Option<Instant>;
+
     /// The future is dropped if the client hangs up while it waits.
     fn handle(
         &self,
@@ -80,6 +84,7 @@ pub struct Limits {
     pub request_bytes: usize,
     /// `None` never closes an idle connection.
     pub idle: Option<Duration>,
+    pub door: Arc<Door>,
     pub connections: Share,
     /// The rest are in bytes.
     pub windows: Share,

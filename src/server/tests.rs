@@ -10,6 +10,8 @@ use super::*;
 const WRITE: u8 = b'w';
 const SILENT_WRITE: u8 = b's';
 const PARKED: u8 = b'p';
+/// Answered at once, and mutes its connection for a minute.
+const THROTTLED: u8 = b't';
 const BAD: u8 = b'!';
 /// Answered with about a MiB.
 const LONG_READ: u8 = b'l';
@@ -28,16 +30,23 @@ fn answer(number: u8) -> Reply {
 }
 
 impl Handler for Script {
-    type Session = ();
+    type Session = Option<Instant>;
 
-    fn open(&self, _: Peer) {}
+    fn open(&self, _: Peer) -> Self::Session {
+        None
+    }
+
+    fn muted_until(&self, session: &Self::Session) -> Option<Instant> {
+        *session
+    }
 
     fn lane(&self, request: &[u8]) -> Option<Lane> {
         matches!(request[0], WRITE | SILENT_WRITE).then_some(Lane(0))
     }
 
-    async fn handle(&self, _: &mut (), request: Bytes) -> Reply {
+    async fn handle(&self, muted: &mut Self::Session, request: Bytes) -> Reply {
         let (kind, number) = (request[0], request[1]);
+        *muted = (kind == THROTTLED).then(|| crate::env::monotonic() + Duration::from_secs(60));
         self.started.lock().push(number);
         let mut committed = self.committed.subscribe();
         match kind {
@@ -69,6 +78,7 @@ fn limits() -> Arc<Limits> {
     Arc::new(Limits {
         request_bytes: 4 * MIB,
         idle: Some(Duration::from_secs(600)),
+        door: Arc::default(),
         connections: Share::new(100),
         windows: Share::new(MIB),
         requests: Share::new(2 * MIB),
@@ -293,4 +303,28 @@ async fn unread_replies_are_bounded_and_do_not_crowd_the_node_for_long() {
     pass(10_000).await;
     let open = clients.iter().filter(|client| !client.served.is_finished());
     assert_eq!(open.count(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_throttled_connection_is_answered_at_once_and_then_not_read() {
+    let mut client = Client::connect();
+    assert_eq!(client.send(&[(THROTTLED, 1), (b'r', 2)]).await, [1]);
+    assert_eq!(client.stream.read(&mut [0; 64]).await.unwrap(), 10);
+    pass(59_000).await;
+    assert_eq!(client.send(&[]).await, [1]);
+    pass(1000).await;
+    assert_eq!(client.send(&[]).await, [1, 2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_throttled_connection_ends_with_its_client_or_when_its_slot_is_needed() {
+    let limits = limits();
+    let (mut leaving, mut staying) = (Client::within(&limits), Client::within(&limits));
+    leaving.send(&[(THROTTLED, 1)]).await;
+    leaving.stream.shutdown().await.unwrap();
+    staying.send(&[(THROTTLED, 1)]).await;
+    pass(1000).await;
+    assert!(leaving.served.is_finished() && !staying.served.is_finished());
+    let all = tokio::time::timeout(Duration::from_secs(1), limits.connections.claim(100));
+    assert!(all.await.is_ok() && staying.stop.is_cancelled());
 }

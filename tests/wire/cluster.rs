@@ -10,7 +10,7 @@ use tempfile::NamedTempFile;
 use super::fetch::fetch;
 use super::*;
 
-fn three_nodes() -> [Node; 3] {
+pub fn three_nodes() -> [Node; 3] {
     let secret = NamedTempFile::new().unwrap();
     std::fs::write(&secret, Uuid::new_v4().to_string().repeat(2)).unwrap();
     let ports = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
@@ -34,7 +34,7 @@ fn three_nodes() -> [Node; 3] {
 }
 
 /// Each node hears of a change a moment after the controller.
-fn first_answer<T>(mut ask: impl FnMut() -> T, is_final: impl Fn(&T) -> bool) -> T {
+pub fn first_answer<T>(mut ask: impl FnMut() -> T, is_final: impl Fn(&T) -> bool) -> T {
     let mut answers = std::iter::repeat_with(&mut ask).take(100_000);
     answers.find(is_final).expect("no final answer")
 }

@@ -7,6 +7,7 @@ mod fetch;
 mod limits;
 mod offsets;
 mod produce;
+mod quotas;
 mod transactions;
 
 use std::io::{Read, Write};

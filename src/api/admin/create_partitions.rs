@@ -4,7 +4,8 @@ use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use kafka_protocol::messages::create_partitions_response::CreatePartitionsTopicResult;
 use kafka_protocol::messages::{CreatePartitionsRequest, CreatePartitionsResponse};
 
-use super::items::{carry_out, distinct};
+use super::items::distinct;
+use super::mutations::carry_out_within_quota;
 use super::nodes;
 use crate::api::Context;
 use crate::broker::admin::Admin;
@@ -21,7 +22,7 @@ pub async fn handle(
         .map(|topic| topic.alone("Duplicate topic name.").map(convert))
         .collect();
     let grow = |topics| admin.add_partitions(&cx.principal, topics, request.validate_only);
-    let outcomes = carry_out(converted, grow).await;
+    let outcomes = carry_out_within_quota(admin, cx, converted, grow).await;
 
     let results = topics.iter().zip(outcomes).map(|(topic, outcome)| {
         CreatePartitionsTopicResult::default()

@@ -8,7 +8,8 @@ use kafka_protocol::messages::create_topics_response::{
 use kafka_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse};
 use kafka_protocol::protocol::StrBytes;
 
-use super::items::{carry_out, distinct};
+use super::items::distinct;
+use super::mutations::carry_out_within_quota;
 use super::{nodes, text};
 use crate::api::Context;
 use crate::broker::admin::Admin;
@@ -24,7 +25,7 @@ pub async fn handle(
     let topics = distinct(&request.topics, |topic| &topic.name);
     let converted = (topics.iter()).map(|topic| convert(topic.alone("Duplicate topic name.")?));
     let create = |topics| admin.create_topics(&cx.principal, topics, request.validate_only);
-    let outcomes = carry_out(converted.collect(), create).await;
+    let outcomes = carry_out_within_quota(admin, cx, converted.collect(), create).await;
 
     let mut results = Vec::new();
     for (topic, outcome) in topics.iter().zip(outcomes) {

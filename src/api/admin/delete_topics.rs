@@ -6,7 +6,8 @@ use kafka_protocol::messages::delete_topics_request::DeleteTopicState;
 use kafka_protocol::messages::delete_topics_response::DeletableTopicResult;
 use kafka_protocol::messages::{DeleteTopicsRequest, DeleteTopicsResponse, TopicName};
 
-use super::items::{Distinct, carry_out, distinct};
+use super::items::{Distinct, distinct};
+use super::mutations::carry_out_within_quota;
 use super::text;
 use crate::api::Context;
 use crate::broker::admin::Admin;
@@ -26,7 +27,7 @@ pub async fn handle(
     let named_twice = named_both_ways(&admin.image(), &asked);
     let converted = topics.iter().map(|topic| convert(topic, &named_twice));
     let delete = |topics| admin.delete_topics(&cx.principal, topics);
-    let outcomes = carry_out(converted.collect(), delete).await;
+    let outcomes = carry_out_within_quota(admin, cx, converted.collect(), delete).await;
 
     let results = topics.iter().zip(outcomes).map(|(topic, outcome)| {
         let (name, id) = match &outcome {

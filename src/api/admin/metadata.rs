@@ -8,6 +8,7 @@ use kafka_protocol::messages::metadata_response::{
 use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse, TopicName};
 
 use super::items::distinct;
+use super::mutations::auto_create_within_quota;
 use super::{OPERATIONS_OMITTED, partition, text};
 use crate::api::Context;
 use crate::broker::admin::Admin;
@@ -22,7 +23,7 @@ pub async fn handle(admin: &Admin, cx: &Context, request: MetadataRequest) -> Me
     });
     if request.allow_auto_topic_creation {
         let names = asked.iter().flatten().filter_map(Key::name).collect();
-        admin.auto_create_topics(&cx.principal, names).await;
+        auto_create_within_quota(admin, cx, names).await;
     }
 
     let image = admin.image();

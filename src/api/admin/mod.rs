@@ -1,12 +1,14 @@
 //! The APIs for the cluster, its topics and their configs.
 
 pub mod add_raft_voter;
+pub mod alter_client_quotas;
 pub mod alter_configs;
 pub mod alter_partition_reassignments;
 pub mod alter_replica_log_dirs;
 pub mod create_partitions;
 pub mod create_topics;
 pub mod delete_topics;
+pub mod describe_client_quotas;
 pub mod describe_cluster;
 pub mod describe_configs;
 pub mod describe_log_dirs;
@@ -17,6 +19,7 @@ pub mod incremental_alter_configs;
 pub mod list_config_resources;
 pub mod list_partition_reassignments;
 pub mod metadata;
+mod mutations;
 mod partition;
 pub mod remove_raft_voter;
 mod resource;

@@ -19,6 +19,7 @@ use super::hints::Hints;
 use crate::api::Context;
 use crate::broker::{Records, TopicRef};
 use crate::env::monotonic;
+use crate::quota::Portion;
 use crate::replica::{Fetch, FetchLimits, Fetched, Isolation, Offsets, Partition, Topic};
 use crate::storage::Aborted;
 use crate::types::{Codec, ErrorCode, LeaderEpoch, NodeId, Offset, Refusal};
@@ -89,15 +90,21 @@ pub async fn handle(
     }
     let parking = sessions.park(fetches.len());
     let waits = parking.is_some() && fetches.len() == plans.len();
+    let portion = cx.account.portion();
+    let bytes_max = portion.as_ref().map_or(u64::MAX, Portion::bytes_max);
     let limits = FetchLimits {
         bytes_min: request.min_bytes.max(0) as u64,
-        bytes_max: request.max_bytes.max(0) as u64,
+        bytes_max: bytes_max.min(request.max_bytes.max(0) as u64),
         wait_max: Duration::from_millis(if waits { request.max_wait_ms.max(0) } else { 0 } as u64),
     };
     let read_committed = isolation == Isolation::ReadCommitted;
     // Its strings pin the connection's buffer.
     drop(request);
-    let mut results = records.fetch(&fetches, limits).await.into_iter();
+    let mut results = records.fetch(&fetches, limits).await;
+    if let Some(portion) = portion {
+        Box::pin(cut(&mut results, portion)).await;
+    }
+    let mut results = results.into_iter();
 
     let mut last_served = None;
     for (at, plan) in plans.into_iter().enumerate() {
@@ -125,6 +132,14 @@ pub async fn handle(
     });
     answer.response.session_id = sessions.close(session, last_served, monotonic());
     answer
+}
+
+async fn cut(results: &mut [Result<Fetched, Refusal>], mut portion: Portion<'_>) {
+    for result in results {
+        let Ok(fetched) = result else { continue };
+        portion.take(&mut fetched.records).await;
+    }
+    portion.charge();
 }
 
 /// The offset to read from.

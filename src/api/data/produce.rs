@@ -18,7 +18,7 @@ use crate::api::Context;
 use crate::broker::transactions::Enlisted;
 use crate::broker::{Records, Terms, TopicRef, Written};
 use crate::env::{monotonic, wall_clock};
-use crate::record::Invalid;
+use crate::record::{self, Invalid, Weight};
 use crate::replica::{Acks, Goal, Partition};
 use crate::types::{ErrorCode, Refusal, Timestamp, TopicId};
 
@@ -29,6 +29,8 @@ const TURN_TIME: Duration = Duration::from_millis(2);
 pub struct Placed {
     /// As it stands if every batch commits.
     pub response: ProduceResponse,
+    /// Of the new records, if the connection's account counts that.
+    pub weight: Weight,
     /// For each partition of the response, in order: where the high watermark must get to.
     awaited: Vec<Option<(Arc<Partition>, Goal)>>,
     /// `None` unless other nodes are involved.
@@ -68,7 +70,7 @@ pub async fn handle(
             hints: Hints::new(cx, 10, 10),
         })
     };
-    let mut turn_started = None;
+    let (mut turn_started, mut weight) = (None, Weight::default());
     let mut awaited = Vec::new();
     let mut responses = Vec::with_capacity(request.topic_data.len());
     for topic in request.topic_data {
@@ -97,6 +99,9 @@ pub async fn handle(
                     if written.accepted.is_replicated {
                         cluster.get_or_insert_with(involve);
                     }
+                    if cx.account.counts_messages() && !written.accepted.appended.duplicate {
+                        weight += record::weigh(written.batch.bytes());
+                    }
                     accepted(data.index, written)
                 }
                 Err(invalid) => {
@@ -120,6 +125,7 @@ pub async fn handle(
     records.start_round();
     Placed {
         response: ProduceResponse::default().with_responses(responses),
+        weight,
         awaited,
         cluster,
     }

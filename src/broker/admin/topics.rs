@@ -41,6 +41,11 @@ impl Admin {
         self.controller.delete_topics(topics).await
     }
 
+    /// Of a topic that is created without a count.
+    pub fn default_partitions(&self) -> u64 {
+        self.settings.num_partitions as u64
+    }
+
     /// Creates those of `names` that are missing, if `auto.create.topics.enable` allows it. The
     /// image then says which exist; a client asks again for the rest.
     pub async fn auto_create_topics(&self, _: &Principal, names: Vec<&str>) {

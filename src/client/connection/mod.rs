@@ -1,5 +1,7 @@
 //! A pipelined connection to one broker.
 
+mod throttle;
+
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::io;
@@ -10,15 +12,15 @@ use std::time::Duration;
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use kafka_protocol::messages::api_versions_response::ApiVersion;
 use kafka_protocol::messages::{ApiKey, ApiVersionsRequest};
-use kafka_protocol::protocol::{Request, StrBytes};
+use kafka_protocol::protocol::StrBytes;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, Sleep, sleep, timeout};
 
-use super::{Error, Result};
-use crate::protocol::{self, LENGTH_BYTES};
+use super::{Error, Request, Result};
+use crate::protocol::{self, LENGTH_BYTES, ThrottleTime};
 
-const CLIENT_ID: &str = "klamm";
+pub const CLIENT_ID: &str = "klamm";
 /// Where a request frame holds its correlation id: after the length, the API key and the version.
 const CORRELATION_ID: std::ops::Range<usize> = 8..12;
 /// Above any fetch that we ask for, and below what "HTTP" or a TLS alert reads as.
@@ -45,10 +47,9 @@ pub struct RequestFrame {
 }
 
 impl RequestFrame {
-    pub fn new<R: Request>(request: &R, version: i16) -> Result<Self> {
-        let client_id = StrBytes::from_static_str(CLIENT_ID);
-        let frame = protocol::encode_request(0, version, &client_id, request)
-            .map_err(Error::unencodable)?;
+    pub fn new<R: Request>(request: &R, version: i16, client_id: &StrBytes) -> Result<Self> {
+        let frame =
+            protocol::encode_request(0, version, client_id, request).map_err(Error::unencodable)?;
         let mut bytes = Vec::with_capacity(frame.remaining());
         bytes.put(frame);
         Ok(Self { bytes, version })
@@ -65,6 +66,7 @@ struct Awaited {
 /// Requests may be sent ahead of replies, which come in the same order. After an error the
 /// connection is of no further use.
 pub struct Connection {
+    pub client_id: StrBytes,
     address: String,
     stream: TcpStream,
     timeout: Duration,
@@ -76,6 +78,8 @@ pub struct Connection {
     timer: Pin<Box<Sleep>>,
     /// A send was dropped part-way, so the broker would misread whatever followed.
     torn: bool,
+    /// Runs while the broker does not read this connection.
+    throttle: Option<Pin<Box<Sleep>>>,
 }
 
 impl Connection {
@@ -92,6 +96,7 @@ impl Connection {
             .map_err(unreachable)?;
         stream.set_nodelay(true).map_err(unreachable)?;
         let mut connection = Self {
+            client_id: CLIENT_ID.into(),
             address: address.to_owned(),
             stream,
             timeout: limit,
@@ -101,9 +106,11 @@ impl Connection {
             inbox: BytesMut::new(),
             timer: Box::pin(sleep(limit)),
             torn: false,
+            throttle: None,
         };
         // Every broker answers version 0, and the later ones add nothing that we use.
-        let mut frame = RequestFrame::new(&ApiVersionsRequest::default(), 0)?;
+        let mut frame =
+            RequestFrame::new(&ApiVersionsRequest::default(), 0, &connection.client_id)?;
         connection.send_frame(&mut frame, Duration::ZERO).await?;
         let reply = connection.receive::<ApiVersionsRequest>().await?;
         Error::check(reply.error_code, None, || format!("greet {address}"))?;
@@ -135,7 +142,7 @@ impl Connection {
 
     /// Sends `request` without waiting. The broker may hold it for `held` on top of the time-out.
     pub async fn send<R: Request>(&mut self, request: &R, held: Duration) -> Result<()> {
-        let mut frame = RequestFrame::new(request, self.version::<R>()?)?;
+        let mut frame = RequestFrame::new(request, self.version::<R>()?, &self.client_id)?;
         self.send_frame(&mut frame, held).await
     }
 
@@ -156,6 +163,7 @@ impl Connection {
         if self.torn {
             return Err(self.disconnected(io::ErrorKind::ConnectionAborted.into()));
         }
+        poll_fn(|cx| self.poll_unthrottled(cx)).await;
         frame.bytes[CORRELATION_ID].copy_from_slice(&self.next_correlation_id.to_be_bytes());
         self.next_correlation_id = self.next_correlation_id.wrapping_add(1) & i32::MAX;
         self.torn = true;
@@ -186,8 +194,12 @@ impl Connection {
         let Some(awaited) = self.awaited.pop_front() else {
             return Poll::Ready(Err(self.malformed("nothing was asked")));
         };
-        Poll::Ready(match protocol::decode_response(frame, awaited.version) {
-            Ok((id, reply)) if id == awaited.correlation_id => Ok(reply),
+        let decoded = protocol::decode_response::<R::Response>(frame, awaited.version);
+        Poll::Ready(match decoded {
+            Ok((id, mut reply)) if id == awaited.correlation_id => {
+                self.throttle_for(super::throttle(reply.throttle_time().map_or(0, |it| *it)));
+                Ok(reply)
+            }
             Ok(_) => Err(self.malformed("it answers another request")),
             Err(error) => Err(self.malformed(error)),
         })

@@ -128,3 +128,26 @@ async fn a_bad_reply_is_an_error() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_throttle_time_holds_back_the_next_request_and_excuses_those_under_way() {
+    let (mut connection, mut broker) = connected().await;
+    send(&mut connection, Duration::ZERO).await;
+    send(&mut connection, Duration::ZERO).await;
+    let (first, throttle) = (broker.read().await, 10 * LIMIT);
+    broker.answer(first, throttle.as_millis() as i32).await;
+    receive(&mut connection).await.unwrap();
+
+    tokio::time::pause();
+    assert!(timeout(4 * LIMIT, receive(&mut connection)).await.is_err());
+    assert!(
+        timeout(4 * LIMIT, send(&mut connection, Duration::ZERO))
+            .await
+            .is_err()
+    );
+    assert!(
+        timeout(4 * LIMIT, send(&mut connection, Duration::ZERO))
+            .await
+            .is_ok()
+    );
+}

@@ -30,7 +30,7 @@ pub(super) fn group(name: &str) -> Option<Setting> {
     GROUP.iter().find(|row| row.name == name).copied()
 }
 
-/// The topic settings under their broker names. Only these can change while a node runs.
+/// The topic settings under their broker names. These can change while a node runs.
 pub(super) fn dynamic_rows() -> impl Iterator<Item = Setting> {
     TOPIC.iter().filter_map(as_broker_row)
 }

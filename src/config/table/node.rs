@@ -5,6 +5,7 @@ use bytesize::ByteSize;
 use super::{INT_MAX, LONG_MAX, MIB, int, long};
 use crate::config::setting::Kind::{AnyOf, Boolean, Int, List, OneOf, Size, Text};
 use crate::config::setting::Setting;
+use crate::config::{Split, ThroughputLimit};
 
 #[rustfmt::skip]
 pub const NODE: &[Setting] = &[
@@ -57,6 +58,19 @@ pub const NODE: &[Setting] = &[
         .doc("The most bytes of records in a fetch response, unless its first batch is larger."),
     Setting::new("max.incremental.fetch.session.cache.slots", int(0)).default("1000")
         .doc("The most fetch sessions kept at once."),
+
+    // Quotas
+    Setting::new("max.connections.per.ip", int(0)).default(INT_MAX)
+        .doc("The most connections open at once from one address."),
+    Setting::new("max.connections.per.ip.overrides", Text).default("")
+        .doc("Addresses with a limit of their own, as `IP:COUNT,...`."),
+    Setting::new("max.connection.creation.rate", int(1)).default(INT_MAX)
+        .doc("The most new connections a second. Further ones wait."),
+    Setting::new(ThroughputLimit::KEY, long(0)).default("0").cluster_wide()
+        .doc("The most messages a second in the whole cluster, or 0 for no limit. `klamm quota limit` \
+              changes it while the cluster runs."),
+    Setting::new(ThroughputLimit::SPLIT_KEY, OneOf(Split::ALL)).default("5:5").cluster_wide()
+        .doc("The parts of that limit for producing and for consuming."),
 
     // Logging
     Setting::new("klamm.log.format", OneOf(&["text", "json"])).default("text")
@@ -207,8 +221,6 @@ pub const NODE: &[Setting] = &[
         .doc("Klamm cannot run a Java class, and would create topics that the policy forbids."),
     Setting::new("alter.config.policy.class.name", Text).only("")
         .doc("Klamm cannot run a Java class, and would make changes that the policy forbids."),
-    Setting::new("max.connections.per.ip", int(0)).only(INT_MAX)
-        .doc("Klamm limits connections in total, by `max.connections`, and not by address."),
-    Setting::new("max.connections.per.ip.overrides", Text).only("")
-        .doc("Klamm limits connections in total, by `max.connections`, and not by address."),
+    Setting::new("client.quota.callback.class", Text).only("")
+        .doc("Klamm cannot run a Java class, and would not hold clients to its quotas."),
 ];

@@ -4,6 +4,7 @@ mod configs;
 mod nodes;
 mod partitions;
 mod placement;
+mod quotas;
 #[cfg(test)]
 mod tests;
 mod topics;
@@ -28,6 +29,7 @@ pub fn decide(request: &Request, image: &Image, settings: &Settings, random: Uui
         Request::AddPartitions(new) => topics::grow(new, image, settings),
         Request::DeleteTopic(topic) => topics::delete(topic, image, settings),
         Request::AlterConfigs(change) => configs::alter(change, image, settings),
+        Request::AlterQuotas(change) => quotas::alter(change, image),
         Request::Admit(node, epoch) => nodes::admit(*node, *epoch, image),
         Request::Fence(runs) => nodes::fence(runs, image),
         Request::Stop(node, epoch) => nodes::stop(*node, *epoch, image),

@@ -9,6 +9,7 @@ mod groups;
 mod health;
 mod leaders;
 pub mod process;
+mod quotas;
 mod replication;
 mod storage;
 mod topics;
@@ -21,6 +22,7 @@ use parking_lot::Mutex;
 use crate::broker::Broker;
 use crate::metrics::Exposition;
 use crate::peer::Peers;
+use crate::quota::Door;
 use crate::replica::Replicas;
 use crate::storage::Storage;
 use ages::Ages;
@@ -32,6 +34,7 @@ pub struct Scraper {
     replicas: Arc<Replicas>,
     /// The name of the first listener, and where it is bound.
     listener: (String, SocketAddr),
+    door: Arc<Door>,
     leaders: Leaders,
     ages: Mutex<Ages>,
 }
@@ -42,12 +45,14 @@ impl Scraper {
         replicas: Arc<Replicas>,
         peers: Peers,
         listener: (String, SocketAddr),
+        door: Arc<Door>,
     ) -> Self {
         Self {
             leaders: Leaders::new(replicas.clone(), peers),
             broker,
             replicas,
             listener,
+            door,
             ages: Mutex::default(),
         }
     }
@@ -73,6 +78,7 @@ impl Scraper {
         cluster::write_partitions(text, &image, node, &topics);
         replication::write_partitions(text, &image, node, &topics);
         replication::write_counts(text, self.replicas.counts());
+        quotas::write(text, &self.broker.quotas, &self.door, node);
         let groups = self.broker.groups.summary();
         groups::write(text, &groups, &image, &self.leaders, &mut self.ages.lock());
     }

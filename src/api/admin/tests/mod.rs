@@ -62,6 +62,7 @@ impl Node {
             peer: "10.0.0.2:40000".parse().unwrap(),
             local: "10.0.0.1:9092".parse().unwrap(),
             client_id: StrBytes::new(),
+            account: Default::default(),
         };
         let response = handle(&self.admin, &cx, over_the_wire(&request, version)).await;
         over_the_wire(&response, version)

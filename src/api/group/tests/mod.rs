@@ -153,6 +153,7 @@ impl Node {
             peer: "127.0.0.1:50000".parse().unwrap(),
             local: "127.0.0.1:9092".parse().unwrap(),
             client_id: "client".into(),
+            account: Default::default(),
         };
         let response = through_the_wire(request, version).serve(&self.groups, &cx);
         through_the_wire(response.await, version)
