@@ -44,6 +44,8 @@ pub(super) enum Kind {
     /// Free text, which the setting's reader takes apart.
     Text,
     List,
+    /// `*`, or a list of `partition:node`. Only whether there is any is kept.
+    Replicas,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -166,6 +168,13 @@ impl Setting {
             }
             Kind::Text => Some(value.to_owned()),
             Kind::List => Some(items(value).collect::<Vec<_>>().join(",")),
+            Kind::Replicas if value.is_empty() => Some(String::new()),
+            Kind::Replicas => {
+                let is_number = |text: &str| text.parse::<u32>().is_ok();
+                let is_pair = |(partition, node)| is_number(partition) && is_number(node);
+                let is_replica = |it| it == "*" || str::split_once(it, ':').is_some_and(is_pair);
+                items(value).all(is_replica).then(|| "*".into())
+            }
         }
     }
 }
@@ -184,6 +193,7 @@ impl Kind {
             Self::AnyOf(words) => format!("any of {}", words.join(", ")),
             Self::Text => "text".into(),
             Self::List => "a list".into(),
+            Self::Replicas => "*, or a list of partition:node".into(),
         }
     }
 
@@ -194,7 +204,7 @@ impl Kind {
             Self::Long { .. } | Self::Size { .. } => ValueType::Long,
             Self::Ratio => ValueType::Double,
             Self::OneOf(_) | Self::Text => ValueType::String,
-            Self::AnyOf(_) | Self::List => ValueType::List,
+            Self::AnyOf(_) | Self::List | Self::Replicas => ValueType::List,
         }
     }
 }

@@ -1,10 +1,12 @@
 //! The table of settings. Names, bounds and defaults are Kafka 4.4's unless a row says otherwise.
 
 mod group;
+mod moves;
 mod node;
 mod topic;
 
 pub(super) use group::{GROUP, GROUP_NOT_BUILT};
+pub(super) use moves::MOVES;
 pub(super) use node::NODE;
 pub(super) use topic::TOPIC;
 
@@ -30,9 +32,9 @@ pub(super) fn group(name: &str) -> Option<Setting> {
     GROUP.iter().find(|row| row.name == name).copied()
 }
 
-/// The topic settings under their broker names. These can change while a node runs.
+/// What can change while a node runs: the topic settings under their broker names, and moves.
 pub(super) fn dynamic_rows() -> impl Iterator<Item = Setting> {
-    TOPIC.iter().filter_map(as_broker_row)
+    TOPIC.iter().chain(MOVES).filter_map(as_broker_row)
 }
 
 /// The row of the broker setting that gives a topic setting its default.

@@ -1,14 +1,15 @@
 //! The settings of a topic, and the broker settings that give their defaults.
 
 use super::{LONG_MAX, MIB, int, long};
-use crate::config::setting::Kind::{AnyOf, Boolean, List, OneOf, Ratio};
+use crate::config::setting::Kind::{AnyOf, Boolean, OneOf, Ratio, Replicas};
 use crate::config::setting::Setting;
 
 const MINUTE_MS: i64 = 60_000;
 const HOUR_MS: i64 = 60 * MINUTE_MS;
 
 const NO_LEVELS: &str = "When Klamm compresses a batch itself, it uses the codec's default level.";
-const NO_THROTTLE: &str = "Klamm does not throttle replication.";
+const THROTTLED: &str = "Has no effect: the rate holds for every replica that a move adds, and for \
+                         no other. A list is kept as `*`.";
 const NO_TIERS: &str = "Klamm has no tiered storage.";
 
 #[rustfmt::skip]
@@ -100,6 +101,10 @@ pub const TOPIC: &[Setting] = &[
         .broker("log.preallocate")
         .doc("Has no effect: a segment grows as it is written."),
 
+    // What `kafka-reassign-partitions --throttle` sets, beside the rates
+    Setting::new("leader.replication.throttled.replicas", Replicas).default("").harmless().doc(THROTTLED),
+    Setting::new("follower.replication.throttled.replicas", Replicas).default("").harmless().doc(THROTTLED),
+
     // Not built
     Setting::new("compression.gzip.level", int(-1)).only("-1").broker("compression.gzip.level").doc(NO_LEVELS),
     Setting::new("compression.lz4.level", int(1)).only("9").broker("compression.lz4.level").doc(NO_LEVELS),
@@ -112,8 +117,6 @@ pub const TOPIC: &[Setting] = &[
         .doc("Klamm elects a replica that is out of sync only when told to, by `klamm cluster elect`."),
     Setting::new("errors.deadletterqueue.group.enable", Boolean).only("false")
         .doc("Klamm has no dead-letter queues."),
-    Setting::new("leader.replication.throttled.replicas", List).only("").doc(NO_THROTTLE),
-    Setting::new("follower.replication.throttled.replicas", List).only("").doc(NO_THROTTLE),
     Setting::new("remote.storage.enable", Boolean).only("false").doc(NO_TIERS),
     Setting::new("remote.log.copy.disable", Boolean).only("false").doc(NO_TIERS),
     Setting::new("remote.log.delete.on.disable", Boolean).only("false").doc(NO_TIERS),

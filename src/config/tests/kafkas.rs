@@ -14,14 +14,14 @@ const HONOURED: &str = "
     min.insync.replicas=2 retention.bytes=1 retention.ms=1 segment.bytes=1048576 segment.ms=1";
 const REFUSED: &str = "
     compression.gzip.level=1 compression.lz4.level=1 compression.zstd.level=1
-    errors.deadletterqueue.group.enable=true follower.replication.throttled.replicas=*
-    leader.replication.throttled.replicas=* local.retention.bytes=1 local.retention.ms=1
+    errors.deadletterqueue.group.enable=true local.retention.bytes=1 local.retention.ms=1
     max.decompressed.message.bytes=1 remote.copy.lag.bytes=1 remote.copy.lag.ms=1
     remote.log.copy.disable=true remote.log.delete.on.disable=true remote.storage.enable=true
     unclean.leader.election.enable=true";
-/// These tune files that Klamm lays out in its own way. To refuse them would fail a migration.
-const UNSEEN: &str =
-    "index.interval.bytes=1 preallocate=true segment.index.bytes=1024 segment.jitter.ms=1";
+/// These tune what Klamm does in its own way. To refuse them would fail a migration, or a tool.
+const UNSEEN: &str = "
+    index.interval.bytes=1 preallocate=true segment.index.bytes=1024 segment.jitter.ms=1
+    follower.replication.throttled.replicas=* leader.replication.throttled.replicas=0:1,1:2";
 
 fn config(overrides: &str) -> Result<TopicConfig, Refusal> {
     // Under the default durability, `flush.*` has nothing left to ask for.

@@ -80,6 +80,7 @@ fn tables() -> String {
             "Node settings that stop the node unless at their default",
             node_fixed,
         ),
+        section("Settings for moves", table::MOVES.to_vec()),
         section("Topic settings", topic),
         section("Topic settings accepted only at their default", topic_fixed),
         section("Group settings", table::GROUP.to_vec()),

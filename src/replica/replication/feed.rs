@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use foldhash::HashMap;
 
+use super::copies::Copies;
 use super::leader::{KEEP_UP_TIME, Progress};
 use super::outbox::{Outbox, Read};
 use super::wire::{self, Bounds, Broken, Entry, Report, Request, Shipment, Slot, Verdict};
@@ -47,6 +48,8 @@ pub struct Feed {
     ready: VecDeque<Slot>,
     /// Those whose records are no longer in memory.
     cold: VecDeque<Slot>,
+    /// Those that a move has added, which go at a limited rate.
+    copies: Copies,
     /// One chore at a time reads for them, until what it read is shipped.
     is_reading: bool,
     /// Those that have records past the high watermark that they were told.
@@ -95,6 +98,7 @@ impl Feed {
     pub fn new(replicas: Arc<Replicas>, follower: NodeId, now: Instant) -> Self {
         Self {
             outbox: Outbox::open(&replicas.hub, follower),
+            copies: Copies::new(replicas.hub.clone(), follower, now),
             replicas,
             slots: HashMap::default(),
             ready: VecDeque::new(),
@@ -117,6 +121,7 @@ impl Feed {
     }
 
     fn close(&mut self, slot: Slot) {
+        self.copies.forget(slot);
         if let Some(subscription) = self.slots.remove(&slot) {
             subscription.partition.detach(&self.outbox, slot);
         }
@@ -127,7 +132,8 @@ impl Feed {
         let Some(it) = subscription.filter(|it| !it.is_cold) else {
             return;
         };
-        let wanted = wanted(it.next, SHIPMENT_BYTES.saturating_sub(draft.sent.bytes));
+        let room = SHIPMENT_BYTES.saturating_sub(draft.sent.bytes);
+        let wanted = wanted(it.next, room.min(self.copies.bytes_max(slot)));
         let offer = match it.partition.offer((&self.outbox, slot), &wanted, read) {
             Ok(Some(offer)) => offer,
             Ok(None) => {
@@ -141,7 +147,8 @@ impl Feed {
         };
         let (bounds, bytes) = (offer.bounds, offer.records.bytes);
         it.next = offer.records.next;
-        if !offer.reaches_end {
+        let is_held = (self.copies).holds_after(slot, bytes, offer.reaches_end, draft.sent.at);
+        if !offer.reaches_end && !is_held {
             self.ready.push_back(slot);
         }
         if bounds.high_watermark < it.next && !std::mem::replace(&mut it.is_unsettled, true) {
@@ -246,8 +253,10 @@ impl End for Feed {
             });
             match attached {
                 Ok(subscription) => {
+                    if !self.copies.takes(slot, &subscription.partition) {
+                        self.ready.push_back(slot);
+                    }
                     self.slots.insert(slot, subscription);
-                    self.ready.push_back(slot);
                 }
                 Err(verdict) => self.verdicts.push((slot, Entry::Verdict(verdict))),
             }
@@ -262,7 +271,7 @@ impl End for Feed {
         if has_room && has_news
             || mail.replaced
             || !self.verdicts.is_empty()
-            || now >= self.next_beat
+            || now >= self.next_deadline()
         {
             return Poll::Ready(());
         }
@@ -300,7 +309,7 @@ impl End for Feed {
         };
         while has_room
             && draft.sent.bytes < SHIPMENT_BYTES
-            && let Some(slot) = self.ready.pop_front()
+            && let Some(slot) = self.ready.pop_front().or_else(|| self.copies.next(now))
         {
             self.ship(slot, None, &mut draft);
         }
@@ -319,7 +328,8 @@ impl End for Feed {
     }
 
     fn next_deadline(&self) -> Instant {
-        self.next_beat
+        let turn = self.copies.next_deadline().filter(|_| self.has_room());
+        turn.map_or(self.next_beat, |turn| turn.min(self.next_beat))
     }
 
     fn take_chore(&mut self) -> Option<Chore> {
@@ -328,17 +338,17 @@ impl End for Feed {
             && reads.len() < READS_MAX
             && let Some(slot) = self.cold.pop_front()
         {
-            let subscription = self.slots.get(&slot);
-            reads.extend(subscription.map(|it| (slot, it.partition.clone(), it.next)));
+            let (subscription, limit) = (self.slots.get(&slot), self.copies.bytes_max(slot));
+            reads.extend(subscription.map(|it| (slot, it.partition.clone(), it.next, limit)));
         }
         let bytes_max = SHIPMENT_BYTES.checked_div(reads.len() as u64)?;
         self.is_reading = true;
         let outbox = self.outbox.clone();
         Some(Box::new(move || {
             let mut bytes = 0;
-            let read = |(slot, partition, from): (Slot, Arc<Partition>, Offset)| {
+            let read = |(slot, partition, from, limit): (Slot, Arc<Partition>, Offset, u64)| {
                 let Partition { storage, log, .. } = &*partition;
-                let read = || storage.read(log, &wanted(from, bytes_max));
+                let read = || storage.read(log, &wanted(from, bytes_max.min(limit)));
                 // Batches come whole, and a few may have filled the shipment.
                 let read = (bytes < SHIPMENT_BYTES).then(read);
                 bytes += read.iter().flatten().map(|it| it.bytes).sum::<u64>();

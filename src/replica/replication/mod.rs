@@ -7,6 +7,7 @@
 //!
 //! A partition's lock is taken before its log's, and before those of the [`Hub`] and an outbox.
 
+mod copies;
 mod driver;
 mod feed;
 mod following;
@@ -15,6 +16,7 @@ mod intake;
 mod leader;
 mod leading;
 mod outbox;
+mod pace;
 mod reconcile;
 #[cfg(test)]
 mod simulation;
