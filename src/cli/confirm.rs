@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::output::printable;
 
-#[derive(Clone, Copy, Debug, clap::Args)]
+#[derive(Clone, Copy, Debug, Default, clap::Args)]
 pub struct Confirmation {
     /// Do not ask first. Required when there is no terminal
     #[arg(short, long)]

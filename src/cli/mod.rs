@@ -7,6 +7,8 @@ mod consume;
 mod group;
 mod json_line;
 mod output;
+mod placement;
+mod policy;
 mod produce;
 mod quota;
 mod serve;
@@ -62,12 +64,15 @@ enum Command {
     /// List, describe, reset and delete consumer groups
     #[command(subcommand)]
     Group(group::Command),
-    /// Show the cluster's nodes, remove one, choose voters, or recover from a lost quorum
+    /// Show the cluster's nodes and moves, drain or remove a node, choose voters, or recover from a lost quorum
     #[command(subcommand)]
     Cluster(cluster::Command),
     /// Set quotas and the cluster's throughput limit, and show who is throttled and why
     #[command(subcommand)]
     Quota(quota::Command),
+    /// Say how many replicas the topics that match a pattern have, or on which nodes
+    #[command(subcommand)]
+    Policy(policy::Command),
     /// Write a record to a topic for each line of standard input
     Produce(produce::Args),
     /// Print a topic's records, and wait for more
@@ -92,6 +97,7 @@ pub fn main() -> ExitCode {
         }),
         Command::Cluster(command) => cluster::run(command, &cli.brokers, cli.json),
         Command::Quota(command) => online(&cli.brokers, |at| quota::run(command, at, cli.json)),
+        Command::Policy(command) => online(&cli.brokers, |at| policy::run(command, at, cli.json)),
         Command::Produce(args) => online(&cli.brokers, |at| produce::run(args, at, cli.json)),
         Command::Consume(args) => online(&cli.brokers, |at| consume::run(args, at, cli.json)),
         Command::Check(args) => check::run(&args, cli.json),
@@ -145,6 +151,12 @@ fn key_value(text: &str) -> Result<(String, String), &'static str> {
         Some((key, value)) if !key.is_empty() => Ok((key.to_owned(), value.to_owned())),
         _ => Err("give KEY=VALUE"),
     }
+}
+
+/// The changes that `--set` and `--unset` ask for.
+fn edits<'a>(set: &'a [(String, String)], unset: &'a [String]) -> Vec<(&'a str, Option<&'a str>)> {
+    let set = set.iter().map(|(key, value)| (&**key, Some(&**value)));
+    set.chain(unset.iter().map(|key| (&**key, None))).collect()
 }
 
 fn broker_address(text: &str) -> Result<String, &'static str> {

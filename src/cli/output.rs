@@ -83,6 +83,11 @@ pub fn or_dash(value: Option<impl fmt::Display>) -> String {
     value.map_or("-".into(), |value| value.to_string())
 }
 
+/// A cell with several values, such as `1,2,3`.
+pub fn commas<T: ToString>(values: &[T]) -> String {
+    Vec::from_iter(values.iter().map(T::to_string)).join(",")
+}
+
 /// Prints a command's result: as JSON, or as its text, each line of which ends with a line feed.
 pub fn report(result: &(impl Serialize + fmt::Display), json: bool) -> io::Result<()> {
     match json {

@@ -1,4 +1,4 @@
-//! A topic's settings and partition count after it is created, and the cluster's settings.
+//! A topic's settings and partition count, after it is created; and the cluster's settings.
 
 use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
@@ -56,15 +56,21 @@ impl Cluster {
 
     /// Makes all of `changes` or none. A value of `None` restores the default.
     pub async fn alter_topic(&self, name: &str, changes: &[(&str, Option<&str>)]) -> Result<()> {
-        self.alter(TOPIC, name, changes).await
+        let action = format!("change the settings of topic {name:?}");
+        self.alter((TOPIC, name), changes, &action).await
     }
 
-    /// As [`alter_topic`](Self::alter_topic), for the settings that all brokers share.
-    pub async fn alter_every_broker(&self, changes: &[(&str, Option<&str>)]) -> Result<()> {
-        self.alter(BROKER, "", changes).await
+    /// The same, for the settings that every node takes while it runs.
+    pub async fn alter_cluster(&self, changes: &[(&str, Option<&str>)]) -> Result<()> {
+        (self.alter((BROKER, ""), changes, "change the cluster's settings")).await
     }
 
-    async fn alter(&self, kind: i8, name: &str, changes: &[(&str, Option<&str>)]) -> Result<()> {
+    pub(super) async fn alter(
+        &self,
+        (kind, name): (i8, &str),
+        changes: &[(&str, Option<&str>)],
+        action: &str,
+    ) -> Result<()> {
         let configs = changes.iter().map(|(key, value)| {
             AlterableConfig::default()
                 .with_name(wire_name(key))
@@ -79,14 +85,9 @@ impl Cluster {
         self.retrying(|| async {
             let reply = self.call_any(&request).await?;
             reply.responses.iter().try_for_each(|result| {
-                Error::check(
-                    result.error_code,
-                    result.error_message.as_ref(),
-                    || match kind {
-                        TOPIC => format!("change the settings of topic {name:?}"),
-                        _ => "change the cluster's settings".into(),
-                    },
-                )
+                Error::check(result.error_code, result.error_message.as_ref(), || {
+                    action.into()
+                })
             })
         })
         .await

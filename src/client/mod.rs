@@ -18,6 +18,7 @@ mod member;
 mod nodes;
 mod offsets;
 mod partitioner;
+mod placement;
 mod producer;
 mod quotas;
 mod retry;

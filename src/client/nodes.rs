@@ -17,8 +17,7 @@ use super::cluster::address;
 use super::{Cluster, Error, Result, wire_millis, wire_name};
 use crate::types::ErrorCode;
 
-/// Kafka's numbers for a value that nobody set, and for an unclean election.
-const DEFAULT_CONFIG: i8 = 5;
+/// Kafka's number for an unclean election.
 const UNCLEAN: i8 = 1;
 
 /// How many topics one request asks about, which keeps it within a broker's limits.
@@ -103,7 +102,7 @@ impl Cluster {
         Ok(placed)
     }
 
-    /// The `min.insync.replicas` of those of `topics` for which anybody has set it.
+    /// The `min.insync.replicas` of those of `topics` that exist.
     pub async fn min_isrs(
         &self,
         topics: impl IntoIterator<Item = &str>,
@@ -120,9 +119,7 @@ impl Cluster {
             let request = DescribeConfigsRequest::default().with_resources(some.to_vec());
             let results = self.call_any(&request).await?.results;
             found.extend(results.iter().filter_map(|topic| {
-                let set =
-                    (topic.configs.first()).filter(|it| it.config_source != DEFAULT_CONFIG)?;
-                let count: usize = set.value.as_ref()?.parse().ok()?;
+                let count: usize = topic.configs.first()?.value.as_ref()?.parse().ok()?;
                 Some((topic.resource_name.to_string(), count))
             }));
         }

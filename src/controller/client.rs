@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use super::request::{Arrangement, DAMAGED_MAX, Damage, IsrChange, Reassignment, Survey};
 use super::request::{Batch, ConfigChange, CreatedTopic, DeletedTopic, NewPartitions, NewTopic};
-use super::request::{DAMAGED_MAX, Damage, IsrChange, Reassignment, Survey};
 use super::request::{QuotaChange, Reply, Request, TopicRef};
 use super::route::Router;
 use super::{Quorum, survey};
@@ -109,6 +109,10 @@ impl Client {
 
     pub async fn reassign(&self, partitions: Vec<Reassignment>) -> Vec<Result<(), Refusal>> {
         (self.call(partitions, Request::Reassign, false, drop)).await
+    }
+
+    pub async fn arrange(&self, arrangement: Arrangement) -> Result<(), Refusal> {
+        self.call_one(Request::Arrange(arrangement)).await
     }
 
     pub async fn unregister(&self, node: NodeId) -> Result<(), Refusal> {

@@ -152,7 +152,9 @@ impl Draft {
             Request::Reassign(_) | Request::Move(_) | Request::ElectPreferred(_) => {
                 RESERVE_BYTES / 2
             }
-            Request::DeleteTopic(_) | Request::AlterConfigs(_) => RESERVE_BYTES / 8,
+            Request::DeleteTopic(_) | Request::AlterConfigs(_) | Request::Arrange(_) => {
+                RESERVE_BYTES / 8
+            }
             Request::AlterQuotas(_) => RESERVE_BYTES / 8,
             _ => 0,
         };

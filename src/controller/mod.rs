@@ -19,6 +19,7 @@ mod messages;
 mod news;
 mod office;
 mod planner;
+mod planning;
 mod publisher;
 mod quorum;
 mod raft;
@@ -37,9 +38,13 @@ pub use client::Client;
 #[doc(hidden)]
 pub use consensus::{Applied, Proposal};
 pub use contact::Contact;
+pub use planner::{Copying, Draining, Outlook, PolicyOutlook, TopicRule};
+#[doc(hidden)]
+pub use planner::{Goal, place, plan};
 pub use publisher::OnImage;
 pub use quorum::{Quorum, QuorumMember};
 pub use request::QuotaChange;
+pub use request::{Arrangement, Order};
 pub use request::{ConfigChange, ConfigEdit, ConfigResource, CreatedTopic, DeletedTopic};
 pub use request::{IsrChange, LogEnd, Losses, NewPartitions, NewTopic, Reassignment, TopicRef};
 pub use running::{Arrival, Controller, StartError};
@@ -52,6 +57,7 @@ pub use survey::AskLogEnds;
 #[cfg(test)]
 pub(crate) mod core {
     pub use super::decide::decide;
+    pub use super::planner::Dispatcher;
     pub use super::request::*;
     pub use super::steward::Steward;
     pub use super::survey::surveys_due;

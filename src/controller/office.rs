@@ -49,6 +49,7 @@ impl Office {
                 office.every(TICK, |_| office.tend()),
                 office.every(TICK, |term| office.knock(term)),
                 office.every(2 * TICK, |_| office.seat_members()),
+                office.plan(),
                 office.every(SURVEY_INTERVAL, |_| office.survey()),
             );
         }
@@ -155,7 +156,7 @@ impl Office {
     }
 
     /// What is refused was overtaken, or is due again next time.
-    async fn carry_out(&self, requests: Vec<Request>) {
+    pub(super) async fn carry_out(&self, requests: Vec<Request>) {
         if !requests.is_empty() {
             let _ = self.driver.call(Batch::of(requests)).await;
         }

@@ -9,9 +9,9 @@ use uuid::Uuid;
 use super::Quorum;
 use crate::client::local::Call;
 use crate::config::{Operation, Overrides};
-use crate::metadata::{BrokerEpoch, Nodes, Registration, Role};
+use crate::metadata::{BrokerEpoch, Nodes, Policy, Registration, Role};
 use crate::metadata::{QuotaEntity, QuotaKey, QuotaValue};
-use crate::types::{LeaderEpoch, NodeId, Offset, PartitionId, Refusal, TopicId};
+use crate::types::{ErrorCode, LeaderEpoch, NodeId, Offset, PartitionId, Refusal, TopicId};
 
 /// The most damaged replicas that one request may name, which fit in one entry of the log.
 pub const DAMAGED_MAX: usize = 4096;
@@ -59,6 +59,11 @@ pub enum Request {
     ElectSurveyed(Survey),
     Reassign(Reassignment),
     Move(Move),
+    Arrange(Arrangement),
+    /// The run has been down for so long that its replicas are to be replaced.
+    GiveUp(NodeId, BrokerEpoch),
+    /// Every move that a manual policy was released for has begun.
+    EndSync(String, Uuid),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -125,6 +130,34 @@ pub struct Reassignment {
     pub replicas: Option<Vec<NodeId>>,
     /// Whether their number may change.
     pub may_resize: bool,
+}
+
+/// An operator's word to the planner.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Arrangement {
+    pub order: Order,
+    /// Whether it may leave a topic with fewer copies than it has.
+    pub may_lower: bool,
+}
+
+impl Arrangement {
+    /// The refusal of one that would and may not. Its message completes "this would ...".
+    pub const LOWERS: ErrorCode = ErrorCode::PolicyViolation;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    SetPolicy(Policy),
+    ClearPolicy(String),
+    /// Lets the copies begin that a manual policy holds back.
+    Sync(String),
+    Drain(NodeId),
+    CancelDrain(NodeId),
+    SetReplicas {
+        topic: String,
+        replicas: u16,
+    },
 }
 
 /// The planner's choice of replicas.

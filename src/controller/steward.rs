@@ -1,4 +1,4 @@
-//! What the active controller does unasked: fencing, preferred leaders and the planner's moves.
+//! What the active controller does unasked: fencing, and preferred leaders.
 //!
 //! This is a pure core. Heartbeats stay out of the log, so a new controller starts every session
 //! afresh, which can only make it longer than its node believes.
@@ -6,7 +6,6 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use super::planner;
 use super::request::Request;
 use crate::config::Settings;
 use crate::metadata::{BrokerEpoch, Image, Partition, Standing};
@@ -77,11 +76,6 @@ impl Steward {
         if requests.is_empty() && now >= self.next_round {
             self.next_round = now + ROUND_INTERVAL;
             requests.extend(self.restore_leaders(image, settings, now));
-            requests.extend(
-                planner::plan(image, settings)
-                    .into_iter()
-                    .map(Request::Move),
-            );
         }
         requests
     }

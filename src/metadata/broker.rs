@@ -90,6 +90,10 @@ pub struct Broker {
     pub on_disk: Option<BrokerEpoch>,
     pub standing: Standing,
     pub role: Role,
+    /// Its replicas are to go to other nodes.
+    pub is_draining: bool,
+    /// It has been down for so long that its replicas are replaced.
+    pub is_lost: bool,
 }
 
 /// Only an active node leads partitions, is in sync, and is named to clients.
@@ -122,6 +126,8 @@ impl Broker {
             on_disk: None,
             standing: Standing::Active,
             role: Role::Automatic,
+            is_draining: false,
+            is_lost: false,
         }
     }
 

@@ -1,5 +1,6 @@
 //! The cluster at one point in its log.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use imbl::OrdMap;
@@ -7,7 +8,7 @@ use imbl::ordmap::DiffItem;
 
 use super::Quotas;
 use super::topic::collision_key;
-use super::{Broker, BrokerEpoch, Partition, Resource, Topic};
+use super::{Broker, BrokerEpoch, Load, Partition, Policy, Resource, Topic};
 use crate::config::{Defaults, GroupConfig, Overrides, Settings, TopicConfig};
 use crate::types::{NodeId, PartitionId, TopicId};
 
@@ -24,10 +25,12 @@ pub struct Image {
     pub(super) group_configs: OrdMap<Arc<str>, Arc<Overrides>>,
     pub(super) quotas: Quotas,
     pub(super) topics: OrdMap<TopicId, Arc<Topic>>,
+    pub(super) policies: Arc<Vec<Policy>>,
     // The rest is derived from `topics`.
     pub(super) topics_by_name: OrdMap<Arc<str>, Arc<Topic>>,
     pub(super) names_by_collision_key: OrdMap<String, Arc<str>>,
     pub(super) partition_count: usize,
+    pub(super) loads: Arc<BTreeMap<NodeId, Load>>,
 }
 
 /// How a topic differs between two images. A name that was deleted and created again shows as two

@@ -4,9 +4,11 @@ mod broker;
 mod image;
 mod partition;
 mod quotas;
+mod policy;
 mod record;
 mod replay;
 mod replicas;
+mod steering;
 #[cfg(test)]
 mod tests;
 mod topic;
@@ -16,8 +18,10 @@ pub use image::{Image, TopicChange};
 pub use partition::{Change, Nodes, Partition};
 pub use quotas::{ENTITY_NAME_BYTES_MAX, EntityType, QuotaEntity, QuotaKey};
 pub use quotas::{QuotaValue, QuotaValues, Quotas};
+pub use policy::{Pattern, Policy, Replicas, Syncing};
 pub use record::{Loss, Placement, Record, Resource};
 pub use replay::Impossible;
+pub use steering::{Load, Steering};
 pub use topic::{NAME_BYTES_MAX, Topic, check_topic_name};
 
 /// The most partitions that one topic may have.

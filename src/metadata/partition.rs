@@ -38,6 +38,8 @@ pub struct Partition {
     pub min_isr: u16,
     /// Whether it is meant to have three replicas or more, and three have been in sync.
     pub had_three: bool,
+    /// Its replicas were assigned explicitly, so the planner leaves them alone.
+    pub is_pinned: bool,
 }
 
 /// What a record can do to one partition. The controller has checked that it applies.
@@ -78,6 +80,7 @@ impl Partition {
             removing: Nodes::default(),
             min_isr: 1,
             had_three: false,
+            is_pinned: false,
         };
         partition.settle(terms);
         partition

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Broker, BrokerEpoch, Change, Nodes, Role, Standing, Topic};
+use super::{Broker, BrokerEpoch, Change, Nodes, Role, Standing, Steering, Topic};
 use super::{QuotaEntity, QuotaValues};
 use crate::config::Overrides;
 use crate::types::{NodeId, PartitionId, TopicId};
@@ -52,8 +52,7 @@ pub enum Record {
     /// Comes before the registration of a node whose replicas are not what they were.
     Lose(NodeId, Loss),
     ChangePartition(PartitionId, Change),
-    /// The topic no longer gains replicas as nodes join.
-    FixReplicaCount(TopicId),
+    Steer(Steering),
     /// No epoch up to this one is free, though its node may have gone. Only snapshots hold this.
     RestoreBrokerEpoch(BrokerEpoch),
     /// Replaces all of an entity's quotas.

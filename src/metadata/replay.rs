@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use super::Steering;
 use super::topic::collision_key;
 use super::{CLUSTER_PARTITIONS_MAX, Change, Image, Nodes, Placement, Record, Resource, Topic};
 use crate::types::TopicId;
@@ -46,8 +47,8 @@ impl Image {
             Record::SetRole(node, _) | Record::UnregisterBroker(node) => {
                 self.broker(*node).is_some()
             }
+            Record::Steer(steering) => self.can_steer(steering),
             Record::DeleteTopic(id)
-            | Record::FixReplicaCount(id)
             | Record::SetConfigs {
                 resource: Resource::Topic(id),
                 ..
@@ -79,10 +80,12 @@ impl Image {
                 id: *id,
                 partitions: self.new_partitions(placement, configs),
                 configs: configs.clone(),
+                replicas: placement.pattern[0].len() as u16,
                 default_replicas: *default_replicas,
             }),
             Record::AddPartitions { topic, placement } => {
                 let added = self.new_partitions(placement, self.configs(Resource::Topic(*topic)));
+                self.count_load(&added, 1);
                 self.edit_topic(*topic, |topic| {
                     topic.partitions.reserve_exact(added.len());
                     topic.partitions.extend(added);
@@ -115,7 +118,7 @@ impl Image {
             Record::UnregisterBroker(node) => self.unregister(*node),
             Record::Lose(node, loss) => self.lose(*node, *loss),
             Record::ChangePartition(id, change) => self.change_partition(*id, change),
-            Record::FixReplicaCount(id) => self.edit_topic(*id, |it| it.default_replicas = false),
+            Record::Steer(steering) => self.steer(steering),
             Record::RestoreBrokerEpoch(epoch) => self.last_broker_epoch = *epoch,
         }
         if let Record::SetConfigs { resource, .. } = record {
@@ -145,6 +148,8 @@ impl Image {
         records.extend(groups.map(|id| set_configs(Resource::Group(id))));
         let quotas = self.quotas.clone().into_iter();
         records.extend(quotas.map(|(entity, values)| Record::SetQuotas { entity, values }));
+        let policies = self.policies.iter().cloned().map(Steering::SetPolicy);
+        records.extend(policies.map(Record::Steer));
         records.extend(self.topics().cloned().map(Record::RestoreTopic));
         records
     }
@@ -154,6 +159,7 @@ impl Image {
             self.names_by_collision_key.insert(key, topic.name.clone());
         }
         self.partition_count += topic.partitions.len();
+        self.count_load(&topic.partitions, 1);
         let replaced = self.put_topic(topic);
         assert!(replaced.is_none(), "a record creates a topic that exists");
     }
@@ -184,6 +190,7 @@ impl Image {
             self.names_by_collision_key.remove(&key);
         }
         self.partition_count -= topic.partitions.len();
+        self.count_load(&topic.partitions, -1);
     }
 }
 

@@ -57,7 +57,7 @@ impl Image {
             self.edit_broker(*node, |broker| {
                 broker.standing = standing;
                 if standing == Standing::Active {
-                    broker.on_disk = Some(broker.epoch);
+                    (broker.on_disk, broker.is_lost) = (Some(broker.epoch), false);
                 }
             });
         }
@@ -80,6 +80,11 @@ impl Image {
     pub(super) fn change_partition(&mut self, id: PartitionId, change: &Change) {
         let changed = self.changed_partition(id, change);
         let changed = changed.expect("a record names a known partition");
+        if matches!(change, Change::Move(_)) {
+            let old = Vec::from_iter(self.partition(id).cloned());
+            self.count_load(&old, -1);
+            self.count_load(std::slice::from_ref(&changed), 1);
+        }
         self.edit_topic(id.topic, |it| it.partitions[id.index as usize] = changed);
     }
 

@@ -95,7 +95,7 @@ fn stored_bytes_are_pinned() {
         (
             register(1, 5),
             format!(
-                "01 02 010172 02 0141 01 0168 8447 0142 00 8447 00 00 05 {directory} {run} 00 00 01"
+                "01 02 010172 02 0141 01 0168 8447 0142 00 8447 00 00 05 {directory} {run} 00 00 01 00 00"
             ),
         ),
         (
@@ -116,7 +116,7 @@ fn stored_bytes_are_pinned() {
         (
             Record::RestoreTopic(topic.unwrap()),
             format!(
-                "06 0174 {topic_id} 01 0102 00 00 020204 020204 00000000 01 00 01 016b 0176 01"
+                "06 0174 {topic_id} 01 0102 00 00 020204 020204 00000000 01 00 00 01 016b 0176 02 01"
             ),
         ),
         (fenced, "07 0102 01".into()),
@@ -143,7 +143,7 @@ fn stored_bytes_are_pinned() {
             change(Change::Damage(node)),
             format!("0b {topic_id} 06 04 02"),
         ),
-        (Record::FixReplicaCount(id(7)), format!("0c {topic_id}")),
+        (Record::Steer(Steering::GiveUp(node)), "0c 05 02".into()),
         (Record::RestoreBrokerEpoch(BrokerEpoch(5)), "0d 05".into()),
     ] {
         let bytes = postcard::to_stdvec(&record).unwrap();

@@ -19,6 +19,8 @@ pub struct Topic {
     pub partitions: Vec<Partition>,
     /// The settings that this topic overrides.
     pub configs: Overrides,
+    /// How many replicas it has unless a policy says otherwise.
+    pub replicas: u16,
     /// Whether it took the default replica count, and so may gain replicas as nodes join.
     pub default_replicas: bool,
 }

@@ -24,6 +24,11 @@ pub const LENGTH_BYTES: usize = 4;
 /// the status of the quotas, and in the response it holds that as JSON.
 pub const QUOTA_STATUS_TAG: i32 = 19_644;
 
+/// A kind of resource in the config APIs that Kafka does not have, and its one key. Policies,
+/// drains and moves travel there.
+pub const PLACEMENT: i8 = 100;
+pub const PLACEMENT_KEY: &str = "klamm.placement";
+
 /// Why a connection cannot go on.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -8,10 +8,11 @@ use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 use kafka_protocol::protocol::StrBytes;
 
 use super::items::distinct;
-use super::{resource, text};
+use super::{placement, resource, text};
 use crate::api::Context;
 use crate::broker::admin::Admin;
 use crate::config::{Entry, Synonym};
+use crate::protocol::PLACEMENT;
 use crate::types::Refusal;
 
 pub async fn handle(
@@ -25,17 +26,22 @@ pub async fn handle(
     });
     let mut results = Vec::new();
     for asked in resources.into_iter().map(|each| each.item) {
-        let outcome = resource::convert(admin, asked.resource_type, &asked.resource_name)
-            .and_then(|resource| admin.describe_configs(&cx.principal, &resource));
+        let converted = |entries: Vec<Entry>| {
+            let wanted = entries.into_iter().filter(|entry| is_wanted(entry, asked));
+            wanted.map(|entry| convert(entry, &request)).collect()
+        };
+        let outcome = match asked.resource_type {
+            PLACEMENT => placement::describe(admin, cx, &asked.resource_name).await,
+            kind => resource::convert(admin, kind, &asked.resource_name)
+                .and_then(|resource| admin.describe_configs(&cx.principal, &resource))
+                .map(converted),
+        };
         let result = DescribeConfigsResult::default()
             .with_resource_type(asked.resource_type)
             .with_resource_name(asked.resource_name.clone())
             .with_error_code(Refusal::code_of(&outcome))
             .with_error_message(Refusal::message_of(&outcome));
-        let entries = (outcome.into_iter().flatten())
-            .filter(|entry| is_wanted(entry, asked))
-            .map(|entry| convert(entry, &request));
-        results.push(result.with_configs(entries.collect()));
+        results.push(result.with_configs(outcome.unwrap_or_default()));
         // Tools ask for every topic at once.
         tokio::task::coop::consume_budget().await;
     }

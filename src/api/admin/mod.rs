@@ -21,6 +21,7 @@ pub mod list_partition_reassignments;
 pub mod metadata;
 mod mutations;
 mod partition;
+mod placement;
 pub mod remove_raft_voter;
 mod resource;
 #[cfg(test)]

@@ -3,10 +3,12 @@
 use kafka_protocol::protocol::StrBytes;
 
 use super::items::{carry_out, distinct};
+use super::placement;
 use crate::api::Context;
 use crate::broker::admin::Admin;
 use crate::controller::{ConfigChange, ConfigEdit, ConfigResource};
 use crate::coordinator::group::NAME_BYTES_MAX;
+use crate::protocol::PLACEMENT;
 use crate::types::{ErrorCode, Refusal};
 
 pub const TOPIC: i8 = 2;
@@ -62,7 +64,14 @@ pub async fn alter(
         })
     });
     let alter = |changes| admin.alter_configs(&cx.principal, changes, validate_only);
-    let outcomes = carry_out(changes.collect(), alter).await;
+    let mut outcomes = carry_out(changes.collect(), alter).await;
+    for (each, outcome) in asked.iter().zip(&mut outcomes) {
+        if let (PLACEMENT, false, Ok(edits)) =
+            (each.item.resource_type, each.repeated, &each.item.edits)
+        {
+            *outcome = placement::alter(admin, cx, each.item.name, edits, validate_only).await;
+        }
+    }
     (asked.iter().zip(outcomes))
         .map(|(each, outcome)| (each.item.resource_type, each.item.name.clone(), outcome))
         .collect()

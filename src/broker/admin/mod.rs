@@ -3,12 +3,13 @@
 mod cluster;
 mod configs;
 pub mod features;
+mod placement;
 mod producer_ids;
 mod topics;
 
 use std::sync::Arc;
 
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
 
 pub use cluster::Election;
 
@@ -28,6 +29,8 @@ pub struct Admin {
     images: watch::Receiver<Arc<Image>>,
     settings: Arc<Settings>,
     producer_ids: Arc<ProducerIds>,
+    /// Is held while an outlook is worked out, so that many callers take one core.
+    planning: Arc<Mutex<()>>,
 }
 
 impl Admin {
@@ -38,6 +41,7 @@ impl Admin {
             contact: controller.contact(),
             images: controller.images(),
             settings,
+            planning: Arc::default(),
             producer_ids: Arc::new(ProducerIds::new(controller.broker_epoch())),
         }
     }

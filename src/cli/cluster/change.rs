@@ -1,11 +1,12 @@
-//! Removing nodes, choosing voters, and unclean elections.
+//! Changing settings, removing nodes, choosing voters, and unclean elections.
 
 use anyhow::{Result, ensure};
-use clap::Args;
+use clap::{ArgGroup, Args};
 use serde_json::json;
 
 use crate::cli::confirm::Confirmation;
 use crate::cli::output::{self, counted};
+use crate::cli::{edits, key_value};
 use crate::client::{Cluster, Placed};
 use crate::diagnosis::words::listed;
 
@@ -32,6 +33,31 @@ pub struct Elect {
 
     #[command(flatten)]
     confirmation: Confirmation,
+}
+
+#[derive(Debug, Args)]
+#[command(group(ArgGroup::new("change").required(true).multiple(true)))]
+pub struct Alter {
+    /// Set a setting, such as klamm.copy.bytes.per.second=10MiB. May be repeated
+    #[arg(long, group = "change", value_name = "KEY=VALUE", value_parser = key_value)]
+    set: Vec<(String, String)>,
+
+    /// Return a setting to what each node was started with. May be repeated
+    #[arg(long, group = "change", value_name = "KEY")]
+    unset: Vec<String>,
+}
+
+impl Alter {
+    pub async fn run(self, cluster: Cluster, json: bool) -> Result<()> {
+        cluster
+            .alter_cluster(&edits(&self.set, &self.unset))
+            .await?;
+        match json {
+            true => output::print_json(&json!({ "status": "altered" }))?,
+            false => output::print("Altered the cluster's settings.\n")?,
+        }
+        Ok(())
+    }
 }
 
 impl Node {

@@ -7,7 +7,9 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::cli::output::{self, Table, counted, or_dash};
+use crate::cli::placement::{if_told, summary};
 use crate::client::{Cluster, Listed, Placed, Quorum};
+use crate::controller::Outlook;
 use crate::diagnosis::words::listed;
 use crate::types::ErrorCode;
 
@@ -19,6 +21,8 @@ struct Status {
     nodes: Vec<Node>,
     /// How many more nodes, whichever they are, can fail with every partition taking records.
     failures_tolerated: usize,
+    /// A line on the moves, unless there are none.
+    moves: Option<String>,
     warnings: Vec<String>,
 }
 
@@ -28,6 +32,8 @@ struct Node {
     address: String,
     rack: Option<String>,
     up: bool,
+    draining: bool,
+    lost: bool,
     votes: Option<bool>,
     leads: usize,
     replicas: usize,
@@ -43,7 +49,15 @@ pub async fn run(cluster: Cluster, json: bool) -> Result<()> {
     let partitions = cluster.partitions().await?;
     let topics = BTreeSet::from_iter(partitions.iter().map(|it| it.topic.as_str()));
     let min_isrs = cluster.min_isrs(topics).await?;
-    let status = Status::new(cluster_id, nodes, quorum.as_ref(), &partitions, &min_isrs);
+    let mut status = Status::new(cluster_id, nodes, quorum.as_ref(), &partitions, &min_isrs);
+    if let Some(outlook) = if_told::<Outlook>(&cluster, "").await? {
+        for node in &mut status.nodes {
+            node.draining = outlook.draining.iter().any(|it| it.node.0 == node.id);
+            node.lost = outlook.lost.iter().any(|it| it.0 == node.id);
+        }
+        let any = outlook.moving + outlook.planned + outlook.waiting > 0;
+        status.moves = any.then(|| summary(&outlook));
+    }
     Ok(output::report(&status, json)?)
 }
 
@@ -61,8 +75,7 @@ impl Status {
         .collect();
         let spare_copies = |partition: &Placed| {
             let replicas = partition.replicas.len();
-            let default = if replicas >= 3 { 2 } else { 1 };
-            let needed = min_isrs.get(&partition.topic).unwrap_or(&default);
+            let needed = min_isrs.get(&partition.topic).unwrap_or(&1);
             partition.isr.len().checked_sub(replicas.min(*needed))
         };
         let spare_votes = quorum.and_then(|quorum| {
@@ -99,6 +112,7 @@ impl Status {
             controller: quorum.map(|quorum| quorum.leader),
             failures_tolerated: spares.min().flatten().unwrap_or(0),
             nodes,
+            moves: None,
             warnings,
         }
     }
@@ -113,6 +127,8 @@ impl Node {
             address: listed.address,
             rack: listed.rack,
             up: !listed.is_fenced,
+            draining: false,
+            lost: false,
             votes: quorum.map(|quorum| quorum.voters.contains(&id)),
             leads: count(&|it| it.leader == Some(id)),
             replicas: count(&|it| it.replicas.contains(&id)),
@@ -136,7 +152,12 @@ impl fmt::Display for Status {
                 &node.id,
                 &node.address,
                 &or_dash(node.rack.as_ref()),
-                &if node.up { "up" } else { "down" },
+                &match (node.up, node.draining, node.lost) {
+                    (true, false, _) => "up",
+                    (true, true, _) => "draining",
+                    (false, _, false) => "down",
+                    (false, _, true) => "lost",
+                },
                 &or_dash(role),
                 &node.leads,
                 &format_args!("{}/{}", node.in_sync, node.replicas),
@@ -148,6 +169,7 @@ impl fmt::Display for Status {
             "{table}\nCluster {} can take {failures}.",
             self.cluster_id
         )?;
+        (self.moves.iter()).try_for_each(|moves| writeln!(f, "{moves}."))?;
         (self.warnings.iter()).try_for_each(|warning| writeln!(f, "Warning: {warning}"))
     }
 }
@@ -159,15 +181,15 @@ mod tests {
     #[test]
     fn the_weakest_of_the_quorum_and_the_partitions_counts() {
         for (voters, down, replicas, min_isr, want, warned) in [
-            (5, 0, 5, None, 2, 0),
-            (5, 0, 3, None, 1, 0),
-            (5, 0, 3, Some(1), 2, 0),
-            (3, 0, 2, None, 1, 0),
-            (3, 0, 1, Some(2), 0, 1),
-            (1, 0, 3, None, 0, 1),
-            (3, 1, 3, None, 0, 2),
-            (5, 1, 3, Some(3), 0, 1),
-            (0, 2, 3, None, 0, 2),
+            (5, 0, 5, 2, 2, 0),
+            (5, 0, 3, 2, 1, 0),
+            (5, 0, 3, 1, 2, 0),
+            (3, 0, 2, 1, 1, 0),
+            (3, 0, 1, 2, 0, 1),
+            (1, 0, 3, 2, 0, 1),
+            (3, 1, 3, 2, 0, 2),
+            (5, 1, 3, 3, 0, 1),
+            (0, 2, 3, 2, 0, 2),
         ] {
             let node = |id| Listed {
                 id,
@@ -186,7 +208,7 @@ mod tests {
                 replicas: (1..=replicas).collect(),
                 isr: (down + 1..=replicas).collect(),
             };
-            let min_isrs = HashMap::from_iter(min_isr.map(|count| ("t".into(), count)));
+            let min_isrs = HashMap::from([("t".into(), min_isr)]);
             let nodes = (1..=5).map(node).collect();
             let status = Status::new("c".into(), nodes, quorum.as_ref(), &[partition], &min_isrs);
             let got = (status.failures_tolerated, status.warnings.len());

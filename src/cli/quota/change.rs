@@ -140,7 +140,7 @@ impl Limit {
         ];
         let changes = given.iter().map(|(key, value)| (*key, value.as_deref()));
         let changes: Vec<_> = changes.filter(|(_, value)| value.is_some()).collect();
-        cluster.alter_every_broker(&changes).await?;
+        cluster.alter_cluster(&changes).await?;
         // The node that took the change has it by now, and is asked first.
         let limit = cluster.quota_status().await?.throughput;
         Ok(match json {

@@ -7,9 +7,11 @@ use clap::{ArgGroup, Args, value_parser};
 use serde::Serialize;
 
 use crate::cli::confirm::Confirmation;
-use crate::cli::key_value;
 use crate::cli::output::{self, counted};
+use crate::cli::placement::arrange;
+use crate::cli::{edits, key_value};
 use crate::client::{self, Cluster, NewTopic};
+use crate::controller::Order;
 use crate::types::ErrorCode;
 
 #[derive(Debug, Args)]
@@ -43,6 +45,10 @@ pub struct Alter {
     #[arg(short, long, group = "change", value_name = "N", value_parser = value_parser!(i32).range(1..))]
     partitions: Option<i32>,
 
+    /// How many copies of each partition. This also ends any explicit assignment
+    #[arg(short, long, group = "change", value_name = "N", value_parser = value_parser!(u16).range(1..))]
+    replicas: Option<u16>,
+
     /// Set a topic setting. May be repeated
     #[arg(long, group = "change", value_name = "KEY=VALUE", value_parser = key_value)]
     set: Vec<(String, String)>,
@@ -50,6 +56,9 @@ pub struct Alter {
     /// Return a setting to the broker's default. May be repeated
     #[arg(long, group = "change", value_name = "KEY")]
     unset: Vec<String>,
+
+    #[command(flatten)]
+    confirmation: Confirmation,
 }
 
 #[derive(Debug, Args)]
@@ -156,13 +165,19 @@ impl Alter {
                      klamm consume {name} --until-end --json | klamm produce {name}-new --from-json"
                 );
             }
-            let set = self.set.iter().map(|(key, value)| (&**key, Some(&**value)));
-            let unset = self.unset.iter().map(|key| (&**key, None));
-            let changes: Vec<_> = set.chain(unset).collect();
-            if changes.is_empty() && wanted == count {
+            let changes = edits(&self.set, &self.unset);
+            if changes.is_empty() && wanted == count && self.replicas.is_none() {
                 return Ok(Status::Unchanged);
             }
-            // Settings go first: a refused one then stops the step that cannot be undone.
+            // The question comes before any change, and the step that cannot be undone after all.
+            if let Some(replicas) = self.replicas {
+                let (topic, action) = (
+                    name.into(),
+                    format!("change the replicas of topic {name:?}"),
+                );
+                let order = Order::SetReplicas { topic, replicas };
+                arrange(cluster, order, self.confirmation, &action).await?;
+            }
             if !changes.is_empty() {
                 cluster.alter_topic(name, &changes).await?;
             }

@@ -8,8 +8,10 @@ use kafka_protocol::messages::BrokerId;
 use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
 use serde::Serialize;
 
-use crate::cli::output::{self, Table, or_dash};
+use crate::cli::output::{self, Table, commas, counted, or_dash};
+use crate::cli::placement::if_told;
 use crate::client::{Cluster, TopicSetting};
+use crate::controller::TopicRule;
 use crate::types::{NodeId, Offset, TopicId};
 
 #[derive(Debug, Args)]
@@ -45,6 +47,8 @@ struct Description {
     name: String,
     id: Option<String>,
     internal: bool,
+    #[serde(flatten)]
+    rule: Option<TopicRule>,
     partitions: Vec<Partition>,
     settings: Vec<TopicSetting>,
 }
@@ -116,6 +120,7 @@ impl Describe {
             .collect();
         partitions.sort_by_key(|partition| partition.partition);
         let description = Description {
+            rule: if_told(cluster, &name).await?,
             name,
             id: TopicId::from_wire(topic.id).map(|id| id.to_string()),
             internal: metadata.topics.iter().any(|topic| topic.is_internal),
@@ -131,6 +136,18 @@ impl fmt::Display for Description {
         let mut summary = Table::new([&"Topic", &self.name]);
         summary.row([&"Id", &or_dash(self.id.as_ref())]);
         summary.row([&"Partitions", &self.partitions.len()]);
+        if let Some(rule) = &self.rule {
+            if rule.pinned_partitions < self.partitions.len() {
+                summary.row([&"Replicas", &rule.replicas]);
+            }
+            if let Some(policy) = &rule.policy {
+                summary.row([&"Policy", policy]);
+            }
+            if rule.pinned_partitions > 0 {
+                let pinned = counted(rule.pinned_partitions as u64, "partition");
+                summary.row([&"Assigned", &format_args!("{pinned}, explicitly")]);
+            }
+        }
 
         let mut partitions = Table::new([
             &"PARTITION",
@@ -140,13 +157,12 @@ impl fmt::Display for Description {
             &"START",
             &"END",
         ]);
-        let list = |nodes: &[i32]| Vec::from_iter(nodes.iter().map(i32::to_string)).join(",");
         for partition in &self.partitions {
             partitions.row([
                 &partition.partition,
                 &or_dash(partition.leader),
-                &list(&partition.replicas),
-                &list(&partition.in_sync),
+                &commas(&partition.replicas),
+                &commas(&partition.in_sync),
                 &or_dash(partition.start_offset),
                 &or_dash(partition.end_offset),
             ]);

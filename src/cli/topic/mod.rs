@@ -17,7 +17,7 @@ pub enum Command {
     List(describe::List),
     /// Show a topic's partitions, offsets and settings
     Describe(describe::Describe),
-    /// Change a topic's settings, or add partitions
+    /// Change a topic's settings or its number of replicas, or add partitions
     Alter(change::Alter),
     /// Delete topics and their records
     #[command(visible_alias = "rm")]

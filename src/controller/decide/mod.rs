@@ -5,6 +5,7 @@ mod nodes;
 mod partitions;
 mod placement;
 mod quotas;
+mod steering;
 #[cfg(test)]
 mod tests;
 mod topics;
@@ -40,7 +41,10 @@ pub fn decide(request: &Request, image: &Image, settings: &Settings, random: Uui
         Request::ElectPreferred(id) => partitions::elect_preferred(*id, image),
         Request::ElectSurveyed(survey) => partitions::elect_surveyed(survey, image),
         Request::Reassign(wanted) => partitions::reassign(wanted, image),
-        Request::Move(planned) => partitions::plan(planned, image),
+        Request::Move(planned) => partitions::plan(planned, image, settings),
+        Request::Arrange(wanted) => steering::arrange(wanted, image, settings, random),
+        Request::GiveUp(node, epoch) => steering::give_up(*node, *epoch, image),
+        Request::EndSync(policy, release) => steering::end_sync(policy, *release, image),
         Request::DescribeQuorum => unreachable!("the driver answers what is not about the image"),
     }
 }

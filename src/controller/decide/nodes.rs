@@ -27,6 +27,7 @@ pub fn register(new: &NewBroker, image: &Image, fresh_id: Uuid) -> Decision {
         }
         Some(old) => {
             records.extend(losses(new, old, image));
+            broker.is_draining = old.is_draining;
             (broker.role, broker.on_disk) = (old.role, new.last_epoch.min(Some(old.epoch)));
         }
         None if new.last_epoch.is_some() => {
@@ -145,7 +146,7 @@ fn standing(nodes: Vec<NodeId>, standing: Standing) -> Record {
     Record::SetStanding { nodes, standing }
 }
 
-fn registered(node: NodeId, image: &Image) -> Result<&Arc<Broker>, Refusal> {
+pub fn registered(node: NodeId, image: &Image) -> Result<&Arc<Broker>, Refusal> {
     image.broker(node).ok_or_else(|| {
         let message = format!("Broker ID {node} is not currently registered");
         Refusal::new(ErrorCode::BrokerIdNotRegistered, message)
@@ -158,6 +159,6 @@ fn run_of(node: NodeId, epoch: BrokerEpoch, image: &Image) -> Result<&Arc<Broker
         .ok_or(ErrorCode::StaleBrokerEpoch)?)
 }
 
-fn invalid(message: String) -> Refusal {
+pub fn invalid(message: String) -> Refusal {
     Refusal::new(ErrorCode::InvalidRequest, message)
 }

@@ -1,7 +1,9 @@
 //! Changes one partition: its in-sync set, its leader or its replicas.
 
-use super::placement::{check_list, invalid_assignment};
+use super::placement::{check_list, invalid_assignment, own_count, pin};
 use super::{Decision, done};
+use crate::config::Settings;
+use crate::controller::planner::default_replicas;
 use crate::controller::request::{IsrChange, Move, Reassignment, Survey};
 use crate::metadata::{Change, Image, Nodes, Partition, Record};
 use crate::types::{ErrorCode, NodeId, PartitionId, Refusal};
@@ -58,9 +60,18 @@ pub fn elect_surveyed(survey: &Survey, image: &Image) -> Decision {
     }
 }
 
-pub fn plan(planned: &Move, image: &Image) -> Decision {
+pub fn plan(planned: &Move, image: &Image, settings: &Settings) -> Decision {
     unchanged(planned.partition, planned.partition_epoch, image)?;
-    changed(planned.partition, Change::Move(planned.replicas.clone()))
+    // A topic that has grown with the default does not shrink with it.
+    let grown = image
+        .topic_by_id(planned.partition.topic)
+        .and_then(|topic| {
+            let default = default_replicas(&topic.name, image, settings);
+            let has_grown = topic.default_replicas && default > topic.replicas.into();
+            has_grown.then(|| own_count(topic.id, default, true))
+        });
+    let moved = Record::ChangePartition(planned.partition, Change::Move(planned.replicas.clone()));
+    done(grown.into_iter().chain([moved]))
 }
 
 pub fn reassign(wanted: &Reassignment, image: &Image) -> Decision {
@@ -89,12 +100,9 @@ pub fn reassign(wanted: &Reassignment, image: &Image) -> Decision {
             replicas.as_slice().into()
         }
     };
-    // Or the planner would put back what the operator takes away.
-    let fixed = topic.default_replicas && replicas.len() < count;
-    let fixed = fixed.then_some(Record::FixReplicaCount(topic.id));
-    let topic = topic.id;
+    let (topic, at) = (topic.id, index as usize);
     let moved = Record::ChangePartition(PartitionId { topic, index }, Change::Move(replicas));
-    done(fixed.into_iter().chain([moved]))
+    done([pin(topic, at..at + 1), moved])
 }
 
 /// The replicas to go back to, if one of them has the records.

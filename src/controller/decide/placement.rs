@@ -1,66 +1,53 @@
 //! Chooses the nodes for new partitions, or checks a client's choice.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use crate::controller::planner::crowding;
-use crate::metadata::{Broker, Image, Placement};
-use crate::types::{ErrorCode, NodeId, Refusal};
+use crate::controller::planner::{Goal, place, staying_nodes};
+use crate::metadata::{Image, Partition, Placement, Record, Steering};
+use crate::types::{ErrorCode, NodeId, Refusal, TopicId};
 
-/// The most orders in which the followers of one leader are chosen.
-const SHIFTS_MAX: usize = 4;
+/// For `partitions` more of a topic that has `present`.
+pub fn spread(
+    image: &Image,
+    goal: &Goal<'_>,
+    present: &[Partition],
+    partitions: usize,
+) -> Result<Placement, Refusal> {
+    place(image, goal, present, partitions).ok_or_else(|| too_few_nodes(goal.count, image))
+}
 
-/// Deals leaderships out to the active nodes in turn, going on from where the last topic left off.
-/// Followers go to other racks first, and differ from turn to turn, so that the partitions of a
-/// node that fails pass to several others.
-pub fn spread(image: &Image, partitions: usize, replicas: usize) -> Result<Placement, Refusal> {
-    let nodes = across_racks(image);
-    let leaders = Vec::from_iter((0..nodes.len()).filter(|at| nodes[*at].is_active()));
-    if replicas > nodes.len() || leaders.is_empty() {
-        return Err(Refusal::new(
-            ErrorCode::InvalidReplicationFactor,
-            format!(
-                "Unable to replicate the partition {replicas} time(s): The target replication \
-                 factor of {replicas} cannot be reached because only {} broker(s) are registered.",
-                nodes.len()
-            ),
-        ));
-    }
-    let list = |turn: usize| {
-        let (round, leader) = (turn / leaders.len(), leaders[turn % leaders.len()]);
-        let mut others = [&nodes[leader + 1..], &nodes[..leader]].concat();
-        let shift = round.checked_rem(others.len()).unwrap_or(0);
-        others.rotate_left(shift);
-        let mut chosen = vec![nodes[leader].id()];
-        while chosen.len() < replicas {
-            let rank = |at: &usize| {
-                (
-                    crowding(others[*at], &chosen, image),
-                    !others[*at].is_active(),
-                )
-            };
-            let best = (0..others.len())
-                .min_by_key(rank)
-                .expect("there are enough nodes");
-            chosen.push(others.remove(best).id());
-        }
-        chosen.into()
+pub fn too_few_nodes(replicas: usize, image: &Image) -> Refusal {
+    let nodes = staying_nodes(image);
+    let and = match nodes < image.brokers().count() {
+        true => " and not being drained",
+        false => "",
     };
-    let first = image.partition_count();
-    let turns = leaders.len() * (nodes.len() - 1).clamp(1, SHIFTS_MAX);
-    Ok(Placement {
+    Refusal::new(
+        ErrorCode::InvalidReplicationFactor,
+        format!(
+            "Unable to replicate the partition {replicas} time(s): The target replication factor \
+             of {replicas} cannot be reached because only {nodes} broker(s) are registered{and}."
+        ),
+    )
+}
+
+/// Or the planner would undo the client's choice.
+pub fn pin(topic: TopicId, partitions: Range<usize>) -> Record {
+    Record::Steer(Steering::SetPinned {
+        topic,
         partitions,
-        pattern: (first..first + turns.min(partitions)).map(list).collect(),
+        is_pinned: true,
     })
 }
 
-/// The first node of each rack, then the second of each, and so on.
-fn across_racks(image: &Image) -> Vec<&Broker> {
-    let mut nodes: Vec<&Broker> = image.brokers().map(Arc::as_ref).collect();
-    nodes.sort_by_cached_key(|node| {
-        let earlier = image.brokers().take_while(|other| other.id() < node.id());
-        earlier.filter(|other| other.rack() == node.rack()).count()
-    });
-    nodes
+/// The count that the topic has unless a policy says otherwise.
+pub fn own_count(topic: TopicId, replicas: usize, is_default: bool) -> Record {
+    Record::Steer(Steering::SetReplicas {
+        topic,
+        replicas: replicas.try_into().unwrap_or(u16::MAX),
+        is_default,
+    })
 }
 
 /// Takes one list for each partition; all must name `replicas` different, registered nodes.

@@ -122,9 +122,12 @@ fn partitions_are_spread_evenly_or_placed_as_assigned() {
     cluster.accept(named("b"));
     cluster.accept(Request::CreateTopic(assigned(&[(1, &[3]), (0, &[2])])));
     cluster.accept(grow("manual", 3, Some(&[&[3]])));
-    let spread = [[1, 2], [2, 3], [3, 1], [1, 3], [2, 1]];
-    assert_eq!(cluster.replicas("a"), spread);
-    assert_eq!(cluster.replicas("b"), [[3, 2, 1], [1, 2, 3]]);
+    for (topic, want) in [("a", [3, 3, 4]), ("b", [2, 2, 2])] {
+        let replicas = cluster.replicas(topic).concat();
+        let mut loads = [1, 2, 3].map(|node| replicas.iter().filter(|it| **it == node).count());
+        loads.sort_unstable();
+        assert_eq!(loads, want, "{topic}");
+    }
     assert_eq!(cluster.replicas("manual"), [[2], [3], [3]]);
     let defaults = cluster.image.topics().map(|topic| topic.default_replicas);
     assert_eq!(defaults.collect::<Vec<_>>(), [false, true, false]);

@@ -3,9 +3,9 @@
 use uuid::Uuid;
 
 use super::placement::{self, invalid_assignment};
-use super::{Decision, configs};
+use super::{Decision, configs, done};
 use crate::config::Settings;
-use crate::controller::planner;
+use crate::controller::planner::{self, Goal};
 use crate::controller::request::{CreatedTopic, DeletedTopic, NewPartitions, NewTopic};
 use crate::controller::request::{Reply, TopicRef};
 use crate::metadata::{CLUSTER_PARTITIONS_MAX, TOPIC_PARTITIONS_MAX};
@@ -51,10 +51,18 @@ pub fn create(new: &NewTopic, image: &Image, settings: &Settings, fresh_id: Uuid
         configs.entry(key).or_insert(min_isr.to_string());
     }
 
-    let placement = if new.assignment.is_empty() {
-        place(new, image, default_partitions, default_replicas)?
+    let id = TopicId(fresh_id);
+    let is_default = new.replication_factor.is_none() && new.assignment.is_empty();
+    let (placement, steering) = if new.assignment.is_empty() {
+        let (placement, own) = place(new, image, default_partitions, default_replicas)?;
+        let is_overruled = own != placement.pattern[0].len();
+        (
+            placement,
+            is_overruled.then(|| placement::own_count(id, own, is_default)),
+        )
     } else {
-        place_as_assigned(new, image)?
+        let pinned = placement::pin(id, 0..new.assignment.len());
+        (place_as_assigned(new, image)?, Some(pinned))
     };
     check_topic_limit(placement.partitions)?;
     // A cluster that is full of other topics must still be able to keep offsets.
@@ -63,19 +71,20 @@ pub fn create(new: &NewTopic, image: &Image, settings: &Settings, fresh_id: Uuid
     }
 
     let created = CreatedTopic {
-        id: TopicId(fresh_id),
+        id,
         partitions: placement.partitions,
         replication_factor: placement.pattern[0].len(),
         configs: configs.clone(),
     };
     let record = Record::CreateTopic {
         name: new.name.as_str().into(),
-        id: created.id,
+        id,
         placement,
         configs,
-        default_replicas: new.replication_factor.is_none() && new.assignment.is_empty(),
+        default_replicas: is_default,
     };
-    Ok((vec![record], Reply::Created(created)))
+    let records = [record].into_iter().chain(steering).collect();
+    Ok((records, Reply::Created(created)))
 }
 
 pub fn grow(new: &NewPartitions, image: &Image, settings: &Settings) -> Decision {
@@ -101,8 +110,12 @@ pub fn grow(new: &NewPartitions, image: &Image, settings: &Settings) -> Decision
     };
     // Removed nodes keep their places in a partition until there are others to take them.
     let replicas = topic.replication_factor().min(image.brokers().count());
+    let mut goal = Goal::of(topic, image, settings);
+    // As in Kafka, they follow a first partition that was reassigned to another count.
+    let follows = topic.partitions[0].is_pinned && goal.policy.is_none() && goal.count != replicas;
+    goal.count = if follows { replicas } else { goal.count };
     let placement = match &new.assignment {
-        None => placement::spread(image, added, replicas)?,
+        None => placement::spread(image, &goal, &topic.partitions, added)?,
         Some(lists) if lists.len() == added => {
             let lists: Vec<_> = lists.iter().map(Vec::as_slice).collect();
             placement::manual(image, &lists, replicas)?
@@ -118,10 +131,13 @@ pub fn grow(new: &NewPartitions, image: &Image, settings: &Settings) -> Decision
     check_topic_limit(present + added)?;
     check_cluster_limit(image, added, settings)?;
     let topic = topic.id;
-    Ok((
-        vec![Record::AddPartitions { topic, placement }],
-        Reply::Done,
-    ))
+    let is_pinned = follows || new.assignment.is_some();
+    let pinned = is_pinned.then(|| placement::pin(topic, present..present + added));
+    done(
+        [Record::AddPartitions { topic, placement }]
+            .into_iter()
+            .chain(pinned),
+    )
 }
 
 pub fn delete(topic: &TopicRef, image: &Image, settings: &Settings) -> Decision {
@@ -170,12 +186,13 @@ fn check_name_is_free(name: &str, image: &Image) -> Result<(), Refusal> {
     }
 }
 
+/// Also returns the topic's own replica count, which a policy may have overruled.
 fn place(
     new: &NewTopic,
     image: &Image,
     default_partitions: i32,
     default_replicas: usize,
-) -> Result<Placement, Refusal> {
+) -> Result<(Placement, usize), Refusal> {
     let replicas = match new.replication_factor {
         None => default_replicas,
         Some(replicas @ 1..) => replicas as usize,
@@ -186,8 +203,15 @@ fn place(
             ));
         }
     };
+    let goal = Goal::new(&new.name, replicas, image);
     match new.partitions.unwrap_or(default_partitions) {
-        partitions @ 1.. => placement::spread(image, partitions as usize, replicas),
+        1.. if goal.policy.is_none() && replicas > planner::staying_nodes(image) => {
+            Err(placement::too_few_nodes(replicas, image))
+        }
+        partitions @ 1.. => Ok((
+            placement::spread(image, &goal, &[], partitions as usize)?,
+            replicas,
+        )),
         _ => Err(Refusal::new(
             ErrorCode::InvalidPartitions,
             "Number of partitions was set to an invalid non-positive value.",

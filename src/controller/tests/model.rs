@@ -16,6 +16,7 @@ pub struct Model {
     pub image: Image,
     pub settings: Settings,
     pub steward: Steward,
+    pub dispatcher: Dispatcher,
     pub now: Instant,
     /// The nodes that send heartbeats.
     pub beating: BTreeSet<i32>,
@@ -37,6 +38,7 @@ impl Model {
             image: Image::default(),
             settings: Settings::default(),
             steward: Steward::new(now),
+            dispatcher: Dispatcher::default(),
             now,
             beating: BTreeSet::new(),
             random: fastrand::Rng::with_seed(1),
@@ -109,6 +111,9 @@ impl Model {
                 self.beat(node);
             }
             for request in self.due() {
+                self.ask(request).unwrap();
+            }
+            for request in self.planned() {
                 self.ask(request).unwrap();
             }
         }

@@ -278,7 +278,7 @@ fn a_removed_node_is_replaced_once_there_is_one_to_spare() {
     for newcomer in [4, 5] {
         model.start(newcomer);
         model.wait(1.5);
-        assert_eq!(ids(&model.partition().target()), [1, 3, newcomer]);
+        assert_eq!(ids(&model.partition().target()), [1, newcomer, 3]);
         if newcomer == 4 {
             model.kill(&[4]);
             model.ask(Request::Unregister(NodeId(4))).unwrap();
@@ -286,7 +286,7 @@ fn a_removed_node_is_replaced_once_there_is_one_to_spare() {
         }
     }
     model.in_sync(&[1, 3, 5]);
-    assert_eq!(ids(&model.partition().replicas), [1, 3, 5]);
+    assert_eq!(ids(&model.partition().replicas), [1, 5, 3]);
 }
 
 #[test]

@@ -113,8 +113,10 @@ impl Node {
                 removing: [].into(),
                 min_isr: 1,
                 had_three: false,
+                is_pinned: false,
             }],
             configs: Default::default(),
+            replicas: 1,
             default_replicas: false,
         })));
         self.images.send_replace(Arc::new(image));

@@ -99,6 +99,7 @@ impl Copies {
         if !self.freed.is_empty() || self.turn.is_some() || now < self.pace.opens_at() {
             return self.freed.pop();
         }
+        self.pace.settle(now);
         self.turn = self.waiting.pop_first().map(|(_, slot)| slot);
         self.turn
     }

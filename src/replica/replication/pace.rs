@@ -44,10 +44,11 @@ impl Pace {
         self.bytes_per_second = bytes_per_second.max(1);
     }
 
-    /// The bytes of the slot's next turn.
+    /// The bytes of the slot's next turn. One that comes late makes up for it.
     pub fn portion(&self, slot: Slot) -> u64 {
         let growth = self.growth.as_ref().filter(|it| it.slot == slot);
-        self.bytes_per_second.div_ceil(TURNS_PER_SECOND) + growth.map_or(0, |it| it.free_bytes)
+        let least = self.bytes_per_second.div_ceil(TURNS_PER_SECOND);
+        least.max(self.balance_bytes as u64) + growth.map_or(0, |it| it.free_bytes)
     }
 
     /// When the next turn may begin.
@@ -71,7 +72,8 @@ impl Pace {
         });
     }
 
-    fn settle(&mut self, now: Instant) {
+    /// Earns what is due up to `now`.
+    pub fn settle(&mut self, now: Instant) {
         let worth = |span: Duration| span.as_secs_f64() * self.bytes_per_second as f64;
         self.balance_bytes = (self.balance_bytes + worth(now - self.at)).min(worth(SLACK));
         self.at = now;
@@ -101,6 +103,7 @@ mod tests {
                 if now < pace.opens_at() {
                     now = pace.opens_at() + Duration::from_millis(random.u64(..=late_millis));
                 }
+                pace.settle(now);
                 let bytes = pace.portion(0).max(batch_bytes);
                 sent += bytes;
                 pace.charge(0, bytes, log_bytes(now), now);

@@ -18,6 +18,7 @@ fn placement(isr: &[i32], partition_epoch: i32) -> metadata::Partition {
         removing: [].into(),
         min_isr: 2,
         had_three: true,
+        is_pinned: false,
     }
 }
 

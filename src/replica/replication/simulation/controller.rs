@@ -7,7 +7,9 @@ use uuid::Uuid;
 
 use super::World;
 use super::machine::SETTINGS;
-use crate::controller::core::{IsrChange, NewTopic, Request, Steward, Survey, decide, surveys_due};
+use crate::controller::core::{
+    Dispatcher, IsrChange, NewTopic, Request, Steward, Survey, decide, surveys_due,
+};
 use crate::metadata::Image;
 use crate::types::NodeId;
 
@@ -17,6 +19,7 @@ pub struct Quorum {
     /// The machine that leads it.
     seat: Option<usize>,
     steward: Steward,
+    pub dispatcher: Dispatcher,
     /// Requests on their way, each with when it arrives. One can outlive its sender.
     requests: Vec<(Instant, Request)>,
     /// Those that leaders have made, to be repeated.
@@ -29,6 +32,7 @@ impl Quorum {
             images: vec![Arc::default()],
             seat: None,
             steward: Steward::new(now),
+            dispatcher: Dispatcher::default(),
             requests: Vec::new(),
             proposals: Vec::new(),
         }
@@ -139,6 +143,7 @@ impl World {
             let candidate = self.random.usize(..self.machines.len());
             self.quorum.seat = Some(candidate).filter(|at| self.has_majority(*at));
             self.quorum.steward = Steward::new(self.now);
+            self.quorum.dispatcher = Dispatcher::default();
             return self
                 .history
                 .count("no controller", self.quorum.seat.is_none().into());
@@ -157,6 +162,7 @@ impl World {
         for request in self.quorum.steward.due(&image, &SETTINGS[0], now) {
             self.commit(&request);
         }
+        self.run_planner();
         for survey in surveys_due(&self.quorum.image()) {
             self.conduct(survey);
         }

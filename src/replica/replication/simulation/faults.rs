@@ -29,6 +29,7 @@ const FAULTS: &[(&str, u32, Fault)] = &[
     ("reset stream", 10, World::reset),
     ("repeated proposal", 30, World::repeat_proposal),
     ("move", 8, World::reassign),
+    ("order to the planner", 40, World::steer),
     ("wiped disk", 4, World::wipe),
     ("restored disk", 8, World::restore),
     ("damaged log", 8, World::damage),
@@ -209,7 +210,7 @@ impl World {
             && (image.partitions()).all(|(_, it)| others().any(|other| it.is_complete_on(other.id)))
     }
 
-    fn wipe(&mut self, at: usize, until: Instant) -> bool {
+    pub fn wipe(&mut self, at: usize, until: Instant) -> bool {
         if !self.can_lose(at) {
             return false;
         }

@@ -16,7 +16,7 @@ use crate::types::{LeaderEpoch, NodeId, Offset, PartitionId};
 pub type Tally = BTreeMap<&'static str, u64>;
 
 /// Those that a set of runs must reach, for its checks to mean anything.
-pub const EVENTS: [&str; 17] = [
+pub const EVENTS: [&str; 20] = [
     "acknowledged",
     "compaction",
     "damaged log",
@@ -26,7 +26,10 @@ pub const EVENTS: [&str; 17] = [
     "expansion",
     "lasting outage",
     "log started afresh",
+    "lost node",
+    "manual sync",
     "move",
+    "planned move",
     "read from a follower",
     "repeated proposal",
     "restored disk",

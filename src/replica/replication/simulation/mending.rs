@@ -88,6 +88,7 @@ impl World {
                 return Some(format!("{placement:?} has replicas at {all:?}"));
             }
         }
-        (self.quorum.has_requests() || !self.clients.are_done()).then(|| "clients wait".into())
+        let clients_wait = self.quorum.has_requests() || !self.clients.are_done();
+        (self.unplanned()).or_else(|| clients_wait.then(|| "clients wait".into()))
     }
 }

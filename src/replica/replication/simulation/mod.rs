@@ -14,6 +14,7 @@ mod history;
 mod machine;
 mod mending;
 mod network;
+mod planning;
 
 use std::ops::Range;
 use std::panic::catch_unwind;
