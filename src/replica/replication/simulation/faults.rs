@@ -248,7 +248,7 @@ impl World {
         for name in &logs {
             machine.disk.remove_file(&folder.join(name)).unwrap();
         }
-        machine.has_hidden_loss = !logs.is_empty();
+        (machine.has_hidden_loss, machine.is_suspect) = (!logs.is_empty(), true);
         machine.has_hidden_loss
     }
 }

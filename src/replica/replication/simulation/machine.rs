@@ -16,7 +16,7 @@ use crate::replica::replication::Chore;
 use crate::replica::replication::upkeep::{Petitions, TICK};
 use crate::replica::{Partition, Replicas};
 use crate::storage::{Compaction, Options, Storage};
-use crate::types::{NodeId, PartitionId};
+use crate::types::{NodeId, Offset, PartitionId};
 
 /// Small enough that followers are fed from files too.
 const OPTIONS: Options = Options {
@@ -58,6 +58,9 @@ pub struct Machine {
     pub backup: Option<(SimDisk, Option<BrokerEpoch>)>,
     /// It has lost records, and the controller may not know yet.
     pub has_hidden_loss: bool,
+    /// Files of its have been removed. A start checks only the last of a log's, and clients here read
+    /// only its end, so it reads the rest at each start.
+    pub is_suspect: bool,
     pub process: Option<Process>,
     pub down_until: Instant,
     pub paused_until: Instant,
@@ -89,6 +92,7 @@ impl Machine {
             last_epoch: None,
             backup: None,
             has_hidden_loss: false,
+            is_suspect: false,
             process: None,
             down_until: now,
             paused_until: now,
@@ -102,6 +106,14 @@ impl Machine {
         let settings = &SETTINGS[self.id.0 as usize - 1];
         let disk = Arc::new(self.disk.clone());
         let storage = Storage::open(disk, OPTIONS, random.u64(..), wall_clock()).unwrap();
+        for log in storage.logs().iter().filter(|_| self.is_suspect) {
+            let mut from = log.offsets().start;
+            while let Ok(batches) = storage.scan(log, from, Offset::MAX)
+                && let Some(last) = batches.last()
+            {
+                from = last.header().next_offset();
+            }
+        }
         let replicas = Arc::new(Replicas::new(Arc::new(storage), settings.clone()));
         let contact = replicas
             .hub
