@@ -23,6 +23,8 @@ pub mod metadata;
 
 pub mod quota;
 
+pub mod security;
+
 pub mod client;
 
 pub mod server;

@@ -135,6 +135,12 @@ def _(x: Exchange) -> None:
     _keep(x.kafka, "ConfigResources", lambda each: each.get("ResourceType") != BROKER_LOGGER)
 
 
+@allow("A denied DescribeUserScramCredentials", "DescribeUserScramCredentials")
+def _(x: Exchange) -> None:
+    if x.kafka["ErrorCode"]:
+        x.ignore("Results", "User")
+
+
 @allow("A setting's spelling", "CreateTopics")
 def _(x: Exchange) -> None:
     for kafka, klamm in x.pairs("Topics.Configs"):

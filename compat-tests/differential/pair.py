@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import zip_longest
+from random import Random
 from typing import Any
 
-from differential import allowed, settle
+from differential import allowed, outsiders, settle
 from differential.connection import CLOSED, Connection
 from differential.schema import Message, layout
 from differential.side import Side, now_ms
@@ -30,8 +31,10 @@ class Pending:
 
 
 class Pair:
-    def __init__(self, kafka: str, klamm: str, prefix: str) -> None:
-        self.sides = [Side(kafka, prefix), Side(klamm, prefix)]
+    def __init__(self, sides: list[Side], seed: int) -> None:
+        self.sides = sides
+        self._random = Random(seed)
+        self._outsiders: dict[str, list[Connection]] = {}
         self.history: list[str] = []
         self._connections: list[Connection] = []
         self._exchanges: list[allowed.Exchange] = []
@@ -39,6 +42,21 @@ class Pair:
         """How many answers in each version of each API had each error code."""
         for side in self.sides:
             settle.warm_up(side)
+
+    def call_as_outsider(self, api: str, version: int, request: Message) -> None:
+        request = layout(f"{api}Request", version).complete(request)
+        if not (users := outsiders.who_may_try(api, request)):
+            return
+        user = self._random.choice(users)
+        self.history.append(f"{api} v{version} as {user} {request}")
+        connections = self._outsiders.pop(user, None) or [outsiders.log_in(side.sasl_port, user) for side in self.sides]
+        self._connections += [each for each in connections if each not in self._connections]
+        for side, connection in zip(self.sides, connections, strict=True):
+            connection.send(api, version, side.localise(request))
+        if self._compare(api, version, request, [connection.receive() for connection in connections]) != CLOSED:
+            self._outsiders[user] = connections
+        # It has changed nothing, so no rule must look back on it.
+        self._exchanges.pop()
 
     def call(self, api: str, version: int, request: Message) -> Message:
         request = layout(f"{api}Request", version).complete(request)

@@ -3,6 +3,7 @@
 from collections import Counter
 from contextlib import closing
 
+from differential import outsiders
 from differential.generators import (
     classic,
     cluster,
@@ -12,12 +13,13 @@ from differential.generators import (
     quotas,
     records,
     replicas,
+    security,
     topics,
     transactions,
 )
 from differential.pair import Pair
 from differential.schema import api_name
-from differential.side import NAMES
+from differential.side import NAMES, Side
 from differential.world import GENERATORS, LONG_MS, World
 
 # Importing a module registers its generators.
@@ -30,14 +32,17 @@ __all__ = [
     "quotas",
     "records",
     "replicas",
+    "security",
     "topics",
     "transactions",
 ]
 
 ALWAYS_REFUSED = {"WriteTxnMarkers", "UnregisterBroker", "AddRaftVoter", "RemoveRaftVoter"}
+ALWAYS_REFUSED |= {"SaslHandshake", "SaslAuthenticate"}
 
 _NEVER = 2**31 - 1
 _BOTH = {
+    **outsiders.SETTINGS,
     # Kafka would create the topic at some time after its answer.
     "auto.create.topics.enable": "false",
     "offsets.topic.num.partitions": 1,
@@ -68,10 +73,10 @@ def advertised(pair: Pair) -> dict[str, range]:
     return {api_name(each["ApiKey"]): range(each["MinVersion"], each["MaxVersion"] + 1) for each in keys}
 
 
-def run(kafka: str, klamm: str, seed: int) -> Counter[tuple[str, int, int]]:
-    """Raises `Difference` at the first one, and prints what led to it."""
+def run(kafka: tuple[str, int], klamm: tuple[str, int], seed: int) -> Counter[tuple[str, int, int]]:
+    """Takes each broker's address and SASL port. Raises `Difference` at the first one, and prints what led to it."""
     prefix = f"{NAMES}{seed}-"
-    with closing(Pair(kafka, klamm, prefix)) as pair:
+    with closing(Pair([Side(*kafka, prefix), Side(*klamm, prefix)], seed)) as pair:
         try:
             play(World(pair, seed, prefix))
         except Exception:

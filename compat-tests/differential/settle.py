@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
+from differential import outsiders
 from differential.schema import Message
 from differential.side import NAMES, Side, now_ms
 from harness.waiting import wait_for, wait_until
@@ -16,6 +17,7 @@ POLL_SECONDS = 0.001
 
 CHANGE_METADATA = {"CreateTopics", "DeleteTopics", "CreatePartitions", "AlterConfigs", "IncrementalAlterConfigs"}
 CHANGE_METADATA |= {"AlterClientQuotas"}
+CHANGE_METADATA |= {"CreateAcls", "DeleteAcls", "AlterUserScramCredentials"}
 END_TRANSACTIONS = {"InitProducerId", "EndTxn"}
 
 _marks = count(now_ms())
@@ -45,6 +47,7 @@ def warm_up(side: Side) -> None:
     for entry in side.ask("DescribeClientQuotas", 1, {})["Entries"]:
         removals = [{"Key": each["Key"], "Remove": True} for each in entry["Values"]]
         side.ask("AlterClientQuotas", 1, {"Entries": [{"Entity": entry["Entity"], "Ops": removals}]})
+    _until_done(side, "CreateAcls", 3, {"Creations": outsiders.ACLS})
     resources = [{"ResourceType": BROKER, "ResourceName": name} for name in ("", "1")]
     settle(side, "AlterConfigs", side.ask("AlterConfigs", 2, {"Resources": resources}))
 

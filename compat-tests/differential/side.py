@@ -47,8 +47,9 @@ def _order(item: object) -> str:
 
 
 class Side:
-    def __init__(self, address: str, prefix: str) -> None:
+    def __init__(self, address: str, sasl_port: int, prefix: str) -> None:
         self.address = address
+        self.sasl_port = sasl_port
         self._prefix = prefix
         self._started = now_ms()
         self._aliases: dict[str, dict[object, object]] = {kind: {} for kind in _ALIASES}
@@ -95,7 +96,7 @@ class Side:
             return self._alias(_ID_FIELDS[field], value)
         if field.endswith(("Timestamp", "TimeMs")) and self._started <= value <= now_ms():
             return "now"
-        if field == "Port" and self.address.endswith(f":{value}"):
+        if field == "Port" and (self.address.endswith(f":{value}") or value == self.sasl_port):
             return "own"
         return value
 

@@ -75,7 +75,6 @@ class World(Random):
     def __init__(self, pair: Pair, seed: int, prefix: str) -> None:
         super().__init__(seed)
         self.pair = pair
-        self.call = pair.call
         self.prefix = prefix
         self.topics: dict[str, Topic] = {}
         self.producers = [Producer(None), Producer(f"{prefix}x"), Producer(f"{prefix}y")]
@@ -87,6 +86,12 @@ class World(Random):
         """A fetch session's id, its next epoch, and whether it names topics by id."""
         self.directory = "/unknown"
         self.may_err = False
+
+    def call(self, api: str, version: int, request: Message) -> Message:
+        # A denial would be a second fault in a request that has an odd value.
+        if self.may_err:
+            self.pair.call_as_outsider(api, version, request)
+        return self.pair.call(api, version, request)
 
     def chance(self, probability: float) -> bool:
         return self.random() < probability

@@ -60,6 +60,10 @@ class Broker(ABC):
     def _probe(self) -> bool:
         """Whether the broker is ready. May raise OSError while it starts."""
 
+    def listeners_and(self, ports: Mapping[str, int]) -> str:
+        """The `listeners` setting, with a further listener for each protocol."""
+        return ",".join(f"{name}://{HOST}:{port}" for name, port in {"PLAINTEXT": self.port, **ports}.items())
+
     @property
     def pid(self) -> int:
         return self._process.pid
@@ -145,8 +149,14 @@ KAFKA_SETTINGS = {
 class Kafka(Broker):
     clean_exit_status = 143
 
+    def listeners_and(self, ports: Mapping[str, int]) -> str:
+        return super().listeners_and({"CONTROLLER": self.port + 1, **ports})
+
     def _spawn(self) -> subprocess.Popen[bytes]:
         settings = [f"{key}={value}" for key, value in {**KAFKA_SETTINGS, **self.settings}.items()]
+        # Kafka guesses its controller's protocol only while all listeners are plain.
+        protocols = [f"{name}:{name}" for name in ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")]
+        settings.insert(0, f"listener.security.protocol.map=CONTROLLER:PLAINTEXT,{','.join(protocols)}")
         command = [str(ROOT / "kafka"), "serve", str(self.data_dir.parent), str(self.port), *settings]
         return subprocess.Popen(command, env=JVM_ENVIRONMENT)
 

@@ -7,5 +7,7 @@ rule_files:
 
 scrape_configs:
   - job_name: klamm
+    # A node with logins needs the token in its KLAMM_HTTP_TOKEN_FILE:
+    # authorization: { credentials_file: /etc/prometheus/klamm-token }
     static_configs:
       - targets: ["klamm:9644"]

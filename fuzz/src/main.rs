@@ -13,6 +13,7 @@ mod harm;
 mod input;
 mod limits;
 mod raft_log;
+mod sasl;
 mod settings;
 mod storage;
 
@@ -41,6 +42,7 @@ static TARGET: LazyLock<Target> = LazyLock::new(|| {
         "journal" => storage::journal::TARGET,
         "segments" => storage::segments::TARGET,
         "raft-log" => raft_log::TARGET,
+        "sasl" => sasl::TARGET,
         "settings" => settings::TARGET,
         other => panic!("there is no target {other}"),
     }

@@ -10,14 +10,16 @@ use kafka_protocol::messages::{ApiKey, FindCoordinatorRequest, ProduceRequest};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, StrBytes};
 
 use super::data::FetchSessions;
+use super::security::{self, Login};
 use super::{Context, admin, api_versions, cut_off, data, group, transaction};
 use crate::broker::Broker;
-use crate::config::Forwarders;
+use crate::config::{Forwarders, Listener};
 use crate::env::{Lease, Share, monotonic};
 use crate::metrics::Metrics;
 use crate::protocol::{self, Api, ErrorCodes, Frame, ThrottleTime};
 use crate::quota::{Account, Flow};
-use crate::server::{Handler, Lane, Peer, Reply};
+use crate::security::sasl::Accounts;
+use crate::server::{Handler, Lane, Peer, Reply, Standing};
 use crate::types::{ErrorCode, NodeId, Principal};
 
 /// A request with this many fields is handled without being counted.
@@ -28,10 +30,19 @@ pub struct Dispatcher {
     pub broker: Arc<Broker>,
     pub node: NodeId,
     pub forwarders: Forwarders,
+    pub listeners: Vec<Listener>,
+    pub accounts: Arc<Accounts>,
     pub sessions: FetchSessions,
     /// The fields of the long requests that are being handled.
     pub fields: Share,
     pub metrics: Arc<Metrics>,
+}
+
+/// What is kept for one connection.
+pub struct Session {
+    cx: Context,
+    /// `None` on a listener without SASL.
+    login: Option<Box<Login>>,
 }
 
 trait Response: Encodable + HeaderVersion + ErrorCodes + ThrottleTime {}
@@ -48,18 +59,27 @@ struct Call {
 }
 
 impl Handler for Dispatcher {
-    type Session = Context;
+    type Session = Session;
 
-    fn open(&self, peer: Peer) -> Context {
-        Context {
+    fn open(&self, peer: Peer) -> Session {
+        let listener = self.listeners.iter().find(|it| *it.name == *peer.listener);
+        let sasl = &listener.expect("it came in on one").sasl;
+        let login = (sasl.as_ref()).map(|sasl| Box::new(Login::new(self.accounts.clone(), sasl)));
+        let user = peer.certified.as_deref().unwrap_or(Principal::ANONYMOUS);
+        let cx = Context {
             version: 0,
-            principal: Principal::anonymous(),
+            principal: Principal::new(user, peer.remote.ip()),
             listener: peer.listener,
             peer: peer.remote,
             local: self.forwarders.reached(peer.remote, peer.local),
             client_id: StrBytes::default(),
             account: Account::default(),
-        }
+        };
+        Session { cx, login }
+    }
+
+    fn standing(&self, session: &Session) -> Standing {
+        (session.login.as_ref()).map_or(Standing::Known, |login| login.standing)
     }
 
     fn lane(&self, request: &[u8]) -> Option<Lane> {
@@ -68,18 +88,31 @@ impl Handler for Dispatcher {
         overlaps.then_some(Lane(key))
     }
 
-    fn muted_until(&self, cx: &Context) -> Option<Instant> {
-        cx.account.muted_until()
+    fn muted_until(&self, session: &Session) -> Option<Instant> {
+        session.cx.account.muted_until()
     }
 
-    async fn handle(&self, cx: &mut Context, mut request: Bytes) -> Reply {
-        let outcome = match self.begin(cx, &mut request) {
-            Ok(call) => {
+    async fn handle(&self, session: &mut Session, mut request: Bytes) -> Reply {
+        let is_known = self.standing(session) == Standing::Known;
+        let Session { cx, login } = session;
+        if let Some(login) = login.as_mut().filter(|it| it.awaits_bare_token()) {
+            return Box::pin(login.take_bare_token(cx, &request)).await;
+        }
+        let outcome = match (self.begin(cx, &mut request), login) {
+            (Ok(call), Some(login)) if !login.passes(call.api, call.started) => {
+                Box::pin(self.log_in(login, cx, call, request)).await
+            }
+            (Ok(call), _) => {
+                // Strangers would share one user's quota, and could hold up each other's logins.
+                if is_known {
+                    let throttles = &self.broker.quotas.throttles;
+                    cx.account.refresh(throttles, &cx.principal, &cx.client_id);
+                }
                 let stopwatch = cx.account.stopwatch();
                 let mut answering = pin!(self.answer(cx, call, request));
                 poll_fn(|task| stopwatch.time(|| answering.as_mut().poll(task))).await
             }
-            Err(error) => Err(error),
+            (Err(error), _) => Err(error),
         };
         match outcome {
             Ok(reply) => reply,
@@ -107,7 +140,6 @@ impl Dispatcher {
             cx.client_id = StrBytes::from_string(header.client_id.to_string());
             cx.account.forget();
         }
-        (cx.account).refresh(&self.broker.quotas.throttles, &cx.principal, &cx.client_id);
         Ok(Call {
             api: header.api,
             version: header.version,
@@ -192,6 +224,19 @@ impl Dispatcher {
                 )
             }
 
+            Api::SaslHandshake => call.reply(cx, security::needless_handshake()),
+            Api::SaslAuthenticate => call.reply(cx, security::needless_token()),
+
+            Api::AlterUserScramCredentials => {
+                answer!(admin, security::alter_user_scram_credentials)
+            }
+            Api::CreateAcls => answer!(admin, security::create_acls),
+            Api::DeleteAcls => answer!(admin, security::delete_acls),
+            Api::DescribeAcls => answer!(admin, security::describe_acls),
+            Api::DescribeUserScramCredentials => {
+                answer!(admin, security::describe_user_scram_credentials)
+            }
+
             Api::DeleteRecords => answer!(records, data::delete_records),
             Api::ListOffsets => answer!(records, data::list_offsets),
             Api::OffsetForLeaderEpoch => answer!(records, data::offset_for_leader_epoch),
@@ -243,6 +288,28 @@ impl Dispatcher {
             Api::ListTransactions => answer!(transactions, transaction::list_transactions),
             Api::TxnOffsetCommit => answer!(transactions, transaction::txn_offset_commit),
             Api::WriteTxnMarkers => answer!(transactions, transaction::write_txn_markers),
+        })
+    }
+
+    /// For a request that a connection's login keeps from the broker.
+    async fn log_in(
+        &self,
+        login: &mut Login,
+        cx: &mut Context,
+        call: Call,
+        body: Bytes,
+    ) -> Result<Reply, protocol::Error> {
+        Ok(match call.api {
+            Api::SaslHandshake => {
+                let response = login.handshake(cx, self.decode(body, cx.version, &mut None)?);
+                call.reply_throttled(response, 0)
+            }
+            Api::SaslAuthenticate => {
+                let request = self.decode(body, cx.version, &mut None)?;
+                let response = login.authenticate(cx, request).await;
+                call.reply_throttled(response, 0)
+            }
+            _ => login.turn_away(cx),
         })
     }
 

@@ -7,6 +7,7 @@ pub mod data;
 mod dispatch;
 pub mod group;
 mod items;
+pub mod security;
 pub mod transaction;
 
 use std::net::SocketAddr;

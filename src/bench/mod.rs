@@ -42,7 +42,7 @@ use self::options::{Load, Rate, Run};
 use self::pace::Pace;
 use self::report::Report;
 use self::trial::Setup;
-use crate::client::{Cluster, Position};
+use crate::client::{Brokers, Position};
 use crate::env::monotonic;
 
 /// A run that is given no end stops at the first of these, so that it cannot fill a disk.
@@ -53,7 +53,7 @@ const DEFAULT_BYTES: u64 = 2_000_000_000;
 const ECHO_TIME: Duration = Duration::from_millis(100);
 
 /// Runs one test. It fails if a write did, if the check does, or if no rate holds a p99.
-pub fn run(command: Command, brokers: &[String], json: bool) -> anyhow::Result<ExitCode> {
+pub fn run(command: Command, brokers: &Brokers, json: bool) -> anyhow::Result<ExitCode> {
     let (run, load) = match &command {
         Command::Produce { run, load, .. }
         | Command::Consume { run, load, .. }
@@ -71,9 +71,7 @@ pub fn run(command: Command, brokers: &[String], json: bool) -> anyhow::Result<E
     };
     let passed = runtime.block_on(async {
         let setup = Setup {
-            cluster: Cluster::connect(brokers, run.timeout)
-                .await?
-                .with_client_id(&run.client_id),
+            cluster: (brokers.connect(run.timeout).await?).with_client_id(&run.client_id),
             interrupt: on_interrupt()?,
             warmup: run.warmup,
             threads: run.threads,

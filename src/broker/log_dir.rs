@@ -7,6 +7,7 @@ use super::Admin;
 use crate::env::Space;
 use crate::metadata::Topic;
 use crate::replica::{Partition, Replicas};
+use crate::security::Action;
 use crate::types::{ErrorCode, Principal};
 
 /// The index and the bytes of some of a topic's replicas.
@@ -32,7 +33,8 @@ impl LogDir {
         &self.path
     }
 
-    pub async fn space(&self, _: &Principal) -> Result<Space, ErrorCode> {
+    pub async fn space(&self, principal: &Principal) -> Result<Space, ErrorCode> {
+        (self.admin.authorizer()).check_cluster(principal, Action::DescribeCluster)?;
         let storage = self.replicas.storage().clone();
         let space = tokio::task::spawn_blocking(move || storage.space()).await;
         space
@@ -44,9 +46,10 @@ impl LogDir {
     /// The replicas here that are `wanted`, for each topic that has one.
     pub fn sizes(
         &self,
-        _: &Principal,
+        principal: &Principal,
         wanted: impl Fn(&str, i32) -> bool,
-    ) -> Vec<(Arc<str>, Sizes)> {
+    ) -> Result<Vec<(Arc<str>, Sizes)>, ErrorCode> {
+        (self.admin.authorizer()).check_cluster(principal, Action::DescribeCluster)?;
         let of_topic = |topic: &Arc<Topic>| {
             let sizes: Vec<_> = (topic.partitions_by_id().map(|(id, _)| id.index))
                 .filter(|&index| wanted(&topic.name, index))
@@ -54,17 +57,18 @@ impl LogDir {
                 .collect();
             (!sizes.is_empty()).then(|| (topic.name.clone(), sizes))
         };
-        self.admin.image().topics().filter_map(of_topic).collect()
+        Ok(self.admin.image().topics().filter_map(of_topic).collect())
     }
 
     /// Succeeds for the directory that the replica is in, since there is no other.
     pub fn move_replica(
         &self,
-        _: &Principal,
+        principal: &Principal,
         topic: &str,
         index: i32,
         to: &Path,
     ) -> Result<(), ErrorCode> {
+        (self.admin.authorizer()).check_cluster(principal, Action::MoveReplicas)?;
         if to != self.path {
             return Err(ErrorCode::LogDirNotFound);
         }

@@ -3,7 +3,6 @@
 pub mod admin;
 pub mod groups;
 mod log_dir;
-mod operations;
 mod quotas;
 mod records;
 pub mod transactions;

@@ -14,6 +14,7 @@ use crate::env::monotonic;
 use crate::metadata::{EntityType, QuotaEntity, QuotaValues};
 use crate::peer::{Peers, Service};
 use crate::quota::{Status, Throttles, Usage};
+use crate::security::Action;
 use crate::types::{NodeId, Principal, Refusal};
 
 /// A node that takes longer is left out of a status.
@@ -68,9 +69,10 @@ impl Quotas {
 
     pub fn list(
         &self,
-        _: &Principal,
+        principal: &Principal,
         filter: &QuotaFilter,
     ) -> Result<Vec<(QuotaEntity, QuotaValues)>, Refusal> {
+        (self.admin.authorizer()).check_cluster(principal, Action::DescribeQuotas)?;
         let image = self.admin.image();
         let found = image.quotas().iter().filter(|(it, _)| filter.matches(it));
         Ok(found
@@ -81,15 +83,20 @@ impl Quotas {
     /// An entity whose change is refused stays as it was.
     pub async fn alter(
         &self,
-        _: &Principal,
+        principal: &Principal,
         changes: Vec<QuotaChange>,
         validate_only: bool,
     ) -> Vec<Result<(), Refusal>> {
+        if let Err(code) = (self.admin.authorizer()).check_cluster(principal, Action::ChangeQuotas)
+        {
+            return vec![Err(code.into()); changes.len()];
+        }
         self.controller.alter_quotas(changes, validate_only).await
     }
 
     /// Of the whole cluster.
-    pub async fn status(&self, _: &Principal) -> Result<Status, Refusal> {
+    pub async fn status(&self, principal: &Principal) -> Result<Status, Refusal> {
+        (self.admin.authorizer()).check_cluster(principal, Action::DescribeQuotas)?;
         Ok(self.gather().await)
     }
 

@@ -12,6 +12,7 @@ use crate::config::{Settings, TimestampType};
 use crate::env::{Share, monotonic};
 use crate::record::{self, Batch, Invalid, Rules};
 use crate::replica::{Accepted, Acks, Fetch, FetchLimits, Fetched, Partition, Replicas, Topic};
+use crate::security::{Action, Authorizer};
 use crate::types::{
     Codec, ErrorCode, Offset, Principal, Refusal, Timestamp, TopicId, is_internal_topic,
 };
@@ -27,6 +28,7 @@ pub enum TopicRef<'a> {
 /// that says what the principal means to do with it.
 pub struct Records {
     replicas: Arc<Replicas>,
+    authorizer: Authorizer,
     fetch_bytes_max: u64,
     unpacked_bytes_max: usize,
     replies: Share,
@@ -58,23 +60,47 @@ pub struct Written {
 
 impl Records {
     /// `replies` is the memory for what has been fetched and not yet sent.
-    pub fn new(replicas: Arc<Replicas>, settings: &Settings, replies: Share) -> Self {
+    pub fn new(
+        replicas: Arc<Replicas>,
+        authorizer: Authorizer,
+        settings: &Settings,
+        replies: Share,
+    ) -> Self {
         Self {
             replicas,
+            authorizer,
             fetch_bytes_max: settings.fetch_max_bytes as u64,
             unpacked_bytes_max: settings.memory.unpacked_bytes(),
             replies,
         }
     }
 
-    /// A topic to fetch from, or to look up offsets in.
-    pub fn readable(&self, _: &Principal, topic: TopicRef<'_>) -> Result<Arc<Topic>, Refusal> {
-        self.find(topic)
+    /// A topic to fetch from.
+    pub fn readable(
+        &self,
+        principal: &Principal,
+        topic: TopicRef<'_>,
+    ) -> Result<Arc<Topic>, Refusal> {
+        self.find(principal, Action::Fetch, topic)
     }
 
-    pub fn writable(&self, _: &Principal, topic: TopicRef<'_>) -> Result<Writable, Refusal> {
+    /// A topic to look up offsets in.
+    pub fn searchable(&self, principal: &Principal, name: &str) -> Result<Arc<Topic>, Refusal> {
+        self.find(principal, Action::DescribeTopic, TopicRef::Name(name))
+    }
+
+    /// A topic to look up the ends of leader epochs in.
+    pub fn with_epochs(&self, principal: &Principal, name: &str) -> Result<Arc<Topic>, Refusal> {
+        self.find(principal, Action::FindEndOfEpoch, TopicRef::Name(name))
+    }
+
+    pub fn writable(
+        &self,
+        principal: &Principal,
+        topic: TopicRef<'_>,
+    ) -> Result<Writable, Refusal> {
         Ok(Writable {
-            topic: outside_only(self.find(topic)?)?,
+            topic: outside_only(self.find(principal, Action::Produce, topic)?)?,
             unpacked_bytes_max: self.unpacked_bytes_max,
         })
     }
@@ -109,13 +135,13 @@ impl Records {
     /// Returns each log's start, once that is durable on every in-sync replica.
     pub async fn delete_records<'a>(
         &self,
-        _: &Principal,
+        principal: &Principal,
         deletions: impl IntoIterator<Item = (&'a str, i32, Option<Offset>)>,
         patience: Duration,
     ) -> Vec<Result<Offset, Refusal>> {
         let delete = |(name, index, before)| {
-            let topic = outside_only(self.find(TopicRef::Name(name))?)?;
-            topic.partition(index)?.delete_before(before)
+            let topic = self.find(principal, Action::DeleteRecords, TopicRef::Name(name))?;
+            outside_only(topic)?.partition(index)?.delete_before(before)
         };
         let deadline = (monotonic() + patience).into();
         let deleting: Vec<Result<_, Refusal>> = deletions.into_iter().map(delete).collect();
@@ -128,10 +154,24 @@ impl Records {
         starts
     }
 
-    fn find(&self, topic: TopicRef<'_>) -> Result<Arc<Topic>, Refusal> {
+    /// A denial by name does not tell whether the topic exists.
+    fn find(
+        &self,
+        principal: &Principal,
+        action: Action,
+        topic: TopicRef<'_>,
+    ) -> Result<Arc<Topic>, Refusal> {
+        let check = |name: &str| self.authorizer.check(principal, action, name);
         match topic {
-            TopicRef::Name(name) => self.replicas.topic(name),
-            TopicRef::Id(id) => self.replicas.topic_by_id(id),
+            TopicRef::Name(name) => {
+                check(name)?;
+                self.replicas.topic(name)
+            }
+            TopicRef::Id(id) => {
+                let topic = self.replicas.topic_by_id(id)?;
+                check(&topic.name)?;
+                Ok(topic)
+            }
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The command line: what every command shares, and which one runs.
 
+mod acl;
 mod check;
 mod cluster;
 mod confirm;
@@ -13,6 +14,7 @@ mod produce;
 mod quota;
 mod serve;
 mod topic;
+mod user;
 
 use std::io;
 use std::process::ExitCode;
@@ -22,7 +24,7 @@ use anyhow::{Result, ensure};
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::bench;
-use crate::client::{Cluster, Topic};
+use crate::client::{Brokers, Cluster, Topic};
 use crate::config::ServeArgs;
 
 /// How long a command waits for a reply, and goes on retrying an error that may pass.
@@ -32,26 +34,15 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 #[derive(Debug, Parser)]
 #[command(name = "klamm", version, max_term_width = 100)]
 struct Cli {
-    /// Where to reach the cluster
-    #[arg(
-        short,
-        long,
-        env = "KLAMM_BROKERS",
-        global = true,
-        help_heading = "Global options",
-        value_name = "HOST:PORT,...",
-        value_delimiter = ',',
-        value_parser = broker_address,
-        default_value = "127.0.0.1:9092"
-    )]
-    brokers: Vec<String>,
-
     /// Write only JSON to standard output
     #[arg(long, global = true, help_heading = "Global options")]
     json: bool,
 
     #[command(subcommand)]
     command: Command,
+
+    #[command(flatten)]
+    brokers: Brokers,
 }
 
 #[derive(Debug, Subcommand)]
@@ -73,6 +64,12 @@ enum Command {
     /// Say how many replicas the topics that match a pattern have, or on which nodes
     #[command(subcommand)]
     Policy(policy::Command),
+    /// Create, list and delete users, and change their passwords
+    #[command(subcommand)]
+    User(user::Command),
+    /// Say what users may do
+    #[command(subcommand)]
+    Acl(acl::Command),
     /// Write a record to a topic for each line of standard input
     Produce(produce::Args),
     /// Print a topic's records, and wait for more
@@ -93,11 +90,13 @@ pub fn main() -> ExitCode {
         Command::Serve(args) => serve::run(&args),
         Command::Topic(command) => online(&cli.brokers, |at| topic::run(command, at, cli.json)),
         Command::Group(command) => online(&cli.brokers, |at| {
-            group::run(command, at, &cli.brokers, cli.json)
+            group::run(command, at, &cli.brokers.addresses, cli.json)
         }),
         Command::Cluster(command) => cluster::run(command, &cli.brokers, cli.json),
         Command::Quota(command) => online(&cli.brokers, |at| quota::run(command, at, cli.json)),
         Command::Policy(command) => online(&cli.brokers, |at| policy::run(command, at, cli.json)),
+        Command::User(command) => online(&cli.brokers, |at| user::run(command, at, cli.json)),
+        Command::Acl(command) => online(&cli.brokers, |at| acl::run(command, at, cli.json)),
         Command::Produce(args) => online(&cli.brokers, |at| produce::run(args, at, cli.json)),
         Command::Consume(args) => online(&cli.brokers, |at| consume::run(args, at, cli.json)),
         Command::Check(args) => check::run(&args, cli.json),
@@ -115,7 +114,7 @@ pub fn main() -> ExitCode {
 }
 
 /// Connects to the cluster, and runs `command` against it.
-fn online<F>(brokers: &[String], command: impl FnOnce(Cluster) -> F) -> Result<ExitCode>
+fn online<F>(brokers: &Brokers, command: impl FnOnce(Cluster) -> F) -> Result<ExitCode>
 where
     F: Future<Output = Result<()>>,
 {
@@ -125,7 +124,7 @@ where
         .worker_threads(1)
         .enable_all()
         .build()?;
-    runtime.block_on(async { command(Cluster::connect(brokers, TIMEOUT).await?).await })?;
+    runtime.block_on(async { command(brokers.connect(TIMEOUT).await?).await })?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -159,18 +158,6 @@ fn edits<'a>(set: &'a [(String, String)], unset: &'a [String]) -> Vec<(&'a str, 
     set.chain(unset.iter().map(|key| (&**key, None))).collect()
 }
 
-fn broker_address(text: &str) -> Result<String, &'static str> {
-    let text = text.trim();
-    match text.rsplit_once(':') {
-        Some((host, port))
-            if !host.is_empty() && !host.contains('/') && port.parse::<u16>().is_ok() =>
-        {
-            Ok(text.to_owned())
-        }
-        _ => Err("give HOST:PORT, such as 127.0.0.1:9092"),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -187,15 +174,8 @@ mod tests {
             "klamm bench --json e2e --brokers a:1,[::1]:2",
         ] {
             let cli = Cli::parse_from(line.split(' '));
-            assert_eq!(cli.brokers, ["a:1", "[::1]:2"], "{line}");
+            assert_eq!(cli.brokers.addresses, ["a:1", "[::1]:2"], "{line}");
             assert!(cli.json, "{line}");
-        }
-    }
-
-    #[test]
-    fn a_broker_needs_a_host_and_a_port() {
-        for text in ["localhost", ":9092", "a:70000", "PLAINTEXT://a:9092", ""] {
-            assert!(broker_address(text).is_err(), "{text}");
         }
     }
 }

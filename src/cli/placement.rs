@@ -41,14 +41,14 @@ pub async fn outlook(cluster: &Cluster) -> Result<Outlook> {
 }
 
 /// A topic's rule, or for "" the outlook, for a command that also works without: on Kafka, or for
-/// a user who may not describe the cluster.
+/// a user who may not see it.
 pub async fn if_told<T: DeserializeOwned>(cluster: &Cluster, name: &str) -> Result<Option<T>> {
-    use ErrorCode::{ClusterAuthorizationFailed, InvalidRequest};
+    use ErrorCode::{ClusterAuthorizationFailed, InvalidRequest, TopicAuthorizationFailed};
     match cluster.placement(name).await {
         Err(error)
             if matches!(
                 error.code(),
-                Some(InvalidRequest | ClusterAuthorizationFailed)
+                Some(InvalidRequest | ClusterAuthorizationFailed | TopicAuthorizationFailed)
             ) =>
         {
             Ok(None)

@@ -10,7 +10,7 @@ use kafka_protocol::protocol::StrBytes;
 use parking_lot::Mutex;
 use uuid::Uuid;
 
-use super::{CLIENT_ID, Connection, Error, Request, RequestFrame, Result, wire_name};
+use super::{Access, CLIENT_ID, Connection, Error, Request, RequestFrame, Result, wire_name};
 use crate::types::ErrorCode;
 
 /// A topic as the cluster last described it.
@@ -66,6 +66,7 @@ pub(super) enum Coordinated {
 pub struct Cluster {
     client_id: StrBytes,
     timeout: Duration,
+    access: Arc<Access>,
     known: Arc<Mutex<Known>>,
 }
 
@@ -82,7 +83,7 @@ struct Known {
 impl Cluster {
     /// Reaches one of `brokers`, or fails at once. `timeout` bounds the wait for each reply, and
     /// the retries of each operation.
-    pub async fn connect(brokers: &[String], timeout: Duration) -> Result<Self> {
+    pub async fn connect(brokers: &[String], access: Access, timeout: Duration) -> Result<Self> {
         let known = Known {
             brokers: brokers.iter().map(|address| (**address).into()).collect(),
             ..Known::default()
@@ -90,6 +91,7 @@ impl Cluster {
         let cluster = Self {
             client_id: CLIENT_ID.into(),
             timeout,
+            access: Arc::new(access),
             known: Arc::new(Mutex::new(known)),
         };
         cluster.metadata(Some(&[])).await?;
@@ -116,7 +118,7 @@ impl Cluster {
 
     /// A connection of the caller's own.
     pub async fn open(&self, address: &str) -> Result<Connection> {
-        let mut connection = Connection::open(address, self.timeout).await?;
+        let mut connection = Connection::open(address, self.access.clone(), self.timeout).await?;
         connection.client_id = self.client_id.clone();
         Ok(connection)
     }

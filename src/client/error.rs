@@ -19,7 +19,15 @@ pub enum Error {
     )]
     Unreachable { address: String, cause: io::Error },
 
-    #[error("lost the connection to {address}: {cause}; the broker's log may say why")]
+    #[error(
+        "TLS with {address} failed: {cause}; check that --tls-ca holds the authority that signed \
+         its certificate, and that the certificate names this host"
+    )]
+    Untrusted { address: String, cause: io::Error },
+
+    #[error(
+        "lost the connection to {address}: {cause}; the broker's log may say why, or the port may need --tls or --username"
+    )]
     Disconnected { address: String, cause: io::Error },
 
     #[error(
@@ -30,7 +38,7 @@ pub enum Error {
 
     #[error(
         "cannot make sense of the reply from {address} ({reason}); check that this port speaks \
-         the Kafka protocol without TLS"
+         the Kafka protocol, and whether it needs --tls"
     )]
     Malformed { address: String, reason: String },
 
@@ -60,6 +68,11 @@ impl Error {
             action: action.into(),
             refusal: code.into(),
         }
+    }
+
+    pub(super) fn unreachable(address: &str, cause: io::Error) -> Self {
+        let address = address.to_owned();
+        Self::Unreachable { address, cause }
     }
 
     pub fn malformed(address: &str, reason: impl ToString) -> Self {
@@ -113,6 +126,7 @@ impl Error {
     pub fn kind(&self) -> String {
         match self {
             Self::Unreachable { .. } => "Unreachable".into(),
+            Self::Untrusted { .. } => "Untrusted".into(),
             Self::Disconnected { .. } => "Disconnected".into(),
             Self::TimedOut { .. } => "TimedOut".into(),
             Self::Malformed { .. } => "MalformedReply".into(),
@@ -142,6 +156,7 @@ fn advice(code: ErrorCode) -> &'static str {
         }
         ErrorCode::TopicAuthorizationFailed
         | ErrorCode::GroupAuthorizationFailed
+        | ErrorCode::TransactionalIdAuthorizationFailed
         | ErrorCode::ClusterAuthorizationFailed => "; ask for an ACL that allows it",
         _ => "",
     }

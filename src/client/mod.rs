@@ -6,6 +6,7 @@
 mod alter;
 mod assignor;
 mod backlog;
+mod brokers;
 mod cluster;
 mod connection;
 mod consumer;
@@ -22,13 +23,15 @@ mod placement;
 mod producer;
 mod quotas;
 mod retry;
+mod security;
 mod time;
 mod topics;
 mod transactional;
 
 pub use alter::TopicSetting;
+pub use brokers::Brokers;
 pub use cluster::{Cluster, Topic};
-pub use connection::{CLIENT_ID, Connection, RequestFrame};
+pub use connection::{Access, CLIENT_ID, Connection, RequestFrame};
 pub use consumer::{Consumer, Event};
 pub use error::{Error, Result};
 pub use fetcher::Fetched;

@@ -4,7 +4,7 @@ use super::setting::{OURS, Setting, ValueType};
 use super::topic::{Candidate, Defaults, value_of};
 use super::{Overrides, table};
 
-/// One setting of a resource. None is sensitive: the values of unknown keys are never kept.
+/// One setting of a resource. A secret one has no value.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
     pub name: &'static str,

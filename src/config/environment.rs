@@ -10,7 +10,16 @@ const ALIASES: &[(&str, &str)] = &[
     ("CLUSTER_ID", "klamm.cluster.id"),
     ("KAFKA_CLUSTER_ID", "klamm.cluster.id"),
     ("KAFKA_KRAFT_CLUSTER_ID", "klamm.cluster.id"),
+    ("KAFKA_CLIENT_PASSWORDS", "klamm.sasl.passwords"),
+    ("KAFKA_CLIENT_USERS", "klamm.sasl.users"),
+    ("KAFKA_TLS_CLIENT_AUTH", "ssl.client.auth"),
     ("KAFKA_CREATE_TOPICS", "klamm.create.topics"),
+];
+
+/// The variables that name a file in the folder where those images keep secrets.
+const SECRET_FILES: &[(&str, &str)] = &[
+    ("KAFKA_SSL_KEYSTORE_FILENAME", "ssl.keystore.location"),
+    ("KAFKA_SSL_TRUSTSTORE_FILENAME", "ssl.truststore.location"),
 ];
 
 /// The prefix of a variable and that of its key, strongest first.
@@ -28,6 +37,11 @@ const NOT_SETTINGS: &[&str] = &[
     "KAFKA_TOOLS_LOG4J_",
     "KAFKA_VERSION",
     "KLAMM_BROKERS",
+    "KLAMM_COMMAND_CONFIG",
+    "KLAMM_PASSWORD",
+    "KLAMM_SASL_MECHANISM",
+    "KLAMM_TLS_CA",
+    "KLAMM_USERNAME",
 ];
 
 pub(super) fn read(
@@ -42,7 +56,9 @@ pub(super) fn read(
         if value.trim().is_empty() || is_service_link(&name, &value) {
             continue;
         }
-        if let Some((rank, key)) = key_of(&name) {
+        if let Some((key, path)) = file_in(&name, &value) {
+            found.push((PREFIXES.len(), name, key.to_owned(), path));
+        } else if let Some((rank, key)) = key_of(&name) {
             found.push((rank, name, key, value));
         }
     }
@@ -50,6 +66,17 @@ pub(super) fn read(
     for (_, name, key, value) in found.into_iter().rev() {
         given.set(&key, &value, Origin::Variable(name));
     }
+}
+
+/// The key and the path, for a variable that names a file in a way of its own.
+fn file_in(name: &str, value: &str) -> Option<(&'static str, String)> {
+    if name == "KAFKA_OPTS" {
+        let mut options = value.split_whitespace();
+        let path = options.find_map(|it| it.strip_prefix("-Djava.security.auth.login.config="))?;
+        return Some(("klamm.sasl.jaas.file", path.to_owned()));
+    }
+    let (_, key) = SECRET_FILES.iter().find(|(known, _)| *known == name)?;
+    Some((key, format!("/etc/kafka/secrets/{}", value.trim())))
 }
 
 /// The key that a variable sets, after its rank: of two spellings, the lower rank wins.

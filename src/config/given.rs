@@ -8,7 +8,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use super::setting::{Effect, Kind, OURS, typed};
-use super::table;
+use super::table::{self, OF_LISTENER};
 use super::{Address, Overrides};
 
 /// Where a value came from.
@@ -62,7 +62,7 @@ impl Given {
                 origin: origin.clone(),
                 reason,
             };
-            let Some(row) = table::broker(&key) else {
+            let Some(row) = table::given(&key) else {
                 let notice = notice(why_unknown(&key));
                 if key.starts_with(OURS) {
                     return Err(notice);
@@ -75,8 +75,9 @@ impl Given {
             }
             // A topic default that is not built weakens nothing, so it need not stop the node.
             let optional = row.effect == Effect::DefaultOnly && row.broker_name.is_some();
+            let is_text = matches!(row.kind, Kind::Text | Kind::List | Kind::Secret);
             match row.check(&value) {
-                Ok(value) if value.is_empty() && matches!(row.kind, Kind::Text | Kind::List) => {}
+                Ok(value) if value.is_empty() && is_text => {}
                 Ok(value) => self.set(&key, &value, origin),
                 Err(reason) if optional => ignored.push(notice(reason)),
                 Err(reason) => return Err(notice(reason)),
@@ -92,8 +93,24 @@ impl Given {
 
     /// The value of `key` or else its default, which may be nothing.
     pub fn text(&self, key: &str) -> &str {
-        let row = table::broker(key).expect("only keys of the table are read");
+        let row = table::given(key).expect("only keys of the table are read");
         self.explicit(key).or(row.default).unwrap_or_default()
+    }
+
+    /// The key under which `name` was given for one listener, or else `name` itself.
+    pub fn key_for<'a>(&'a self, listener: &str, name: &'a str) -> &'a str {
+        let wanted = dotted(&format!("{OF_LISTENER}{listener}.{name}"));
+        let found = self.0.keys().find(|key| dotted(key) == wanted);
+        found.map_or(name, String::as_str)
+    }
+
+    /// The keys that are for one listener, but for none of these.
+    pub fn for_no_listener<'a>(&self, listeners: impl Iterator<Item = &'a str>) -> Vec<Notice> {
+        let known = Vec::from_iter(listeners.map(|it| dotted(&format!("{OF_LISTENER}{it}."))));
+        let keys = self.0.keys().filter(|key| key.starts_with(OF_LISTENER));
+        keys.filter(|key| !known.iter().any(|prefix| dotted(key).starts_with(prefix)))
+            .map(|key| self.refuse(key, "no listener for clients has this name"))
+            .collect()
     }
 
     pub fn get<T: FromStr<Err: Debug>>(&self, key: &str) -> T {
@@ -142,11 +159,18 @@ impl Given {
     }
 
     pub fn values(&self) -> Overrides {
+        let is_secret = |key| table::given(key).is_some_and(|row| matches!(row.kind, Kind::Secret));
         self.0
             .iter()
+            .filter(|(key, _)| !is_secret(key))
             .map(|(key, (value, _))| (key.clone(), value.clone()))
             .collect()
     }
+}
+
+/// A variable's name cannot be relied on to tell the `_` in `SASL_SSL` from a dot.
+fn dotted(key: &str) -> String {
+    key.to_ascii_lowercase().replace(['_', '-'], ".")
 }
 
 fn why_unknown(key: &str) -> String {

@@ -7,7 +7,9 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::given::{Given, Notice, Origin};
+use super::security::Sasl;
 use super::setting::items;
+use super::tls::{self, Tls};
 
 const LISTENERS: &str = "listeners";
 const ADVERTISED: &str = "advertised.listeners";
@@ -23,7 +25,7 @@ pub struct Address {
     pub port: u16,
 }
 
-/// A plaintext listener for Kafka clients.
+/// A listener for Kafka clients.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Listener {
     /// In upper case.
@@ -34,6 +36,15 @@ pub struct Listener {
     pub advertised_host: Option<String>,
     /// `None` is the port that was bound.
     pub advertised_port: Option<u16>,
+    pub tls: Option<Tls>,
+    pub sasl: Option<Sasl>,
+}
+
+/// One of Kafka's four security protocols.
+#[derive(Clone, Copy)]
+pub(super) struct Protocol {
+    pub has_tls: bool,
+    pub has_sasl: bool,
 }
 
 /// One `NAME://host:port`.
@@ -62,9 +73,6 @@ pub(super) fn read(given: &Given) -> Result<Vec<Listener>, Notice> {
             "expected a listener that is not the controller's",
         ));
     }
-    for endpoint in &bound {
-        require_plaintext(given, bound_key, &endpoint.name)?;
-    }
     for Endpoint {
         name,
         address,
@@ -86,20 +94,26 @@ pub(super) fn read(given: &Given) -> Result<Vec<Listener>, Notice> {
                         address: bind,
                         ..
                     }| {
+        let (protocol, key) = protocol_of(given, bound_key, &name)?;
         let named = advertised.iter().find(|endpoint| endpoint.name == name);
         let public = named.map(|endpoint| &endpoint.address);
         let host = public
             .into_iter()
             .chain([&bind])
             .find(|address| !address.is_wildcard());
-        Listener {
+        Ok(Listener {
+            tls: (protocol
+                .has_tls
+                .then(|| tls::read(given, &name, key, protocol.has_sasl)))
+            .transpose()?,
+            sasl: (protocol.has_sasl.then(|| Sasl::read(given, &name))).transpose()?,
             advertised_host: host.map(|address| address.host.clone()),
             advertised_port: public.map(|address| address.port).filter(|&port| port != 0),
             name,
             bind,
-        }
+        })
     };
-    Ok(bound.into_iter().map(listener).collect())
+    bound.into_iter().map(listener).collect()
 }
 
 /// Apache's and Confluent's images open each advertised port on every interface when
@@ -151,24 +165,37 @@ fn entries(given: &Given, key: &str, of_controller: bool) -> Result<Vec<Endpoint
     Ok(endpoints)
 }
 
-fn require_plaintext(given: &Given, listed_in: &str, name: &str) -> Result<(), Notice> {
+/// The protocol of the listener `name`, and the key that gives it.
+fn protocol_of<'a>(
+    given: &Given,
+    listed_in: &'a str,
+    name: &str,
+) -> Result<(Protocol, &'a str), Notice> {
     let mapped = items(given.text(PROTOCOL_MAP))
         .filter_map(|item| item.split_once(':'))
         .find(|(listener, _)| listener.trim().eq_ignore_ascii_case(name));
-    let (key, protocol) = match mapped {
-        Some((_, protocol)) => (PROTOCOL_MAP, protocol.trim().to_ascii_uppercase()),
-        None => (listed_in, name.to_owned()),
-    };
-    let reason = match protocol.as_str() {
-        "PLAINTEXT" => return Ok(()),
-        "SSL" | "SASL_SSL" | "SASL_PLAINTEXT" => format!(
-            "listener {name} asks for {protocol}, but Klamm has no TLS or SASL: expected PLAINTEXT"
-        ),
-        _ => {
-            format!("listener {name} has no protocol: expected {name}:PLAINTEXT in {PROTOCOL_MAP}")
-        }
-    };
-    Err(given.refuse(key, reason))
+    let (key, protocol) = mapped.map_or((listed_in, name), |(_, it)| (PROTOCOL_MAP, it.trim()));
+    let protocol = Protocol::named(protocol).ok_or_else(|| {
+        let reason = format!(
+            "listener {name} has no protocol: expected {name}:PLAINTEXT in {PROTOCOL_MAP}, or \
+             else SSL, SASL_PLAINTEXT or SASL_SSL"
+        );
+        given.refuse(key, reason)
+    })?;
+    Ok((protocol, key))
+}
+
+impl Protocol {
+    pub fn named(name: &str) -> Option<Self> {
+        let (has_tls, has_sasl) = match name.to_ascii_uppercase().as_str() {
+            "PLAINTEXT" => (false, false),
+            "SSL" => (true, false),
+            "SASL_PLAINTEXT" => (false, true),
+            "SASL_SSL" => (true, true),
+            _ => return None,
+        };
+        Some(Self { has_tls, has_sasl })
+    }
 }
 
 impl Endpoint {

@@ -7,23 +7,28 @@
 mod alter;
 mod args;
 mod budget;
+mod client;
 mod consumer_groups;
 mod describe;
 mod environment;
 mod forwarders;
 mod given;
 mod group;
+mod hidden;
+pub mod jaas;
 mod listeners;
 mod moves;
 mod peering;
 mod properties;
 mod quotas;
+mod security;
 mod setting;
 mod settings;
 mod startup_topics;
 mod table;
 #[cfg(test)]
 mod tests;
+mod tls;
 mod topic;
 
 use std::collections::BTreeMap;
@@ -31,18 +36,22 @@ use std::collections::BTreeMap;
 pub use alter::{Operation, Scope, apply};
 pub use args::ServeArgs;
 pub use budget::Budget;
+pub use client::{ClientArgs, ClientLogin, ClientSettings, ClientTls};
 pub use consumer_groups::{Assignor, ConsumerGroups, MigrationPolicy};
 pub use describe::{Entry, Source, Synonym};
 pub use forwarders::Forwarders;
 pub use given::{Error, Notice, Origin};
 pub use group::{GroupConfig, GroupDefaults};
+pub use hidden::{Hidden, Supplied};
 pub use listeners::{Address, Listener};
 pub use moves::MoveConfig;
 pub use peering::Peering;
 pub use quotas::{ConnectionLimits, Split, ThroughputLimit};
+pub use security::{HTTP_LISTENER, Sasl, Security};
 pub use setting::ValueType;
 pub use settings::{LogFormat, Settings};
 pub use startup_topics::StartupTopic;
+pub use tls::{ClientAuth, Tls};
 pub use topic::{Defaults, Durability, TimestampType, TopicConfig};
 
 /// The settings given for one topic or group, for one broker or for the whole cluster.

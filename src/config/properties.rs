@@ -6,9 +6,10 @@ use std::{fs, io};
 use encoding_rs::UTF_8;
 use java_properties::{LineContent, PropertiesIter};
 
-use super::given::{Given, Origin};
+use super::given::Origin;
 
-pub(super) fn read(path: &Path, given: &mut Given) -> io::Result<()> {
+/// Calls `each` with every key and its value.
+pub(super) fn read(path: &Path, mut each: impl FnMut(&str, &str, Origin)) -> io::Result<()> {
     let text = tidy(&fs::read(path)?);
     if text.contains('\0') {
         return Err(io::Error::other(
@@ -22,7 +23,7 @@ pub(super) fn read(path: &Path, given: &mut Given) -> io::Result<()> {
                 path: path.to_owned(),
                 line: line.line_number(),
             };
-            given.set(key, value, origin);
+            each(key, value, origin);
         }
     }
     Ok(())

@@ -46,6 +46,8 @@ pub(super) enum Kind {
     List,
     /// `*`, or a list of `partition:node`. Only whether there is any is kept.
     Replicas,
+    /// Text that is never shown.
+    Secret,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,6 +69,7 @@ pub enum ValueType {
     Long = 5,
     Double = 6,
     List = 7,
+    Password = 9,
 }
 
 impl Setting {
@@ -166,7 +169,7 @@ impl Setting {
                 }
                 Some(chosen.join(","))
             }
-            Kind::Text => Some(value.to_owned()),
+            Kind::Text | Kind::Secret => Some(value.to_owned()),
             Kind::List => Some(items(value).collect::<Vec<_>>().join(",")),
             Kind::Replicas if value.is_empty() => Some(String::new()),
             Kind::Replicas => {
@@ -194,6 +197,7 @@ impl Kind {
             Self::Text => "text".into(),
             Self::List => "a list".into(),
             Self::Replicas => "*, or a list of partition:node".into(),
+            Self::Secret => "text, which is never shown".into(),
         }
     }
 
@@ -205,6 +209,7 @@ impl Kind {
             Self::Ratio => ValueType::Double,
             Self::OneOf(_) | Self::Text => ValueType::String,
             Self::AnyOf(_) | Self::List | Self::Replicas => ValueType::List,
+            Self::Secret => ValueType::Password,
         }
     }
 }

@@ -11,6 +11,7 @@ use super::given::{Error, Given, Notice, Origin};
 use super::listeners::{self, Address, Listener};
 use super::peering::{self, Peering};
 use super::quotas::ConnectionLimits;
+use super::security::{HTTP_LISTENER, Security};
 use super::setting::{items, typed};
 use super::startup_topics::{self, StartupTopic};
 use super::{
@@ -40,6 +41,7 @@ pub struct Settings {
 
     /// Never empty.
     pub listeners: Vec<Listener>,
+    pub security: Security,
     pub forwarders: Forwarders,
     pub http: Address,
     /// `None` for a node that runs alone.
@@ -97,7 +99,7 @@ pub struct Settings {
 
     /// The keys that have no meaning here, for the node to log once. Their values are not kept.
     pub ignored: Vec<Notice>,
-    /// The values that were given, as DescribeConfigs spells them.
+    /// The values that were given, as DescribeConfigs spells them. Secret ones are left out.
     pub(super) given: Overrides,
 }
 
@@ -116,7 +118,8 @@ impl Settings {
     ) -> Result<Self, Error> {
         let mut given = Given::default();
         for path in &args.config {
-            properties::read(path, &mut given).map_err(|cause| Error::File {
+            let set = |key: &str, value: &str, origin| given.set(key, value, origin);
+            properties::read(path, set).map_err(|cause| Error::File {
                 path: path.clone(),
                 cause,
             })?;
@@ -138,7 +141,10 @@ impl Settings {
     }
 
     fn from_given(mut given: Given) -> Result<Self, Notice> {
-        let ignored = given.check()?;
+        let mut ignored = given.check()?;
+        let listeners = listeners::read(&given)?;
+        let names = listeners.iter().map(|it| it.name.as_str());
+        ignored.extend(given.for_no_listener(names.chain([HTTP_LISTENER])));
         let node_id = node_id(&given);
         let count = |key| given.explicit(key).map(typed);
         let settings = Self {
@@ -149,7 +155,8 @@ impl Settings {
             ephemeral: given.get("klamm.ephemeral"),
             create_topics: startup_topics::read(&given)?,
 
-            listeners: listeners::read(&given)?,
+            security: Security::read(&given, &listeners)?,
+            listeners,
             forwarders: Forwarders::read(&given)?,
             http: given.address("klamm.http.listen", given.text("klamm.http.listen"))?,
             peering: peering::read(&given, node_id)?,

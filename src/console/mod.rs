@@ -1,6 +1,7 @@
 //! The HTTP port: health checks, `/metrics` and a page that links them.
 
 mod connections;
+mod lock;
 #[cfg(test)]
 mod tests;
 
@@ -9,10 +10,15 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
+use axum::middleware::from_fn_with_state;
 use axum::response::{Html, IntoResponse};
 use axum::routing::get;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
+
+pub use lock::Lock;
+
+use crate::security::tls::Acceptor;
 
 const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
 
@@ -27,14 +33,22 @@ pub trait Status: Send + Sync + 'static {
 }
 
 /// Serves until `stop` is cancelled. On return, the port and all its connections are closed.
-pub async fn serve<S: Status>(listener: TcpListener, status: Arc<S>, stop: CancellationToken) {
+pub async fn serve<S: Status>(
+    listener: TcpListener,
+    tls: Option<Arc<Acceptor>>,
+    lock: Arc<Lock>,
+    status: Arc<S>,
+    stop: CancellationToken,
+) {
     let routes = Router::new()
         .route("/", get(Html(include_str!("index.html"))))
+        .route("/metrics", get(metrics::<S>))
+        .layer(from_fn_with_state(lock, lock::guard))
+        // Only what follows is open to anybody.
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(readiness::<S>))
-        .route("/metrics", get(metrics::<S>))
         .with_state(status);
-    connections::serve(listener, routes, stop).await;
+    connections::serve(listener, tls, routes, stop).await;
 }
 
 async fn readiness<S: Status>(State(status): State<Arc<S>>) -> impl IntoResponse {

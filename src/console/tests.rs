@@ -1,12 +1,15 @@
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::task::JoinHandle;
 
 use super::connections::CONNECTIONS_MAX;
 use super::*;
+use crate::config::Settings;
+use crate::security::tls::Connector;
+use crate::security::tls::tests::Certificates;
 
 #[derive(Default)]
 struct FakeNode {
@@ -32,10 +35,20 @@ struct Port {
 
 impl Port {
     async fn open() -> Self {
+        Self::with(None, Lock::default()).await
+    }
+
+    async fn with(tls: Option<Arc<Acceptor>>, lock: Lock) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
         let (node, stop) = (Arc::new(FakeNode::default()), CancellationToken::new());
-        let task = tokio::spawn(serve(listener, Arc::clone(&node), stop.clone()));
+        let task = tokio::spawn(serve(
+            listener,
+            tls,
+            Arc::new(lock),
+            Arc::clone(&node),
+            stop.clone(),
+        ));
         Self {
             address,
             node,
@@ -59,7 +72,7 @@ impl Port {
     }
 }
 
-async fn until_closed(mut stream: TcpStream) -> String {
+async fn until_closed(mut stream: impl AsyncRead + Unpin) -> String {
     let mut response = String::new();
     stream.read_to_string(&mut response).await.unwrap();
     response
@@ -141,4 +154,38 @@ async fn stopping_closes_open_connections() {
     port.task.await.unwrap();
     assert_eq!(until_closed(idle).await, "");
     assert_eq!(Arc::strong_count(&port.node), 1);
+}
+
+#[tokio::test]
+async fn with_tls_and_a_token_only_the_health_checks_need_neither() {
+    let made = Certificates::new(&["a"]);
+    let tls = made.acceptor(&[("ssl.keystore.location", "@a.key,@a.crt")]);
+    let settings = Settings::from_pairs([("klamm.http.token", "right")]).unwrap();
+    let port = Port::with(Some(tls.unwrap()), Lock::new(&settings.security).unwrap()).await;
+    let connector = Connector::new(&made.trusting("a")).unwrap();
+    for (path, has_tls, token, status) in [
+        ("/healthz", false, "", 200),
+        ("/healthz", true, "", 200),
+        ("/readyz", false, "", 503),
+        ("/metrics", true, "right", 200),
+        ("/metrics", false, "right", 400),
+        ("/metrics", true, "wrong", 401),
+        ("/metrics", true, "", 401),
+        ("/", true, "", 401),
+        ("/missing", true, "", 401),
+    ] {
+        let request = format!("GET {path} HTTP/1.1\r\nauthorization: Bearer {token}\r\n\r\n");
+        let response = if has_tls {
+            let mut stream = connector
+                .connect("localhost", port.send("").await)
+                .await
+                .unwrap();
+            stream.write_all(request.as_bytes()).await.unwrap();
+            until_closed(stream).await
+        } else {
+            until_closed(port.send(&request).await).await
+        };
+        let wanted = format!("HTTP/1.1 {status}");
+        assert!(response.starts_with(&wanted), "{request}{response}");
+    }
 }

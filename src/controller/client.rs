@@ -7,6 +7,8 @@ use super::request::{Batch, ConfigChange, CreatedTopic, DeletedTopic, NewPartiti
 use super::request::{QuotaChange, Reply, Request, TopicRef};
 use super::route::Router;
 use super::{Quorum, survey};
+use crate::metadata::UserChange;
+use crate::metadata::acl::{Acl, AclFilter};
 use crate::metadata::{BrokerEpoch, Role};
 use crate::types::{ErrorCode, NodeId, PartitionId, Refusal};
 
@@ -58,6 +60,22 @@ impl Client {
         validate_only: bool,
     ) -> Vec<Result<(), Refusal>> {
         (self.call(changes, Request::AlterQuotas, validate_only, drop)).await
+    }
+
+    pub async fn add_acls(&self, acls: Vec<Acl>) -> Vec<Result<(), Refusal>> {
+        (self.call(acls, Request::AddAcl, false, drop)).await
+    }
+
+    pub async fn remove_acls(&self, filters: Vec<AclFilter>) -> Vec<Result<Vec<Acl>, Refusal>> {
+        let removed = |reply| match reply {
+            Reply::Removed(acls) => acls,
+            other => mismatched(&other),
+        };
+        (self.call(filters, Request::RemoveAcls, false, removed)).await
+    }
+
+    pub async fn change_users(&self, changes: Vec<UserChange>) -> Vec<Result<(), Refusal>> {
+        (self.call(changes, Request::ChangeUser, false, drop)).await
     }
 
     pub async fn describe_quorum(&self) -> Result<Quorum, Refusal> {

@@ -152,10 +152,13 @@ impl Draft {
             Request::Reassign(_) | Request::Move(_) | Request::ElectPreferred(_) => {
                 RESERVE_BYTES / 2
             }
-            Request::DeleteTopic(_) | Request::AlterConfigs(_) | Request::Arrange(_) => {
-                RESERVE_BYTES / 8
-            }
-            Request::AlterQuotas(_) => RESERVE_BYTES / 8,
+            Request::DeleteTopic(_)
+            | Request::AlterConfigs(_)
+            | Request::Arrange(_)
+            | Request::AlterQuotas(_)
+            | Request::AddAcl(_)
+            | Request::RemoveAcls(_)
+            | Request::ChangeUser(_) => RESERVE_BYTES / 8,
             _ => 0,
         };
         if (self.record_bytes + bytes) as u64 + keep_bytes <= self.room_bytes {

@@ -9,8 +9,9 @@ use uuid::Uuid;
 use super::Quorum;
 use crate::client::local::Call;
 use crate::config::{Operation, Overrides};
+use crate::metadata::acl::{Acl, AclFilter};
 use crate::metadata::{BrokerEpoch, Nodes, Policy, Registration, Role};
-use crate::metadata::{QuotaEntity, QuotaKey, QuotaValue};
+use crate::metadata::{QuotaEntity, QuotaKey, QuotaValue, UserChange};
 use crate::types::{ErrorCode, LeaderEpoch, NodeId, Offset, PartitionId, Refusal, TopicId};
 
 /// The most damaged replicas that one request may name, which fit in one entry of the log.
@@ -46,6 +47,9 @@ pub enum Request {
     DeleteTopic(TopicRef),
     AlterConfigs(ConfigChange),
     AlterQuotas(QuotaChange),
+    AddAcl(Acl),
+    RemoveAcls(AclFilter),
+    ChangeUser(UserChange),
     DescribeQuorum,
     /// The run has been heard from: for the first time, or again after it was fenced.
     Admit(NodeId, BrokerEpoch),
@@ -251,6 +255,7 @@ pub enum Reply {
     Created(CreatedTopic),
     Deleted(DeletedTopic),
     Quorum(Quorum),
+    Removed(Vec<Acl>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

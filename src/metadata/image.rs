@@ -6,9 +6,10 @@ use std::sync::Arc;
 use imbl::OrdMap;
 use imbl::ordmap::DiffItem;
 
-use super::Quotas;
+use super::acl::Acls;
 use super::topic::collision_key;
 use super::{Broker, BrokerEpoch, Load, Partition, Policy, Resource, Topic};
+use super::{Quotas, Users};
 use crate::config::{Defaults, GroupConfig, Overrides, Settings, TopicConfig};
 use crate::types::{NodeId, PartitionId, TopicId};
 
@@ -24,6 +25,8 @@ pub struct Image {
     pub(super) broker_configs: OrdMap<NodeId, Arc<Overrides>>,
     pub(super) group_configs: OrdMap<Arc<str>, Arc<Overrides>>,
     pub(super) quotas: Quotas,
+    pub(super) acls: Acls,
+    pub(super) users: Users,
     pub(super) topics: OrdMap<TopicId, Arc<Topic>>,
     pub(super) policies: Arc<Vec<Policy>>,
     // The rest is derived from `topics`.
@@ -127,6 +130,14 @@ impl Image {
     pub fn colliding_topic(&self, name: &str) -> Option<&str> {
         let found = self.names_by_collision_key.get(&collision_key(name)?)?;
         Some(found)
+    }
+
+    pub fn acls(&self) -> &Acls {
+        &self.acls
+    }
+
+    pub fn users(&self) -> &Users {
+        &self.users
     }
 
     /// A resource's overrides; none if there is no such resource.

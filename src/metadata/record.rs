@@ -8,8 +8,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::acl::{Acl, AclFilter};
 use super::{Broker, BrokerEpoch, Change, Nodes, Role, Standing, Steering, Topic};
-use super::{QuotaEntity, QuotaValues};
+use super::{QuotaEntity, QuotaValues, UserChange};
 use crate::config::Overrides;
 use crate::types::{NodeId, PartitionId, TopicId};
 
@@ -60,6 +61,9 @@ pub enum Record {
         entity: QuotaEntity,
         values: QuotaValues,
     },
+    AddAcl(Acl),
+    RemoveAcls(AclFilter),
+    ChangeUser(UserChange),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::Steering;
+use super::acl::AclFilter;
 use super::topic::collision_key;
 use super::{CLUSTER_PARTITIONS_MAX, Change, Image, Nodes, Placement, Record, Resource, Topic};
 use crate::types::TopicId;
@@ -58,6 +59,9 @@ impl Image {
             | Record::RegisterBroker(_)
             | Record::SetConfigs { .. }
             | Record::Lose(..)
+            | Record::AddAcl(_)
+            | Record::RemoveAcls(_)
+            | Record::ChangeUser(_)
             | Record::RestoreBrokerEpoch(_) => true,
         };
         possible.then(|| self.replay(record)).ok_or(Impossible)
@@ -119,6 +123,9 @@ impl Image {
             Record::Lose(node, loss) => self.lose(*node, *loss),
             Record::ChangePartition(id, change) => self.change_partition(*id, change),
             Record::Steer(steering) => self.steer(steering),
+            Record::AddAcl(acl) => self.acls.add(acl),
+            Record::RemoveAcls(filter) => self.acls.remove(filter),
+            Record::ChangeUser(change) => self.users.apply(change),
             Record::RestoreBrokerEpoch(epoch) => self.last_broker_epoch = *epoch,
         }
         if let Record::SetConfigs { resource, .. } = record {
@@ -150,6 +157,13 @@ impl Image {
         records.extend(quotas.map(|(entity, values)| Record::SetQuotas { entity, values }));
         let policies = self.policies.iter().cloned().map(Steering::SetPolicy);
         records.extend(policies.map(Record::Steer));
+        records.extend(
+            self.acls
+                .matching(&AclFilter::default())
+                .cloned()
+                .map(Record::AddAcl),
+        );
+        records.extend(self.users.to_changes().map(Record::ChangeUser));
         records.extend(self.topics().cloned().map(Record::RestoreTopic));
         records
     }

@@ -1,6 +1,7 @@
 //! One broker: its parts wired together, started and stopped in order.
 
 mod data_dir;
+mod locks;
 mod peering;
 mod running;
 mod scrape;

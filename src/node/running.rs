@@ -11,6 +11,7 @@ use tokio_util::task::TaskTracker;
 
 use super::Addresses;
 use super::data_dir::DataDir;
+use super::locks::{self, Locks};
 use super::peering;
 use super::scrape::Scraper;
 use super::status::Status;
@@ -24,6 +25,7 @@ use crate::metadata::{Image, Registration};
 use crate::metrics::Metrics;
 use crate::quota::{Door, Throttles};
 use crate::replica::{Cleaner, Replicas, replicate};
+use crate::security::sasl::Accounts;
 use crate::server::{self, Limits, Server};
 use crate::{console, storage};
 
@@ -52,6 +54,7 @@ impl Running {
     pub async fn start(settings: Settings, give_up: CancellationToken) -> Result<Self> {
         let settings = Arc::new(settings);
         let secret = peering::read_secret(&settings)?;
+        let locks = Locks::read(&settings)?;
         // Ports first: they fail soonest, and clients can queue on them during recovery.
         let mut sockets = Vec::new();
         for listener in &settings.listeners {
@@ -64,7 +67,17 @@ impl Running {
         let status = Arc::new(Status::new(metrics.clone()));
         let background = Background::default();
         let stop = background.stop.clone();
-        (background.tasks).spawn(console::serve(http_socket, status.clone(), stop));
+        for tls in locks.tls.iter().chain([&locks.http_tls]).flatten() {
+            background.spawn(tls.clone().follow_files());
+        }
+        let console = console::serve(
+            http_socket,
+            locks.http_tls,
+            locks.http.clone(),
+            status.clone(),
+            stop,
+        );
+        background.tasks.spawn(console);
         background.spawn(keep_up(metrics.clone()));
 
         // This is the node's own thread, which may wait for the disk.
@@ -95,6 +108,11 @@ impl Running {
             return Err(refusal).context("cannot create the topics in klamm.create.topics");
         }
 
+        let accounts = Arc::new(Accounts::new(locks.passwords, controller.images()));
+        let authorizer = admin.authorizer().clone();
+        (locks.http).admit_users(accounts.clone(), authorizer.clone());
+        locks::warn_if_all_are_shut_out(&settings, &admin.image());
+
         let storage = data_dir.storage.clone();
         let storage_threads = storage::Threads::start(storage, metrics.journal.clone())?;
         let cleaner = Cleaner::start(replicas.clone(), metrics.compaction.clone())?;
@@ -120,7 +138,12 @@ impl Running {
             groups,
             log_dir: LogDir::new(&data_dir.path, admin.clone(), replicas.clone()),
             quotas: Quotas::new(&controller, admin.clone(), throttles),
-            records: Records::new(replicas.clone(), &settings, limits.replies.clone()),
+            records: Records::new(
+                replicas.clone(),
+                authorizer,
+                &settings,
+                limits.replies.clone(),
+            ),
             admin,
         });
         let coordinating = broker.clone();
@@ -132,6 +155,8 @@ impl Running {
             broker: broker.clone(),
             node: settings.node_id,
             forwarders: settings.forwarders.clone(),
+            listeners: settings.listeners.clone(),
+            accounts,
             sessions: FetchSessions::new(
                 settings.fetch_session_slots,
                 settings.memory.fetched_partitions(),
@@ -141,8 +166,9 @@ impl Running {
             metrics: metrics.clone(),
         });
         let server = Server::new(dispatcher, limits, metrics.connections.clone());
-        for (listener, (socket, _)) in settings.listeners.iter().zip(sockets) {
-            server.listen(&listener.name, socket);
+        for ((listener, (socket, _)), tls) in settings.listeners.iter().zip(sockets).zip(locks.tls)
+        {
+            server.listen(&listener.name, socket, tls);
         }
         let listener = (settings.listeners[0].name.clone(), kafka[0]);
         let scraper = Scraper::new(broker, replicas, controller.peers(), listener, door);
@@ -223,10 +249,11 @@ async fn keep_up(metrics: Arc<Metrics>) {
 
 fn announce(settings: &Settings, addresses: &Addresses, data_dir: &DataDir) {
     let kafka: Vec<String> = addresses.kafka.iter().map(|a| a.to_string()).collect();
+    let scheme = (settings.security.http_tls.as_ref()).map_or("http", |_| "https");
     tracing::info!(
         node = settings.node_id.0,
         kafka = %kafka.join(","),
-        http = %format_args!("http://{}", addresses.http),
+        http = %format_args!("{scheme}://{}", addresses.http),
         memory = %ByteSize(settings.memory.bytes),
         data = %data_dir.path.display(),
         "Klamm {} is serving",

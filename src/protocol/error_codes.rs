@@ -62,14 +62,18 @@ error_codes! {
     AlterConfigsResponse { responses { error_code } }
     AlterPartitionReassignmentsResponse { error_code, responses { partitions { error_code } } }
     AlterReplicaLogDirsResponse { results { partitions { error_code } } }
+    AlterUserScramCredentialsResponse { results { error_code } }
     ApiVersionsResponse { error_code }
     ConsumerGroupDescribeResponse { groups { error_code } }
     ConsumerGroupHeartbeatResponse { error_code }
+    CreateAclsResponse { results { error_code } }
     CreatePartitionsResponse { results { error_code } }
     CreateTopicsResponse { topics { error_code } }
+    DeleteAclsResponse { filter_results { error_code } }
     DeleteGroupsResponse { results { error_code } }
     DeleteRecordsResponse { topics { partitions { error_code } } }
     DeleteTopicsResponse { responses { error_code } }
+    DescribeAclsResponse { error_code }
     DescribeClientQuotasResponse { error_code }
     DescribeClusterResponse { error_code }
     DescribeConfigsResponse { results { error_code } }
@@ -78,6 +82,7 @@ error_codes! {
     DescribeProducersResponse { topics { partitions { error_code } } }
     DescribeTopicPartitionsResponse { topics { error_code, partitions { error_code } } }
     DescribeTransactionsResponse { transaction_states { error_code } }
+    DescribeUserScramCredentialsResponse { error_code, results { error_code } }
     ElectLeadersResponse { error_code, replica_election_results { partition_result { error_code } } }
     EndTxnResponse { error_code }
     FetchResponse { error_code, responses { partitions { error_code } } }
@@ -110,5 +115,7 @@ error_codes! {
     ;
     unthrottled:
     DescribeQuorumResponse { error_code, topics { partitions { error_code } } }
+    SaslAuthenticateResponse { error_code }
+    SaslHandshakeResponse { error_code }
     WriteTxnMarkersResponse { markers { topics { partitions { error_code } } } }
 }

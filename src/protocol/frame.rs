@@ -106,6 +106,14 @@ pub fn encode_request<T: Request>(
     encode(&header, T::header_version(version), request, version).map_err(Error::Unencodable)
 }
 
+/// A SASL token with its length and no header, as it travels after a handshake in v0.
+pub fn encode_token(token: &[u8]) -> Result<Frame, Error> {
+    let prefix = length_prefix(token.len()).map_err(Error::Unencodable)?;
+    let mut frame = Frame::default();
+    frame.push([&prefix[..], token].concat().into());
+    Ok(frame)
+}
+
 fn encode(
     header: &impl Encodable,
     header_version: i16,

@@ -15,7 +15,7 @@ pub use decode::{
 };
 pub use error_codes::{ErrorCodes, ThrottleTime};
 pub use fetch::encode_fetch_response;
-pub use frame::{Frame, encode_request, encode_response};
+pub use frame::{Frame, encode_request, encode_response, encode_token};
 
 /// The size of the length that precedes every frame.
 pub const LENGTH_BYTES: usize = 4;

@@ -129,6 +129,13 @@ fn every_served_version_round_trips_and_survives_damage() {
             Api::AlterPartitionReassignments => exercise::<AlterPartitionReassignmentsRequest>,
             Api::ListPartitionReassignments => exercise::<ListPartitionReassignmentsRequest>,
             Api::UnregisterBroker => exercise::<UnregisterBrokerRequest>,
+            Api::SaslHandshake => exercise::<SaslHandshakeRequest>,
+            Api::SaslAuthenticate => exercise::<SaslAuthenticateRequest>,
+            Api::DescribeAcls => exercise::<DescribeAclsRequest>,
+            Api::CreateAcls => exercise::<CreateAclsRequest>,
+            Api::DeleteAcls => exercise::<DeleteAclsRequest>,
+            Api::DescribeUserScramCredentials => exercise::<DescribeUserScramCredentialsRequest>,
+            Api::AlterUserScramCredentials => exercise::<AlterUserScramCredentialsRequest>,
             Api::AddRaftVoter => exercise::<AddRaftVoterRequest>,
             Api::RemoveRaftVoter => exercise::<RemoveRaftVoterRequest>,
         };

@@ -157,7 +157,7 @@ impl Stopwatch {
 
 impl Limited {
     fn find(throttles: &Arc<Throttles>, principal: &Principal, client_id: &str) -> Option<Self> {
-        let user = principal.0.strip_prefix("User:").unwrap_or(&principal.0);
+        let user = principal.user();
         let names = [(EntityType::User, user), (EntityType::ClientId, client_id)];
         let mut clients = throttles.clients.lock();
         let quotas = match clients.is_empty() {

@@ -7,13 +7,13 @@ use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio_util::sync::CancellationToken;
 
 use super::inbox::{Filled, Inbox};
 use super::outbox::Outbox;
 use super::timers::{Idle, PROGRESS_BYTES, Progress};
-use super::{Handler, Lane, Limits, Peer, Reply};
+use super::{Handler, Lane, Limits, Peer, Reply, Standing};
 use crate::env::Lease;
 
 /// The most requests of one connection that overlap.
@@ -21,6 +21,16 @@ const OVERLAP_MAX: usize = 128;
 
 /// How long a connection that is closing waits to send the replies that it owes.
 pub const FAREWELL_TIME: Duration = Duration::from_secs(2);
+
+/// How long a TLS handshake may take, and after it a login.
+pub const STRANGER_TIME: Duration = Duration::from_secs(10);
+
+/// A client that is dismissed has this long to hang up first. kafka-python takes an error that
+/// arrives together with the end of its connection for a fault of the network, and tries again.
+const LINGER_TIME: Duration = Duration::from_millis(500);
+
+/// The largest request before a login. It fits in a window that needs no lease.
+const STRANGER_BYTES_MAX: usize = 6 << 10;
 
 /// A large request that is parked counts as stalled after this many ticks.
 const PARKED_TICKS: u32 = 8;
@@ -95,12 +105,30 @@ pub async fn serve_connection<H: Handler>(
     }
     connection.inbox = Inbox::new(limits);
     let flushed = poll_fn(|cx| connection.poll_flush(cx));
-    let _ = tokio::time::timeout(FAREWELL_TIME, flushed).await;
+    let flushed = tokio::time::timeout(FAREWELL_TIME, flushed).await;
+    if matches!(flushed, Ok(Ok(()))) && handler.standing(&session) == Standing::Dismissed {
+        let _ = tokio::time::timeout(LINGER_TIME, connection.stream.read_u8()).await;
+    }
     connection.outbox.is_blocked()
 }
 
 impl<H: Handler, S: AsyncRead + AsyncWrite + Unpin> Connection<'_, H, S> {
     async fn run(&mut self, session: &mut H::Session) -> io::Result<()> {
+        if self.handler.standing(session) == Standing::Stranger {
+            let usual_bytes = std::mem::replace(&mut self.inbox.request_bytes, STRANGER_BYTES_MAX);
+            let login =
+                tokio::time::timeout(STRANGER_TIME, self.serve(session, Standing::Stranger));
+            Box::pin(login).await??;
+            if self.handler.standing(session) != Standing::Known {
+                return Ok(());
+            }
+            self.inbox.request_bytes = usual_bytes;
+        }
+        self.serve(session, Standing::Known).await
+    }
+
+    /// Until the connection ends, or no longer has this standing.
+    async fn serve(&mut self, session: &mut H::Session, standing: Standing) -> io::Result<()> {
         while let Some(request) = poll_fn(|cx| self.poll_request(cx)).await? {
             self.advance(PROGRESS_BYTES);
             let reply = {
@@ -111,12 +139,13 @@ impl<H: Handler, S: AsyncRead + AsyncWrite + Unpin> Connection<'_, H, S> {
                 });
                 reply.await?
             };
-            let closes = matches!(reply, Reply::Close | Reply::Last(_));
+            let ends = matches!(reply, Reply::Close | Reply::Last(_))
+                || self.handler.standing(session) != standing;
             self.outbox.push(reply);
             self.inbox.release_if(Lease::is_wanted_back);
             self.idle.active = true;
             self.advance(PROGRESS_BYTES);
-            if closes {
+            if ends {
                 break;
             }
             if let Some(end) = self.handler.muted_until(session) {

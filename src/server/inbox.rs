@@ -30,6 +30,8 @@ const LOOKAHEAD_BYTES: usize = 512;
 
 pub struct Inbox<'a> {
     limits: &'a Limits,
+    /// The largest request.
+    pub request_bytes: usize,
     /// Requests are slices of it, so its memory is used again once they are dropped.
     buffer: BytesMut,
     window_bytes: usize,
@@ -53,6 +55,7 @@ impl<'a> Inbox<'a> {
     pub fn new(limits: &'a Limits) -> Self {
         Self {
             limits,
+            request_bytes: limits.request_bytes,
             buffer: BytesMut::new(),
             window_bytes: WINDOW_BYTES_MIN,
             _window_lease: None,
@@ -184,7 +187,7 @@ impl<'a> Inbox<'a> {
 
     fn announced(&self) -> Result<Option<usize>, protocol::Error> {
         let prefix = self.buffer.first_chunk();
-        let length = |prefix: &[u8; 4]| protocol::frame_length(*prefix, self.limits.request_bytes);
+        let length = |prefix: &[u8; 4]| protocol::frame_length(*prefix, self.request_bytes);
         prefix.map(length).transpose()
     }
 }

@@ -4,15 +4,19 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
+use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::connection::FAREWELL_TIME;
+use super::connection::{FAREWELL_TIME, STRANGER_TIME};
 use super::{Handler, Limits, Peer, serve_connection};
 use crate::env::{Lease, machine};
 use crate::metrics::ConnectionMetrics;
+use crate::security::Audit;
+use crate::security::tls::Acceptor;
 
 /// Room for every client of a large fleet to reconnect at once.
 const BACKLOG: u32 = 4096;
@@ -43,6 +47,7 @@ pub struct Server<H> {
     handler: Arc<H>,
     limits: Limits,
     metrics: ConnectionMetrics,
+    audit: Audit,
     tasks: TaskTracker,
     stop: CancellationToken,
 }
@@ -54,14 +59,15 @@ impl<H: Handler> Server<H> {
             handler,
             limits,
             metrics,
+            audit: Audit::default(),
             tasks: TaskTracker::new(),
             stop: CancellationToken::new(),
         })
     }
 
     /// Serves the clients of `socket`, which they know as `name`.
-    pub fn listen(self: &Arc<Self>, name: &str, socket: TcpListener) {
-        let accepting = self.clone().accept(name.into(), socket);
+    pub fn listen(self: &Arc<Self>, name: &str, socket: TcpListener, tls: Option<Arc<Acceptor>>) {
+        let accepting = self.clone().accept(name.into(), socket, tls);
         let stop = self.stop.clone();
         self.tasks.spawn(stop.run_until_cancelled_owned(accepting));
     }
@@ -73,13 +79,19 @@ impl<H: Handler> Server<H> {
         self.tasks.wait().await;
     }
 
-    async fn accept(self: Arc<Self>, name: Arc<str>, socket: TcpListener) {
+    async fn accept(
+        self: Arc<Self>,
+        name: Arc<str>,
+        socket: TcpListener,
+        tls: Option<Arc<Acceptor>>,
+    ) {
         let mut refusing = false;
         loop {
             match socket.accept().await {
                 Ok((stream, _)) => {
                     let slot = self.slot().await;
-                    let refused = slot.map(|slot| self.spawn(&name, stream, slot)).is_none();
+                    let spawn = |slot| self.spawn(&name, tls.clone(), stream, slot);
+                    let refused = slot.map(spawn).is_none();
                     if refused && !refusing {
                         let limit = self.limits.connections.limit();
                         tracing::warn!(limit, "refusing connections: too many are open");
@@ -103,7 +115,13 @@ impl<H: Handler> Server<H> {
         }
     }
 
-    fn spawn(self: &Arc<Self>, name: &Arc<str>, stream: TcpStream, slot: Lease) {
+    fn spawn(
+        self: &Arc<Self>,
+        name: &Arc<str>,
+        tls: Option<Arc<Acceptor>>,
+        stream: TcpStream,
+        slot: Lease,
+    ) {
         let (server, listener) = (self.clone(), name.clone());
         self.tasks.spawn(async move {
             // In this order, the descriptor is closed before its slot is free.
@@ -114,6 +132,7 @@ impl<H: Handler> Server<H> {
                 listener,
                 remote: stream.peer_addr()?,
                 local: stream.local_addr()?,
+                certified: None,
             };
             // A token of its own, so that busy connections do not share a lock.
             let stop = server.stop.child_token();
@@ -122,11 +141,46 @@ impl<H: Handler> Server<H> {
             let Some(_pass) = Box::pin(admitted).await.flatten() else {
                 return Ok(());
             };
-            if serve_connection(handler, &mut stream, peer, limits, &mut slot, &stop).await {
+            let left_unread = match tls {
+                None => {
+                    serve_connection(handler, &mut stream, peer, limits, &mut slot, &stop).await
+                }
+                // Boxed, so that a plain connection's task need not have room for it.
+                Some(tls) => {
+                    Box::pin(server.serve_tls(&tls, &mut stream, peer, &mut slot, &stop)).await
+                }
+            };
+            if left_unread {
                 // Or the kernel would keep them for minutes.
                 stream.set_zero_linger()?;
             }
             io::Result::Ok(())
         });
+    }
+
+    /// As [`serve_connection`], after a handshake.
+    async fn serve_tls(
+        &self,
+        tls: &Acceptor,
+        socket: &mut TcpStream,
+        peer: Peer,
+        slot: &mut Lease,
+        stop: &CancellationToken,
+    ) -> bool {
+        let handshake = stop.run_until_cancelled(timeout(STRANGER_TIME, tls.accept(socket)));
+        let (mut stream, certified) = match handshake.await {
+            Some(Ok(Ok(accepted))) => accepted,
+            // Any other failure is a client that left, as a check of the port does.
+            Some(Ok(Err(error))) if error.kind() == io::ErrorKind::InvalidData => {
+                let reason = format_args!("the TLS handshake failed: {error}");
+                (self.audit).refused(&peer.listener, None, peer.remote.ip(), reason);
+                return false;
+            }
+            _ => return false,
+        };
+        let (handler, limits, peer) = (&*self.handler, &self.limits, Peer { certified, ..peer });
+        let left_unread = serve_connection(handler, &mut stream, peer, limits, slot, stop).await;
+        stream.shutdown().now_or_never();
+        left_unread
     }
 }

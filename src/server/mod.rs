@@ -30,6 +30,18 @@ pub struct Peer {
     pub listener: Arc<str>,
     pub remote: SocketAddr,
     pub local: SocketAddr,
+    /// The user that the client's certificate stands for.
+    pub certified: Option<String>,
+}
+
+/// What a connection is good for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// It has yet to log in, and gets small frames and little time for that.
+    Stranger,
+    Known,
+    /// It is closed after the replies so far.
+    Dismissed,
 }
 
 /// Requests that follow one another in the same lane overlap: the next starts as soon as `handle`
@@ -63,6 +75,10 @@ pub trait Handler: Send + Sync + 'static {
     type Session: Send;
 
     fn open(&self, peer: Peer) -> Self::Session;
+
+    fn standing(&self, _: &Self::Session) -> Standing {
+        Standing::Known
+    }
 
     fn lane(&self, request: &[u8]) -> Option<Lane>;
 

@@ -87,6 +87,16 @@ fn limits() -> Arc<Limits> {
     })
 }
 
+fn peer() -> Peer {
+    let address = "127.0.0.1:1".parse().unwrap();
+    Peer {
+        listener: "TEST".into(),
+        remote: address,
+        local: address,
+        certified: None,
+    }
+}
+
 fn padded(kind: u8, number: u8, length: usize) -> Vec<u8> {
     let mut frame = (length as i32).to_be_bytes().to_vec();
     frame.extend([kind, number]);
@@ -109,18 +119,12 @@ impl Client {
             committed: watch::Sender::new(0),
         });
         let (stream, theirs) = tokio::io::duplex(1 << 16);
-        let address = "127.0.0.1:1".parse().unwrap();
-        let peer = Peer {
-            listener: "TEST".into(),
-            remote: address,
-            local: address,
-        };
         let limits = limits.clone();
         let mut slot = limits.connections.try_lease(1).unwrap();
         let stop = CancellationToken::new();
         let (handler, token) = (script.clone(), stop.clone());
         let serve = async move {
-            serve_connection(&*handler, theirs, peer, &limits, &mut slot, &token).await
+            serve_connection(&*handler, theirs, peer(), &limits, &mut slot, &token).await
         };
         let served = tokio::spawn(serve);
         Self {
@@ -327,4 +331,50 @@ async fn a_throttled_connection_ends_with_its_client_or_when_its_slot_is_needed(
     assert!(leaving.served.is_finished() && !staying.served.is_finished());
     let all = tokio::time::timeout(Duration::from_secs(1), limits.connections.claim(100));
     assert!(all.await.is_ok() && staying.stop.is_cancelled());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stranger_has_little_time_however_busy_it_keeps() {
+    struct Locked;
+    impl Handler for Locked {
+        type Session = Standing;
+
+        fn open(&self, _: Peer) -> Standing {
+            Standing::Stranger
+        }
+
+        fn standing(&self, standing: &Standing) -> Standing {
+            *standing
+        }
+
+        fn muted_until(&self, _: &Standing) -> Option<Instant> {
+            None
+        }
+
+        fn lane(&self, _: &[u8]) -> Option<Lane> {
+            None
+        }
+
+        async fn handle(&self, standing: &mut Standing, request: Bytes) -> Reply {
+            if request[0] == WRITE {
+                *standing = Standing::Known;
+            }
+            answer(0)
+        }
+    }
+    for (kind, want) in [(b'r', 4), (WRITE, 10)] {
+        let (limits, stop) = (limits(), CancellationToken::new());
+        let mut slot = limits.connections.try_lease(1).unwrap();
+        let (mut stream, theirs) = tokio::io::duplex(1 << 16);
+        let ask = async move {
+            let mut answered = 0;
+            while answered < 10 && stream.write_all(&padded(kind, 0, 2)).await.is_ok() {
+                answered += 1;
+                pass(3000).await;
+            }
+            answered
+        };
+        let serve = serve_connection(&Locked, theirs, peer(), &limits, &mut slot, &stop);
+        assert_eq!(tokio::join!(ask, serve).0, want);
+    }
 }

@@ -1,6 +1,7 @@
 //! Names of things: nodes, topics, partitions, producers and users.
 
 use std::fmt;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use base64::Engine;
@@ -82,12 +83,33 @@ pub struct PartitionId {
     pub index: i32,
 }
 
-/// Who a connection acts for, as Kafka spells it: `User:alice`.
+/// Who a connection acts for.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Principal(pub Arc<str>);
+pub struct Principal {
+    /// As Kafka spells it: `User:alice`.
+    pub name: Arc<str>,
+    /// Where it connects from, which an ACL may depend on.
+    pub host: IpAddr,
+}
 
 impl Principal {
+    /// The user of a client that has not said who it is.
+    pub const ANONYMOUS: &str = "ANONYMOUS";
+    const PREFIX: &str = "User:";
+
+    pub fn new(user: &str, host: IpAddr) -> Self {
+        Self {
+            name: [Self::PREFIX, user].concat().into(),
+            host: host.to_canonical(),
+        }
+    }
+
+    #[cfg(test)]
     pub fn anonymous() -> Self {
-        Self("User:ANONYMOUS".into())
+        Self::new(Self::ANONYMOUS, [127, 0, 0, 1].into())
+    }
+
+    pub fn user(&self) -> &str {
+        self.name.strip_prefix(Self::PREFIX).unwrap_or(&self.name)
     }
 }

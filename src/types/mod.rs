@@ -3,12 +3,14 @@
 mod ids;
 mod offset;
 mod refusal;
+mod sasl;
 
 pub use ids::{
     LeaderEpoch, NodeId, PartitionId, Principal, ProducerId, ProducerIdAndEpoch, TopicId,
 };
 pub use offset::{Offset, Timestamp};
 pub use refusal::{ErrorCode, Refusal};
+pub use sasl::{Mechanism, ScramHash};
 
 /// The topic that holds groups and their committed offsets.
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";

@@ -8,6 +8,7 @@ mod limits;
 mod offsets;
 mod produce;
 mod quotas;
+mod security;
 mod transactions;
 
 use std::io::{Read, Write};

@@ -19,7 +19,7 @@ use super::fetch::fetch;
 use super::*;
 
 impl Wire {
-    fn alter_quota(&mut self, entity: (&str, Option<&str>), key: &str, value: f64) -> i16 {
+    pub fn alter_quota(&mut self, entity: (&str, Option<&str>), key: &str, value: f64) -> i16 {
         let text = |text: &str| StrBytes::from_string(text.into());
         let entity = (EntityData::default().with_entity_type(text(entity.0)))
             .with_entity_name(entity.1.map(text));

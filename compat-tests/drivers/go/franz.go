@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"io"
 	"log"
@@ -11,6 +13,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
 )
 
 type franzGo struct{}
@@ -67,6 +71,22 @@ func franzOptions(req request, options ...kgo.Opt) []kgo.Opt {
 	}
 	if s.ReconnectWait != 0 {
 		add(kgo.RetryBackoffFn(func(int) time.Duration { return s.ReconnectWait.duration() }))
+	}
+	switch s.Mechanism {
+	case "PLAIN":
+		add(kgo.SASL(plain.Auth{User: s.User, Pass: s.Password}.AsMechanism()))
+	case "SCRAM-SHA-256":
+		add(kgo.SASL(scram.Auth{User: s.User, Pass: s.Password}.AsSha256Mechanism()))
+	case "SCRAM-SHA-512":
+		add(kgo.SASL(scram.Auth{User: s.User, Pass: s.Password}.AsSha512Mechanism()))
+	}
+	if s.Trusted != "" {
+		pem, err := os.ReadFile(s.Trusted)
+		roots := x509.NewCertPool()
+		if !roots.AppendCertsFromPEM(pem) {
+			log.Fatalf("no certificate in %s: %v", s.Trusted, err)
+		}
+		add(kgo.DialTLSConfig(&tls.Config{RootCAs: roots}))
 	}
 	return options
 }

@@ -39,6 +39,10 @@ type settings struct {
 	MetadataAge   millis `json:"metadata.max.age.ms"`
 	FetchWait     millis `json:"fetch.max.wait.ms"`
 	ReconnectWait millis `json:"reconnect.backoff.max.ms"`
+	Mechanism     string `json:"sasl.mechanism"`
+	User          string `json:"sasl.username"`
+	Password      string `json:"sasl.password"`
+	Trusted       string `json:"ssl.ca.location"`
 }
 
 type millis int64

@@ -10,9 +10,11 @@ use kafka_protocol::messages::{
 use super::items::carry_out;
 use super::nodes;
 use crate::api::Context;
+use crate::api::group::code_of;
 use crate::broker::admin::Admin;
 use crate::controller::Reassignment;
 use crate::metadata::NAME_BYTES_MAX;
+use crate::security::Action;
 use crate::types::{ErrorCode, Refusal};
 
 pub async fn handle(
@@ -21,8 +23,10 @@ pub async fn handle(
     request: AlterPartitionReassignmentsRequest,
 ) -> AlterPartitionReassignmentsResponse {
     let may_resize = request.allow_replication_factor_change;
+    let allowed = (admin.authorizer()).check_cluster(&cx.principal, Action::MoveReplicas);
     let wanted = request.topics.iter().flat_map(|topic| {
         topic.partitions.iter().map(|partition| {
+            allowed?;
             // The name is copied for each partition, so its length must have a bound.
             if topic.name.len() > NAME_BYTES_MAX {
                 return Err(ErrorCode::UnknownTopicOrPartition.into());
@@ -51,7 +55,8 @@ pub async fn handle(
             .with_partitions(partitions.collect())
     });
     AlterPartitionReassignmentsResponse::default()
-        .with_allow_replication_factor_change(may_resize)
+        .with_allow_replication_factor_change(may_resize || allowed.is_err())
+        .with_error_code(code_of(&allowed))
         .with_error_message(None)
         .with_responses(responses.collect())
 }

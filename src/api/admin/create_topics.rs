@@ -36,12 +36,20 @@ pub async fn handle(
         if let Ok(created) = outcome
             && cx.version >= 5
         {
-            let entries = admin.describe_topic_configs(&cx.principal, created.id, &created.configs);
-            result = result
-                .with_topic_id(created.id.0)
-                .with_num_partitions(created.partitions as i32)
-                .with_replication_factor(created.replication_factor as i16)
-                .with_configs(Some(entries.into_iter().map(config).collect()));
+            let name = &topic.item.name;
+            result = match admin.describe_topic_configs(
+                &cx.principal,
+                name,
+                created.id,
+                &created.configs,
+            ) {
+                Ok(entries) => result
+                    .with_num_partitions(created.partitions as i32)
+                    .with_replication_factor(created.replication_factor as i16)
+                    .with_configs(Some(entries.into_iter().map(config).collect())),
+                Err(denial) => result.with_topic_config_error_code(denial.code()),
+            };
+            result.topic_id = created.id.0;
         }
         results.push(result);
         tokio::task::coop::consume_budget().await;

@@ -13,6 +13,7 @@ use crate::api::Context;
 use crate::broker::admin::Admin;
 use crate::controller::TopicRef;
 use crate::metadata::Image;
+use crate::security::Action;
 use crate::types::{ErrorCode, Refusal, TopicId};
 
 pub async fn handle(
@@ -29,10 +30,23 @@ pub async fn handle(
     let delete = |topics| admin.delete_topics(&cx.principal, topics);
     let outcomes = carry_out_within_quota(admin, cx, converted.collect(), delete).await;
 
+    let visible_name = |id| {
+        let name = admin.image().topic_by_id(id)?.name.clone();
+        let is_visible = (admin.authorizer()).allows(&cx.principal, Action::DescribeTopic, &name);
+        is_visible.then(|| TopicName(text(name)))
+    };
     let results = topics.iter().zip(outcomes).map(|(topic, outcome)| {
         let (name, id) = match &outcome {
             Ok(deleted) => (Some(TopicName(text(&*deleted.name))), deleted.id.0),
-            Err(_) => (topic.item.name.clone(), topic.item.topic_id),
+            Err(refusal) => {
+                let DeleteTopicState { name, topic_id, .. } = topic.item;
+                let is_denied = refusal.code == ErrorCode::TopicAuthorizationFailed;
+                (
+                    name.clone()
+                        .or_else(|| visible_name(TopicId(*topic_id)).filter(|_| is_denied)),
+                    *topic_id,
+                )
+            }
         };
         let code = match &outcome {
             Err(error) if error.code == ErrorCode::TopicDeletionDisabled && cx.version < 3 => {

@@ -11,7 +11,7 @@ use super::items::distinct;
 use super::{placement, resource, text};
 use crate::api::Context;
 use crate::broker::admin::Admin;
-use crate::config::{Entry, Synonym};
+use crate::config::{Entry, Synonym, ValueType};
 use crate::protocol::PLACEMENT;
 use crate::types::Refusal;
 
@@ -67,6 +67,7 @@ fn convert(entry: Entry, request: &DescribeConfigsRequest) -> DescribeConfigsRes
         .with_name(StrBytes::from_static_str(entry.name))
         .with_value(entry.value.map(text))
         .with_read_only(entry.read_only)
+        .with_is_sensitive(entry.value_type == ValueType::Password)
         .with_config_source(entry.source as i8)
         .with_synonyms(synonyms.map(synonym).collect())
         .with_config_type(entry.value_type as i8)

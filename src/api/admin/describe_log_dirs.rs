@@ -11,19 +11,24 @@ use kafka_protocol::messages::{DescribeLogDirsRequest, DescribeLogDirsResponse, 
 use super::text;
 use crate::api::Context;
 use crate::broker::LogDir;
+use crate::types::ErrorCode;
 
 pub async fn handle(
     log_dir: &LogDir,
     cx: &Context,
     request: DescribeLogDirsRequest,
 ) -> DescribeLogDirsResponse {
+    let topics = match topics(log_dir, cx, &request) {
+        Ok(topics) => topics,
+        Err(denial) => return DescribeLogDirsResponse::default().with_error_code(denial.code()),
+    };
     let result =
         DescribeLogDirsResult::default().with_log_dir(text(log_dir.path().to_string_lossy()));
     let result = match log_dir.space(&cx.principal).await {
         Ok(space) => result
             .with_total_bytes(wire(space.total_bytes))
             .with_usable_bytes(wire(space.free_bytes))
-            .with_topics(topics(log_dir, cx, &request)),
+            .with_topics(topics),
         Err(error) => result.with_error_code(error.code()),
     };
     DescribeLogDirsResponse::default().with_results(vec![result])
@@ -33,7 +38,7 @@ fn topics(
     log_dir: &LogDir,
     cx: &Context,
     request: &DescribeLogDirsRequest,
-) -> Vec<DescribeLogDirsTopic> {
+) -> Result<Vec<DescribeLogDirsTopic>, ErrorCode> {
     let asked: HashSet<(&str, i32)> = (request.topics.iter().flatten())
         .flat_map(|each| (each.partitions.iter()).map(|&index| (each.topic.as_str(), index)))
         .collect();
@@ -43,13 +48,13 @@ fn topics(
             .with_partition_index(index)
             .with_partition_size(wire(bytes))
     };
-    let topics = log_dir.sizes(&cx.principal, wanted).into_iter();
+    let topics = log_dir.sizes(&cx.principal, wanted)?.into_iter();
     let topics = topics.map(|(name, sizes)| {
         DescribeLogDirsTopic::default()
             .with_name(TopicName(text(name)))
             .with_partitions(sizes.into_iter().map(partition).collect())
     });
-    topics.collect()
+    Ok(topics.collect())
 }
 
 /// Some network file systems claim more than 2^63 bytes.

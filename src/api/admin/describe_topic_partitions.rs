@@ -13,6 +13,7 @@ use super::{broker_ids, partition, text};
 use crate::api::Context;
 use crate::broker::admin::Admin;
 use crate::metadata::{Partition, check_topic_name};
+use crate::security::Action;
 use crate::types::{ErrorCode, NodeId, is_internal_topic};
 
 /// The most partitions on a page, as in Kafka.
@@ -24,7 +25,7 @@ pub async fn handle(
     request: DescribeTopicPartitionsRequest,
 ) -> DescribeTopicPartitionsResponse {
     let mut response = DescribeTopicPartitionsResponse::default();
-    let asked: BTreeSet<&str> = request
+    let mut asked: BTreeSet<&str> = request
         .topics
         .iter()
         .map(|each| each.name.as_str())
@@ -40,7 +41,22 @@ pub async fn handle(
 
     let image = admin.image();
     let reachable = partition::reachable(&image, cx);
-    let all = (image.topics().map(|topic| &*topic.name)).take_while(|_| asked.is_empty());
+    let (authorizer, wants_all) = (admin.authorizer(), asked.is_empty());
+    let all = (image.topics().map(|topic| &*topic.name))
+        .take_while(|_| wants_all)
+        .filter(|name| authorizer.allows(&cx.principal, Action::DescribeTopic, name));
+    asked.retain(|&name| {
+        let Err(denial) = authorizer.check(&cx.principal, Action::DescribeTopic, name) else {
+            return true;
+        };
+        let denied = named(name)
+            .with_is_internal(false)
+            .with_error_code(denial.code());
+        response
+            .topics
+            .extend((name >= first_name).then_some(denied));
+        false
+    });
     let mut room = request.response_partition_limit.clamp(1, PAGE_MAX) as usize;
     for name in all
         .chain(asked.iter().copied())

@@ -6,8 +6,10 @@ use kafka_protocol::messages::{ElectLeadersRequest, ElectLeadersResponse, TopicN
 use super::items::carry_out;
 use super::text;
 use crate::api::Context;
+use crate::api::group::code_of;
 use crate::broker::admin::{Admin, Election};
 use crate::metadata::{Image, Partition};
+use crate::security::Action;
 use crate::types::{ErrorCode, PartitionId, Refusal};
 
 pub async fn handle(
@@ -24,13 +26,19 @@ pub async fn handle(
         }
     };
     let image = admin.image();
+    let allowed = (admin.authorizer()).check_cluster(&cx.principal, Action::ElectLeaders);
     let topics = match request.topic_partitions {
         Some(topics) => Vec::from_iter(topics.into_iter().map(|it| (it.topic, it.partitions))),
+        None if allowed.is_err() => Vec::new(),
         None => all_in_need(&image, election),
     };
     let named = (topics.iter()).flat_map(|(name, all)| all.iter().map(move |index| (name, *index)));
     let found = named
-        .map(|(name, index)| find(&image, name, index))
+        .map(|(name, index)| {
+            allowed
+                .map_err(Refusal::from)
+                .and_then(|()| find(&image, name, index))
+        })
         .collect();
     let elect = |partitions| admin.elect_leaders(&cx.principal, election, partitions);
     let mut outcomes = carry_out(found, elect).await.into_iter();
@@ -47,7 +55,10 @@ pub async fn handle(
             .with_topic(name)
             .with_partition_result(partitions.collect())
     });
-    ElectLeadersResponse::default().with_replica_election_results(results.collect())
+    ElectLeadersResponse::default()
+        // v0 has no such field.
+        .with_error_code(if cx.version > 0 { code_of(&allowed) } else { 0 })
+        .with_replica_election_results(results.collect())
 }
 
 /// A request for all partitions is told only of those that needed an election.

@@ -22,26 +22,27 @@ pub async fn handle(
         ListConfigResourcesResponse::default(),
         request.resource_types,
     );
+    let resources = match admin.config_resources(&cx.principal) {
+        Ok(resources) => resources,
+        Err(denial) => return response.with_error_code(denial.code()),
+    };
     if asked.iter().any(|kind| !TYPES.contains(kind)) {
         return response.with_error_code(ErrorCode::UnsupportedVersion.code());
     }
     let wanted: Vec<_> = (TYPES.into_iter())
         .filter(|kind| cx.version >= 1 && (asked.is_empty() || asked.contains(kind)))
         .collect();
-    let listed = admin
-        .config_resources(&cx.principal)
-        .into_iter()
-        .map(|resource| {
-            let (kind, name) = match resource {
-                ConfigResource::Cluster => (BROKER, String::new()),
-                ConfigResource::Broker(id) => (BROKER, id.to_string()),
-                ConfigResource::Topic(name) => (TOPIC, name),
-                ConfigResource::Group(id) => (GROUP, id),
-            };
-            Listed::default()
-                .with_resource_type(kind)
-                .with_resource_name(text(name))
-        });
+    let listed = resources.into_iter().map(|resource| {
+        let (kind, name) = match resource {
+            ConfigResource::Cluster => (BROKER, String::new()),
+            ConfigResource::Broker(id) => (BROKER, id.to_string()),
+            ConfigResource::Topic(name) => (TOPIC, name),
+            ConfigResource::Group(id) => (GROUP, id),
+        };
+        Listed::default()
+            .with_resource_type(kind)
+            .with_resource_name(text(name))
+    });
     let listed = listed.filter(|each| wanted.contains(&each.resource_type));
     response.with_config_resources(listed.collect())
 }

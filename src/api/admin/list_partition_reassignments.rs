@@ -11,12 +11,18 @@ use super::{broker_ids, text};
 use crate::api::Context;
 use crate::broker::admin::Admin;
 use crate::metadata::Topic;
+use crate::security::Action;
 
 pub async fn handle(
     admin: &Admin,
-    _: &Context,
+    cx: &Context,
     request: ListPartitionReassignmentsRequest,
 ) -> ListPartitionReassignmentsResponse {
+    let response = ListPartitionReassignmentsResponse::default().with_error_message(None);
+    if let Err(denial) = (admin.authorizer()).check_cluster(&cx.principal, Action::DescribeCluster)
+    {
+        return response.with_error_code(denial.code());
+    }
     let image = admin.image();
     let topics = match request.topics {
         None => Vec::from_iter(
@@ -27,9 +33,7 @@ pub async fn handle(
                 .filter_map(|it| moves(image.topic(&it.name)?, it.partition_indexes)),
         ),
     };
-    ListPartitionReassignmentsResponse::default()
-        .with_error_message(None)
-        .with_topics(topics)
+    response.with_topics(topics)
 }
 
 fn moves(

@@ -1,6 +1,8 @@
 //! Metadata, v0-13. v1 tells no topics from all; v4 lets the client forbid auto-creation; v7 adds
 //! leader epochs; v8 authorized operations; v10 topic ids, which v12 can ask by.
 
+use std::collections::HashSet;
+
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::metadata_response::{
     MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
@@ -13,7 +15,10 @@ use super::{OPERATIONS_OMITTED, partition, text};
 use crate::api::Context;
 use crate::broker::admin::Admin;
 use crate::metadata::{Image, Partition, Topic, check_topic_name};
+use crate::security::{Action, Authorizer};
 use crate::types::{ErrorCode, NodeId, TopicId, is_internal_topic};
+
+const DENIED: ErrorCode = ErrorCode::TopicAuthorizationFailed;
 
 pub async fn handle(admin: &Admin, cx: &Context, request: MetadataRequest) -> MetadataResponse {
     let asked = (request.topics.as_deref()).filter(|topics| cx.version > 0 || !topics.is_empty());
@@ -21,9 +26,10 @@ pub async fn handle(admin: &Admin, cx: &Context, request: MetadataRequest) -> Me
         let topics = distinct(topics, |topic| key(cx, topic));
         topics.iter().map(|topic| key(cx, topic.item)).collect()
     });
+    let mut uncreatable = HashSet::new();
     if request.allow_auto_topic_creation {
         let names = asked.iter().flatten().filter_map(Key::name).collect();
-        auto_create_within_quota(admin, cx, names).await;
+        uncreatable = auto_create_within_quota(admin, cx, names).await;
     }
 
     let image = admin.image();
@@ -42,15 +48,24 @@ pub async fn handle(admin: &Admin, cx: &Context, request: MetadataRequest) -> Me
     let view = View {
         image: &image,
         reachable: partition::reachable(&image, cx),
-        version: cx.version,
+        cx,
+        authorizer: admin.authorizer(),
+        uncreatable,
     };
     let mut topics: Vec<_> = match asked {
         Some(keys) => keys.into_iter().map(|key| view.look_up(key)).collect(),
-        None => image.topics().map(|topic| view.topic(topic)).collect(),
+        None => (image.topics())
+            .filter(|topic| {
+                (view.authorizer).allows(&cx.principal, Action::DescribeTopic, &topic.name)
+            })
+            .map(|topic| view.topic(topic))
+            .collect(),
     };
     if request.include_topic_authorized_operations {
         for topic in &mut topics {
-            if let Some(name) = &topic.name {
+            if let Some(name) = &topic.name
+                && topic.error_code != DENIED.code()
+            {
                 topic.topic_authorized_operations = admin.topic_operations(&cx.principal, name);
             }
         }
@@ -95,11 +110,14 @@ impl<'a> Key<'a> {
     }
 }
 
-/// The cluster as seen from one listener.
+/// The cluster as one client sees it.
 struct View<'a> {
     image: &'a Image,
     reachable: Vec<NodeId>,
-    version: i16,
+    cx: &'a Context,
+    authorizer: &'a Authorizer,
+    /// The topics that it would have created, if it were allowed to.
+    uncreatable: HashSet<&'a str>,
 }
 
 impl View<'_> {
@@ -110,13 +128,23 @@ impl View<'_> {
                 .with_name(name.map(|name| TopicName(text(name))))
                 .with_is_internal(name.is_some_and(is_internal_topic))
         };
+        let is_hidden = |name: &str| {
+            (self
+                .authorizer
+                .check(&self.cx.principal, Action::DescribeTopic, name))
+            .is_err()
+        };
         match key {
+            Key::Name(name) if is_hidden(name) || self.uncreatable.contains(name) => {
+                failed(Some(name), DENIED).with_is_internal(false)
+            }
             Key::Name(name) => match (self.image.topic(name), check_topic_name(name)) {
                 (Some(topic), _) => self.topic(topic),
                 (None, Ok(())) => failed(Some(name), ErrorCode::UnknownTopicOrPartition),
                 (None, Err(refusal)) => failed(Some(name), refusal.code),
             },
             Key::Id(id) => match self.image.topic_by_id(id) {
+                Some(topic) if is_hidden(&topic.name) => failed(None, DENIED).with_topic_id(id.0),
                 Some(topic) => self.topic(topic),
                 None => failed(None, ErrorCode::UnknownTopicId).with_topic_id(id.0),
             },
@@ -138,7 +166,7 @@ impl View<'_> {
         let shown = partition::show(partition, &self.reachable);
         let error_code = match (shown.leader, partition.leader) {
             (Some(_), _) => 0,
-            (None, Some(_)) if self.version >= 6 => ErrorCode::ListenerNotFound.code(),
+            (None, Some(_)) if self.cx.version >= 6 => ErrorCode::ListenerNotFound.code(),
             (None, _) => ErrorCode::LeaderNotAvailable.code(),
         };
         MetadataResponsePartition::default()

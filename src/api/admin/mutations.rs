@@ -1,15 +1,21 @@
 //! Changes to topics, under the client's `controller_mutation_rate` (KIP-599).
 
+use std::collections::HashSet;
+
 use super::items::carry_out;
 use crate::api::Context;
 use crate::broker::admin::Admin;
 use crate::controller::{NewPartitions, NewTopic, TopicRef};
 use crate::metadata::Image;
+use crate::security::Action;
 use crate::types::{ErrorCode, Refusal};
 
 pub trait Mutation {
     /// From this version of its API on, a client understands a refusal. Before, it is only slowed.
     const STRICT_VERSION: i16;
+    const ACTION: Action;
+
+    fn topic<'a>(&'a self, image: &'a Image) -> Option<&'a str>;
 
     /// How many partitions it creates or deletes, if it succeeds.
     fn partitions(&self, admin: &Admin, image: &Image) -> u64;
@@ -31,7 +37,10 @@ where
     let image = admin.image();
     let mut costs = Vec::with_capacity(changes.len());
     for change in &mut changes {
-        let cost = change.as_ref().map_or(0, |it| it.partitions(admin, &image));
+        // What will be denied costs nothing, or a refusal would show that a hidden topic exists.
+        let allows = |topic: &str| (admin.authorizer()).allows(&cx.principal, T::ACTION, topic);
+        let allowed = (change.as_ref().ok()).filter(|it| it.topic(&image).is_some_and(allows));
+        let cost = allowed.map_or(0, |it| it.partitions(admin, &image));
         if !mutations.admits(cost) && cx.version >= T::STRICT_VERSION {
             let message = "This client has created or deleted too many partitions lately.";
             *change = Err(Refusal::new(ErrorCode::ThrottlingQuotaExceeded, message));
@@ -46,22 +55,35 @@ where
 }
 
 /// The connection is not throttled for these, since it may carry records too. A topic that is not
-/// admitted stays unknown, and the client asks again.
-pub async fn auto_create_within_quota(admin: &Admin, cx: &Context, mut names: Vec<&str>) {
+/// admitted stays unknown, and the client asks again. Returns those that the client may not create.
+pub async fn auto_create_within_quota<'a>(
+    admin: &Admin,
+    cx: &Context,
+    mut names: Vec<&'a str>,
+) -> HashSet<&'a str> {
     let Some(mut mutations) = cx.account.mutations() else {
         return admin.auto_create_topics(&cx.principal, names).await;
     };
     let image = admin.image();
-    names
-        .retain(|name| image.topic(name).is_none() && mutations.admits(admin.default_partitions()));
-    admin.auto_create_topics(&cx.principal, names.clone()).await;
+    let allows = |name: &str| (admin.authorizer()).allows(&cx.principal, Action::CreateTopic, name);
+    names.retain(|name| {
+        image.topic(name).is_none()
+            && (!allows(name) || mutations.admits(admin.default_partitions()))
+    });
+    let denied = admin.auto_create_topics(&cx.principal, names.clone()).await;
     let image = admin.image();
     let created = names.iter().filter_map(|name| image.topic(name));
     mutations.charge(created.map(|topic| topic.partitions.len() as u64).sum());
+    denied
 }
 
 impl Mutation for NewTopic {
     const STRICT_VERSION: i16 = 6;
+    const ACTION: Action = Action::CreateTopic;
+
+    fn topic<'a>(&'a self, _: &'a Image) -> Option<&'a str> {
+        Some(&self.name)
+    }
 
     fn partitions(&self, admin: &Admin, image: &Image) -> u64 {
         match (self.partitions, self.assignment.len()) {
@@ -75,6 +97,11 @@ impl Mutation for NewTopic {
 
 impl Mutation for NewPartitions {
     const STRICT_VERSION: i16 = 3;
+    const ACTION: Action = Action::AddPartitions;
+
+    fn topic<'a>(&'a self, _: &'a Image) -> Option<&'a str> {
+        Some(&self.topic)
+    }
 
     fn partitions(&self, _: &Admin, image: &Image) -> u64 {
         let (topic, total) = (image.topic(&self.topic), self.total.max(0) as u64);
@@ -84,6 +111,14 @@ impl Mutation for NewPartitions {
 
 impl Mutation for TopicRef {
     const STRICT_VERSION: i16 = 5;
+    const ACTION: Action = Action::DeleteTopic;
+
+    fn topic<'a>(&'a self, image: &'a Image) -> Option<&'a str> {
+        match self {
+            Self::Name(name) => Some(name),
+            Self::Id(id) => Some(&image.topic_by_id(*id)?.name),
+        }
+    }
 
     fn partitions(&self, _: &Admin, image: &Image) -> u64 {
         let topic = match self {

@@ -5,6 +5,7 @@ use uuid::Uuid;
 
 use crate::api::Context;
 use crate::broker::admin::Admin;
+use crate::security::Action;
 use crate::types::{ErrorCode, NodeId, Refusal};
 
 pub struct Voter {
@@ -16,6 +17,8 @@ pub struct Voter {
 
 impl Voter {
     pub async fn set_votes(&self, admin: &Admin, cx: &Context, votes: bool) -> Result<(), Refusal> {
+        // First, since the other refusals tell of the cluster.
+        (admin.authorizer()).check_cluster(&cx.principal, Action::ChangeNodes)?;
         let image = admin.image();
         if (self.cluster_id.as_deref()).is_some_and(|id| Some(id) != image.cluster_id()) {
             return Err(ErrorCode::InconsistentClusterId.into());

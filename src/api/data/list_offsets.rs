@@ -9,7 +9,7 @@ use kafka_protocol::messages::list_offsets_response::{
 use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 
 use crate::api::Context;
-use crate::broker::{Records, TopicRef};
+use crate::broker::Records;
 use crate::replica::{Isolation, Located, Lookup, Topic};
 use crate::types::{ErrorCode, LeaderEpoch, Refusal, Timestamp};
 
@@ -30,7 +30,7 @@ pub async fn handle(
     let mut topics = Vec::with_capacity(request.topics.len());
     for asked_topic in &request.topics {
         let name: &str = &asked_topic.name;
-        let topic = records.readable(&cx.principal, TopicRef::Name(name));
+        let topic = records.searchable(&cx.principal, name);
         let mut partitions = Vec::with_capacity(asked_topic.partitions.len());
         for asked in &asked_topic.partitions {
             let located = match &topic {

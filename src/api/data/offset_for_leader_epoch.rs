@@ -7,7 +7,7 @@ use kafka_protocol::messages::offset_for_leader_epoch_response::{
 use kafka_protocol::messages::{OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse};
 
 use crate::api::Context;
-use crate::broker::{Records, TopicRef};
+use crate::broker::Records;
 use crate::replica::Topic;
 use crate::types::{LeaderEpoch, Offset, Refusal};
 
@@ -17,7 +17,7 @@ pub async fn handle(
     request: OffsetForLeaderEpochRequest,
 ) -> OffsetForLeaderEpochResponse {
     let topics = request.topics.into_iter().map(|asked| {
-        let topic = records.readable(&cx.principal, TopicRef::Name(&asked.topic));
+        let topic = records.with_epochs(&cx.principal, &asked.topic);
         let partitions = asked.partitions.iter().map(|asked| {
             let end = topic.clone().and_then(|topic| end_of_epoch(&topic, asked));
             let response = EpochEndOffset::default()

@@ -49,8 +49,13 @@ pub async fn handle(
     request: ProduceRequest,
     transaction: Option<&Result<Enlisted, Refusal>>,
 ) -> Placed {
-    let admitted = match request.acks {
-        -1..=1 => records.admit().await,
+    let admitted = match (request.acks, transaction) {
+        (_, Some(Err(refusal)))
+            if refusal.code == ErrorCode::TransactionalIdAuthorizationFailed =>
+        {
+            Err(refusal.clone())
+        }
+        (-1..=1, _) => records.admit().await,
         _ => Err(ErrorCode::InvalidRequiredAcks.into()),
     };
     let terms = Terms {

@@ -25,16 +25,15 @@ pub async fn handle(
         4.. => request.coordinator_keys,
     };
     let directory = match internal_topic(request.key_type) {
-        Ok(topic) => groups.directory(&cx.principal, topic).await,
+        Ok(topic) => groups.directory(topic).await,
         Err(refusal) => Err(refusal),
     };
     // One copy of the message, however many keys there are.
     let message = Refusal::message_of(&directory);
     let answer = |key: StrBytes| {
         let found = match &directory {
-            Ok(directory) => (directory.coordinator(&key))
-                .and_then(|broker| reachable(broker, cx))
-                .ok_or(ErrorCode::CoordinatorNotAvailable),
+            Ok(directory) => (directory.coordinator(&cx.principal, &key))
+                .and_then(|broker| reachable(broker, cx).ok_or(ErrorCode::CoordinatorNotAvailable)),
             Err(refusal) => Err(refusal.code),
         };
         let coordinator = found.unwrap_or_else(|error| {

@@ -39,7 +39,7 @@ pub async fn handle(
         retention: retention.map(Duration::from_millis),
         partitions: partitions.collect(),
     };
-    let committed = groups.commit_offsets(&cx.principal, &request.group_id, &commit);
+    let committed = groups.commit_offsets(&cx.principal, &request.group_id, commit);
     let committed = committed.await;
     let version = cx.version;
     async move { respond(version, request.topics, &committed.await) }

@@ -14,7 +14,7 @@ pub async fn handle(
     let producer = producer(request.producer_id, request.producer_epoch);
     let (id, group) = (&request.transactional_id, &request.group_id);
     let added = async {
-        let home = transactions.home_of_group(group).await?;
+        let home = transactions.home_of_group(&cx.principal, id, group).await?;
         transactions.add(&cx.principal, id, producer, &home).await
     };
     AddOffsetsToTxnResponse::default().with_error_code(fenced_code(&added.await, cx.version >= 2))

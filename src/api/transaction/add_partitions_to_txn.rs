@@ -19,11 +19,14 @@ pub async fn handle(
     request: AddPartitionsToTxnRequest,
 ) -> AddPartitionsToTxnResponse {
     let topics = &request.v3_and_below_topics;
+    let id = &request.v3_and_below_transactional_id;
+    let allowed = transactions.check_producer(&cx.principal, id);
     let found: Vec<_> = (topics.iter())
         .flat_map(|topic| topic.partitions.iter().map(|&index| (&topic.name, index)))
-        .map(|(name, index)| transactions.writable(&cx.principal, name, index))
+        .map(|(name, index)| {
+            allowed.and_then(|()| transactions.writable(&cx.principal, name, index))
+        })
         .collect();
-    let id = &request.v3_and_below_transactional_id;
     let producer = producer(
         request.v3_and_below_producer_id,
         request.v3_and_below_producer_epoch,

@@ -19,6 +19,7 @@ pub async fn enlist(
     id: &str,
     request: &ProduceRequest,
 ) -> Result<Enlisted, Refusal> {
+    broker.transactions.check_producer(&cx.principal, id)?;
     let (mut producer, mut partitions) = (None, Partitions::new());
     for topic in &request.topic_data {
         let named = match cx.version {

@@ -84,5 +84,5 @@ async fn commit(
         retention: None,
         partitions: partitions.collect(),
     };
-    (transactions.commit_offsets(&cx.principal, &enlisted, group, &commit)).await
+    (transactions.commit_offsets(&cx.principal, &enlisted, group, commit)).await
 }

@@ -6,6 +6,7 @@ use super::Admin;
 use crate::controller::Reassignment;
 use crate::env::monotonic;
 use crate::metadata::Role;
+use crate::security::Action;
 use crate::types::{ErrorCode, NodeId, PartitionId, Principal, Refusal};
 
 const VOTERS_PATIENCE: Duration = Duration::from_secs(10);
@@ -21,10 +22,13 @@ pub enum Election {
 impl Admin {
     pub async fn elect_leaders(
         &self,
-        _: &Principal,
+        principal: &Principal,
         election: Election,
         partitions: Vec<PartitionId>,
     ) -> Vec<Result<(), Refusal>> {
+        if let Err(code) = (self.authorizer).check_cluster(principal, Action::ElectLeaders) {
+            return vec![Err(code.into()); partitions.len()];
+        }
         match election {
             Election::Preferred => self.controller.elect_preferred(partitions).await,
             Election::Unclean => self.controller.elect_uncleanly(partitions).await,
@@ -33,18 +37,28 @@ impl Admin {
 
     pub async fn reassign(
         &self,
-        _: &Principal,
+        principal: &Principal,
         partitions: Vec<Reassignment>,
     ) -> Vec<Result<(), Refusal>> {
+        if let Err(code) = (self.authorizer).check_cluster(principal, Action::MoveReplicas) {
+            return vec![Err(code.into()); partitions.len()];
+        }
         self.controller.reassign(partitions).await
     }
 
-    pub async fn remove_node(&self, _: &Principal, node: NodeId) -> Result<(), Refusal> {
+    pub async fn remove_node(&self, principal: &Principal, node: NodeId) -> Result<(), Refusal> {
+        (self.authorizer).check_cluster(principal, Action::ChangeNodes)?;
         self.controller.unregister(node).await
     }
 
     /// Makes a node a voter or a learner for good, and waits until it is one.
-    pub async fn set_votes(&self, _: &Principal, node: NodeId, votes: bool) -> Result<(), Refusal> {
+    pub async fn set_votes(
+        &self,
+        principal: &Principal,
+        node: NodeId,
+        votes: bool,
+    ) -> Result<(), Refusal> {
+        (self.authorizer).check_cluster(principal, Action::ChangeNodes)?;
         let role = if votes { Role::Voter } else { Role::Learner };
         self.controller.set_role(node, role).await?;
         let deadline = monotonic() + VOTERS_PATIENCE;

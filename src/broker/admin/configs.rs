@@ -3,7 +3,9 @@
 use super::Admin;
 use crate::config::{Entry, Overrides};
 use crate::controller::{ConfigChange, ConfigResource};
+use crate::metadata::acl::CLUSTER;
 use crate::metadata::{MIN_ISR, Resource, check_topic_name};
+use crate::security::{Action, Denials};
 use crate::types::{ErrorCode, Principal, Refusal, TopicId};
 
 impl Admin {
@@ -12,6 +14,8 @@ impl Admin {
         principal: &Principal,
         resource: &ConfigResource,
     ) -> Result<Vec<Entry>, Refusal> {
+        let (describe, _, name) = actions_on(resource);
+        self.authorizer.check(principal, describe, name)?;
         let image = self.image();
         let defaults = image.defaults(&self.settings);
         match resource {
@@ -28,13 +32,17 @@ impl Admin {
                 check_topic_name(name)?;
                 let topic = image.topic(name);
                 let topic = topic.ok_or(ErrorCode::UnknownTopicOrPartition)?;
-                Ok(self.describe_topic_configs(principal, topic.id, &topic.configs))
+                Ok(self.describe_topic_configs(principal, name, topic.id, &topic.configs)?)
             }
         }
     }
 
     /// Every topic and broker, and the groups that have overrides.
-    pub fn config_resources(&self, _: &Principal) -> Vec<ConfigResource> {
+    pub fn config_resources(
+        &self,
+        principal: &Principal,
+    ) -> Result<Vec<ConfigResource>, ErrorCode> {
+        (self.authorizer).check_cluster(principal, Action::DescribeClusterConfigs)?;
         let image = self.image();
         let groups = (image.configured_groups()).map(|id| ConfigResource::Group(id.to_string()));
         let brokers = image
@@ -43,16 +51,20 @@ impl Admin {
         let topics = image
             .topics()
             .map(|topic| ConfigResource::Topic(topic.name.to_string()));
-        groups.chain(brokers).chain(topics).collect()
+        Ok(groups.chain(brokers).chain(topics).collect())
     }
 
     /// Every setting of a topic with these overrides, which need not exist.
     pub fn describe_topic_configs(
         &self,
-        _: &Principal,
+        principal: &Principal,
+        name: &str,
         id: TopicId,
         overrides: &Overrides,
-    ) -> Vec<Entry> {
+    ) -> Result<Vec<Entry>, ErrorCode> {
+        if !(self.authorizer).allows(principal, Action::DescribeTopicConfigs, name) {
+            return Err(ErrorCode::TopicAuthorizationFailed);
+        }
         let image = self.image();
         let mut entries = image.defaults(&self.settings).describe_topic(overrides);
         // This default follows from the replicas.
@@ -65,16 +77,32 @@ impl Admin {
         {
             entry.set_default(min_isr.to_string());
         }
-        entries
+        Ok(entries)
     }
 
     /// A resource whose change is refused stays as it was.
     pub async fn alter_configs(
         &self,
-        _: &Principal,
-        changes: Vec<ConfigChange>,
+        principal: &Principal,
+        mut changes: Vec<ConfigChange>,
         validate_only: bool,
     ) -> Vec<Result<(), Refusal>> {
-        self.controller.alter_configs(changes, validate_only).await
+        let denials = Denials::sift(&mut changes, |change| {
+            let (_, alter, name) = actions_on(&change.resource);
+            self.authorizer.check(principal, alter, name)
+        });
+        denials.among(self.controller.alter_configs(changes, validate_only).await)
+    }
+}
+
+/// What it is to describe and to alter a resource's configs, and its name in an ACL.
+fn actions_on(resource: &ConfigResource) -> (Action, Action, &str) {
+    use Action::*;
+    match resource {
+        ConfigResource::Topic(name) => (DescribeTopicConfigs, AlterTopicConfigs, name),
+        ConfigResource::Group(id) => (DescribeGroupConfigs, AlterGroupConfigs, id),
+        ConfigResource::Cluster | ConfigResource::Broker(_) => {
+            (DescribeClusterConfigs, AlterClusterConfigs, CLUSTER)
+        }
     }
 }

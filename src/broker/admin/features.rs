@@ -1,6 +1,7 @@
 //! The features by which clients and tools choose a protocol (KIP-584). Each has one level.
 
 use super::Admin;
+use crate::security::Action;
 use crate::types::{ErrorCode, Principal, Refusal};
 
 /// Kafka's features, with Klamm's level of each. Level 0 is off.
@@ -22,7 +23,13 @@ pub fn enabled() -> impl Iterator<Item = (&'static str, i16)> {
 
 impl Admin {
     /// Succeeds for the level that the feature has, since there is no other.
-    pub fn update_feature(&self, _: &Principal, name: &str, level: i16) -> Result<(), Refusal> {
+    pub fn update_feature(
+        &self,
+        principal: &Principal,
+        name: &str,
+        level: i16,
+    ) -> Result<(), Refusal> {
+        (self.authorizer).check_cluster(principal, Action::UpdateFeatures)?;
         let reason = match LEVELS.into_iter().find(|&(known, _)| known == name) {
             Some((_, fixed)) if fixed == level => return Ok(()),
             Some((_, fixed)) => format!("Klamm supports only level {fixed}"),

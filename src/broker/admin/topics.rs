@@ -1,10 +1,12 @@
 //! Creates, grows and deletes topics, on request or on demand.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::Admin;
 use crate::controller::{CreatedTopic, DeletedTopic, NewPartitions, NewTopic, TopicRef};
 use crate::metadata::{Topic, check_topic_name};
+use crate::security::{Action, Denials};
 use crate::types::{ErrorCode, OFFSETS_TOPIC, Principal, Refusal};
 
 /// The most topics that one request may create, as in Kafka. Each is answered with all its configs.
@@ -13,32 +15,50 @@ const NEW_TOPICS_MAX: usize = 10_000;
 impl Admin {
     pub async fn create_topics(
         &self,
-        _: &Principal,
-        topics: Vec<NewTopic>,
+        principal: &Principal,
+        mut topics: Vec<NewTopic>,
         validate_only: bool,
     ) -> Vec<Result<CreatedTopic, Refusal>> {
         if topics.len() > NEW_TOPICS_MAX {
             let message = format!("One request may create at most {NEW_TOPICS_MAX} topics.");
             return vec![Err(Refusal::new(ErrorCode::PolicyViolation, message)); topics.len()];
         }
-        self.controller.create_topics(topics, validate_only).await
+        let denials = Denials::sift(&mut topics, |topic| {
+            (self.authorizer).check(principal, Action::CreateTopic, &topic.name)
+        });
+        denials.among(self.controller.create_topics(topics, validate_only).await)
     }
 
     pub async fn add_partitions(
         &self,
-        _: &Principal,
-        topics: Vec<NewPartitions>,
+        principal: &Principal,
+        mut topics: Vec<NewPartitions>,
         validate_only: bool,
     ) -> Vec<Result<(), Refusal>> {
-        self.controller.add_partitions(topics, validate_only).await
+        let denials = Denials::sift(&mut topics, |grown| {
+            (self.authorizer).check(principal, Action::AddPartitions, &grown.topic)
+        });
+        denials.among(self.controller.add_partitions(topics, validate_only).await)
     }
 
     pub async fn delete_topics(
         &self,
-        _: &Principal,
-        topics: Vec<TopicRef>,
+        principal: &Principal,
+        mut topics: Vec<TopicRef>,
     ) -> Vec<Result<DeletedTopic, Refusal>> {
-        self.controller.delete_topics(topics).await
+        let authorizer = &self.authorizer;
+        let is_seen_absent = |name: &str| {
+            self.image().topic(name).is_none()
+                && authorizer.allows(principal, Action::DescribeTopic, name)
+        };
+        let denials = Denials::sift(&mut topics, |topic| match topic {
+            TopicRef::Id(id) => authorizer.check_topic_id(principal, Action::DeleteTopic, *id),
+            TopicRef::Name(name) => match authorizer.check(principal, Action::DeleteTopic, name) {
+                Err(_) if is_seen_absent(name) => Err(ErrorCode::UnknownTopicOrPartition),
+                verdict => verdict,
+            },
+        });
+        denials.among(self.controller.delete_topics(topics).await)
     }
 
     /// Of a topic that is created without a count.
@@ -47,20 +67,35 @@ impl Admin {
     }
 
     /// Creates those of `names` that are missing, if `auto.create.topics.enable` allows it. The
-    /// image then says which exist; a client asks again for the rest.
-    pub async fn auto_create_topics(&self, _: &Principal, names: Vec<&str>) {
+    /// image then says which exist; a client asks again for the rest. Returns those that the
+    /// principal may see and not create.
+    pub async fn auto_create_topics<'a>(
+        &self,
+        principal: &Principal,
+        mut names: Vec<&'a str>,
+    ) -> HashSet<&'a str> {
         if !self.settings.auto_create_topics {
-            return;
+            return HashSet::new();
         }
-        let image = self.image();
+        let (image, authorizer) = (self.image(), &self.authorizer);
+        names.retain(|name| {
+            image.topic(name).is_none() && authorizer.allows(principal, Action::DescribeTopic, name)
+        });
+        let is_denied = |name: &mut &str| {
+            authorizer
+                .check(principal, Action::CreateTopic, name)
+                .is_err()
+        };
+        let denied = names.extract_if(.., is_denied).collect();
         let missing: Vec<_> = (names.into_iter())
-            .filter(|name| image.topic(name).is_none() && check_topic_name(name).is_ok())
+            .filter(|name| check_topic_name(name).is_ok())
             .take(NEW_TOPICS_MAX)
             .map(NewTopic::named)
             .collect();
         if let Err(refusal) = self.create_unless_there(missing).await {
             tracing::warn!("cannot auto-create a topic: {refusal}");
         }
+        denied
     }
 
     /// `__consumer_offsets`, which is created when it is first needed.

@@ -5,6 +5,8 @@ use crate::coordinator::group::classic::Description;
 use crate::coordinator::group::{GroupShard, Listing, TopicOffsets, consumer};
 use crate::coordinator::runtime::Step;
 use crate::diagnosis::{Notes, Problem};
+use crate::metadata::acl::ResourceType;
+use crate::security::{Action, Denials};
 use crate::types::{ErrorCode, Principal, Refusal};
 
 /// One group, for metrics.
@@ -17,60 +19,104 @@ pub struct GroupSummary {
 }
 
 impl Groups {
-    /// The groups that this node coordinates.
-    pub async fn list(&self, _principal: &Principal) -> Result<Vec<Listing>, ErrorCode> {
+    /// The groups that this node coordinates, and the principal may see.
+    pub async fn list(&self, principal: &Principal) -> Result<Vec<Listing>, ErrorCode> {
         let shards = (self.runtime).read_all(|shard| shard.list().collect::<Vec<_>>());
-        Ok(shards.await?.into_iter().flatten().collect())
+        let is_visible = |group: &Listing| {
+            self.authorizer()
+                .allows(principal, Action::ListGroup, &group.id)
+        };
+        Ok(shards
+            .await?
+            .into_iter()
+            .flatten()
+            .filter(is_visible)
+            .collect())
     }
 
     /// Answers for each group in turn.
     pub async fn describe(
         &self,
-        _principal: &Principal,
+        principal: &Principal,
         groups: &[&str],
     ) -> Vec<Result<Description, ErrorCode>> {
-        let described = (self.runtime).call_each(groups, |shard, group, _| shard.describe(group));
-        described.await
+        let describe = |shard: &mut GroupShard, group: &str, _: &mut Step| shard.describe(group);
+        (self.call_each(principal, Action::DescribeGroup, groups, describe)).await
     }
 
     /// As [`Self::describe`], for groups of the consumer protocol.
     pub async fn describe_consumers(
         &self,
-        _principal: &Principal,
+        principal: &Principal,
         groups: &[&str],
     ) -> Vec<Result<consumer::Description, Refusal>> {
         let describe =
             |shard: &mut GroupShard, group: &str, _: &mut Step| Ok(shard.describe_consumer(group));
-        let described = self.runtime.call_each(groups, describe).await;
-        described.into_iter().map(|outcome| outcome?).collect()
+        let described = (self.call_each(principal, Action::DescribeGroup, groups, describe)).await;
+        let shown = described.into_iter().map(|it| self.show(principal, it??));
+        shown.collect()
+    }
+
+    /// Refuses a group that is assigned a topic which the principal may not see, but merely hides
+    /// one that only a pattern matches.
+    fn show(
+        &self,
+        principal: &Principal,
+        mut group: consumer::Description,
+    ) -> Result<consumer::Description, Refusal> {
+        let authorizer = self.authorizer();
+        for member in group.members.iter_mut().filter(|_| authorizer.is_on()) {
+            let subscription = &member.profile.subscription;
+            let is_named =
+                |name: &str| subscription.pattern.is_none() || subscription.has_name(name);
+            for topics in [&mut member.assignment, &mut member.target] {
+                for topic in topics.iter().filter(|it| is_named(&it.name)) {
+                    authorizer.check(principal, Action::DescribeTopic, &topic.name)?;
+                }
+                topics.retain(|it| authorizer.allows(principal, Action::DescribeTopic, &it.name));
+            }
+        }
+        Ok(group)
     }
 
     /// What only their coordinator knows, for each group in turn.
     pub async fn notes(
         &self,
-        _principal: &Principal,
+        principal: &Principal,
         groups: &[&str],
     ) -> Vec<Result<Notes, ErrorCode>> {
         let notes =
-            (self.runtime).call_each(
-                groups,
-                |shard, group, step| Ok(shard.notes(group, step.now)),
-            );
-        notes.await
+            |shard: &mut GroupShard, group: &str, step: &mut Step| Ok(shard.notes(group, step.now));
+        (self.call_each(principal, Action::DescribeGroup, groups, notes)).await
     }
 
     /// Answers for each group in turn. Only a group without members is deleted.
     pub async fn delete(
         &self,
-        _principal: &Principal,
+        principal: &Principal,
         groups: &[&str],
     ) -> Vec<Result<(), ErrorCode>> {
-        self.runtime.call_each(groups, GroupShard::delete).await
+        (self.call_each(principal, Action::DeleteGroup, groups, GroupShard::delete)).await
+    }
+
+    /// Runs `operation` on each group to which the principal may do `action`.
+    async fn call_each<T>(
+        &self,
+        principal: &Principal,
+        action: Action,
+        groups: &[&str],
+        operation: impl Fn(&mut GroupShard, &str, &mut Step) -> Result<T, ErrorCode>,
+    ) -> Vec<Result<T, ErrorCode>> {
+        let mut groups = groups.to_vec();
+        let denials = Denials::sift(&mut groups, |id| {
+            self.authorizer().check(principal, action, id)
+        });
+        denials.among(self.runtime.call_each(&groups, operation).await)
     }
 
     /// What the principal may do to a group, with a bit for each of Kafka's ACL operations.
-    pub fn operations(&self, _principal: &Principal, _group: &str) -> i32 {
-        crate::broker::operations::ALL_ON_GROUP
+    pub fn operations(&self, principal: &Principal, group: &str) -> i32 {
+        (self.authorizer()).operations(principal, ResourceType::Group, group)
     }
 
     /// The groups that this node coordinates, as they are this instant. It waits for nothing, and

@@ -3,16 +3,18 @@
 use super::Groups;
 use crate::coordinator::group::classic::{Identity, Join, JoinRefusal, Joined, Sync, Synced};
 use crate::coordinator::group::consumer::{Heartbeat, Standing};
+use crate::security::Action;
 use crate::types::{ErrorCode, Principal, Refusal};
 
 impl Groups {
     /// Resolves when the rebalance that the member takes part in has collected its joins.
     pub async fn join(
         &self,
-        _principal: &Principal,
+        principal: &Principal,
         group: &str,
         join: &Join<'_>,
     ) -> Result<Joined, JoinRefusal> {
+        (self.authorizer()).check(principal, Action::UseGroup, group)?;
         let parked = (self.runtime).park(group, |shard, _, step| shard.join(group, join, step));
         parked.await?
     }
@@ -20,21 +22,23 @@ impl Groups {
     /// Resolves when the leader's assignment is committed.
     pub async fn sync(
         &self,
-        _principal: &Principal,
+        principal: &Principal,
         group: &str,
         sync: &Sync<'_>,
     ) -> Result<Synced, ErrorCode> {
+        (self.authorizer()).check(principal, Action::UseGroup, group)?;
         let parked = (self.runtime).park(group, |shard, _, step| shard.sync(group, sync, step));
         parked.await?
     }
 
     pub async fn heartbeat(
         &self,
-        _principal: &Principal,
+        principal: &Principal,
         group: &str,
         identity: Identity<'_>,
         generation: i32,
     ) -> Result<(), ErrorCode> {
+        (self.authorizer()).check(principal, Action::UseGroup, group)?;
         let outcome = self.runtime.call(group, |shard, _, step| {
             shard.heartbeat(group, identity, generation, step)
         });
@@ -47,23 +51,42 @@ impl Groups {
 
     pub async fn consumer_heartbeat(
         &self,
-        _principal: &Principal,
+        principal: &Principal,
         group: &str,
         beat: &Heartbeat<'_>,
     ) -> Result<Standing, Refusal> {
+        let authorizer = self.authorizer();
+        authorizer.check(principal, Action::UseGroup, group)?;
+        for name in beat.topics.iter().flatten() {
+            authorizer.check(principal, Action::DescribeTopic, name)?;
+        }
         let outcome = self.runtime.call(group, |shard, _, step| {
             shard.consumer_heartbeat(group, beat, step)
         });
-        outcome.await?
+        let mut standing = outcome.await??;
+        // A pattern matches topics whoever asks, so those that the member may not see are hidden.
+        if let Some(assignment) = standing.assignment.as_mut().filter(|_| authorizer.is_on()) {
+            let image = self.admin.image();
+            let visible = assignment.by_topic().filter(|(id, _)| {
+                let topic = image.topic_by_id(*id);
+                topic.is_none_or(|it| authorizer.allows(principal, Action::DescribeTopic, &it.name))
+            });
+            let visible = visible
+                .flat_map(|(_, partitions)| partitions.iter().copied())
+                .collect();
+            *assignment = visible;
+        }
+        Ok(standing)
     }
 
     /// Answers for each leaver in turn.
     pub async fn leave(
         &self,
-        _principal: &Principal,
+        principal: &Principal,
         group: &str,
         leavers: &[Identity<'_>],
     ) -> Result<Vec<Result<(), ErrorCode>>, ErrorCode> {
+        (self.authorizer()).check(principal, Action::UseGroup, group)?;
         let left = (self.runtime).call(group, |shard, _, step| shard.leave(group, leavers, step));
         left.await?
     }

@@ -17,7 +17,8 @@ use crate::coordinator::group::{GroupShard, Rules};
 use crate::coordinator::runtime::{Host, Logs, Runtime, partition_for};
 use crate::metadata::{Broker, Image, Topic};
 use crate::metrics::GroupMetrics;
-use crate::types::{ErrorCode, OFFSETS_TOPIC, Principal, Refusal};
+use crate::security::{Action, Authorizer};
+use crate::types::{ErrorCode, OFFSETS_TOPIC, Principal, Refusal, TRANSACTIONS_TOPIC};
 
 /// Kafka's default for `offsets.commit.timeout.ms`.
 const COMMIT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -57,15 +58,16 @@ impl Groups {
         self.runtime.run().await;
     }
 
+    fn authorizer(&self) -> &Authorizer {
+        self.admin.authorizer()
+    }
+
     /// The coordinators over an internal topic. Creates it if this is its first use, and waits for
     /// that: a client that was refused would back off for longer than it takes.
-    pub async fn directory(
-        &self,
-        _principal: &Principal,
-        name: &str,
-    ) -> Result<Directory, Refusal> {
+    pub async fn directory(&self, name: &str) -> Result<Directory, Refusal> {
         match self.admin.internal_topic(name).await {
             Ok(topic) => Ok(Directory {
+                authorizer: self.authorizer().clone(),
                 topic,
                 image: self.admin.image(),
             }),
@@ -82,14 +84,20 @@ impl Groups {
 
 /// Which node coordinates which group, or which transactional id.
 pub struct Directory {
+    authorizer: Authorizer,
     topic: Arc<Topic>,
     image: Arc<Image>,
 }
 
 impl Directory {
-    /// `None` while the key's partition has no leader.
-    pub fn coordinator(&self, key: &str) -> Option<&Broker> {
-        let leader = partition_for(key, &self.topic.partitions)?.leader?;
-        self.image.broker(leader).map(Arc::as_ref)
+    pub fn coordinator(&self, principal: &Principal, key: &str) -> Result<&Broker, ErrorCode> {
+        let action = match &*self.topic.name {
+            TRANSACTIONS_TOPIC => Action::DescribeTransaction,
+            _ => Action::DescribeGroup,
+        };
+        self.authorizer.check(principal, action, key)?;
+        let leader = partition_for(key, &self.topic.partitions).and_then(|it| it.leader);
+        let broker = leader.and_then(|leader| self.image.broker(leader));
+        Ok(broker.ok_or(ErrorCode::CoordinatorNotAvailable)?)
     }
 }

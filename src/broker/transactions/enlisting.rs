@@ -102,12 +102,13 @@ impl Transactions {
     /// producer's transaction.
     pub async fn enlist(
         &self,
-        _: &Principal,
+        principal: &Principal,
         id: &str,
         producer: ProducerIdAndEpoch,
         partitions: Partitions,
         enlisting: Enlisting,
     ) -> Result<Enlisted, ErrorCode> {
+        self.check_producer(principal, id)?;
         let is_here = home_of(&self.0.admin.image(), id)
             .is_none_or(|home| *home.replicas == [self.0.admin.node()]);
         let leave = match is_here {

@@ -11,6 +11,7 @@ use crate::coordinator::transaction::{Filter, Listing, Transaction};
 use crate::env::wall_clock;
 use crate::peer::Service;
 use crate::record::{Marker, Outcome};
+use crate::security::{Action, Denials};
 use crate::storage::ProducerState;
 use crate::types::{ErrorCode, Principal, ProducerId, Refusal, TRANSACTIONS_TOPIC};
 
@@ -32,23 +33,38 @@ impl Service for Abort {
 }
 
 impl Transactions {
-    /// Answers for each id in turn.
+    /// Answers for each id in turn, without the topics that the principal may not see.
     pub async fn describe(
         &self,
-        _: &Principal,
+        principal: &Principal,
         ids: &[&str],
     ) -> Vec<Result<Transaction, ErrorCode>> {
-        let described = (self.0.runtime).call_each(ids, |shard, id, _| shard.describe(id));
-        described.await
+        let (authorizer, mut ids) = (self.authorizer(), ids.to_vec());
+        let denials = Denials::sift(&mut ids, |id| {
+            authorizer.check(principal, Action::DescribeTransaction, id)
+        });
+        let described = (self.0.runtime).call_each(&ids, |shard, id, _| shard.describe(id));
+        let mut described = described.await;
+        for transaction in described.iter_mut().flatten() {
+            (transaction.partitions)
+                .retain(|(topic, _)| authorizer.allows(principal, Action::DescribeTopic, topic));
+        }
+        denials.among(described)
     }
 
-    pub async fn list(&self, _: &Principal, filter: &Filter) -> Result<Vec<Listing>, ErrorCode> {
+    pub async fn list(
+        &self,
+        principal: &Principal,
+        filter: &Filter,
+    ) -> Result<Vec<Listing>, ErrorCode> {
         let now = wall_clock();
         // Filtered outside the shards' locks, since a client chooses what a pattern costs.
         let shards = (self.0.runtime).read_all(|shard| Vec::from_iter(shard.list()));
         let mut listings = Vec::new();
         for listing in shards.await?.into_iter().flatten() {
-            listings.extend(filter.accepts(&listing, now).then_some(listing));
+            let is_visible =
+                (self.authorizer()).allows(principal, Action::DescribeTransaction, &listing.id);
+            listings.extend((is_visible && filter.accepts(&listing, now)).then_some(listing));
             tokio::task::consume_budget().await;
         }
         Ok(listings)
@@ -56,10 +72,11 @@ impl Transactions {
 
     pub fn producers(
         &self,
-        _: &Principal,
+        principal: &Principal,
         topic: &str,
         index: i32,
     ) -> Result<Vec<ProducerState>, Refusal> {
+        (self.authorizer()).check(principal, Action::DescribeProducers, topic)?;
         self.partition(topic, index)?.producers()
     }
 
@@ -67,11 +84,12 @@ impl Transactions {
     /// coordinator, and so as a whole, or else, if none knows of it, with this marker.
     pub async fn abort(
         &self,
-        _: &Principal,
+        principal: &Principal,
         topic: &str,
         index: i32,
         marker: Marker,
     ) -> Result<(), Refusal> {
+        (self.authorizer()).check_cluster(principal, Action::AbortTransaction)?;
         if marker.outcome == Outcome::Commit {
             let reason = "only a transaction's coordinator may commit it";
             return Err(Refusal::new(ErrorCode::InvalidRequest, reason));

@@ -25,7 +25,8 @@ use crate::coordinator::transaction::{Halt, Rules, TransactionShard, home_of};
 use crate::metadata::Topic;
 use crate::peer::Peers;
 use crate::replica::Replicas;
-use crate::types::{ErrorCode, TRANSACTIONS_TOPIC};
+use crate::security::{Action, Authorizer};
+use crate::types::{ErrorCode, Principal, TRANSACTIONS_TOPIC};
 use guards::Guards;
 
 /// How long a request waits for its record, and again for the last transaction's markers.
@@ -80,6 +81,15 @@ impl Transactions {
         }));
         transactions.serve_peers();
         transactions
+    }
+
+    /// Whether the principal may act as the producer of this transactional id.
+    pub fn check_producer(&self, principal: &Principal, id: &str) -> Result<(), ErrorCode> {
+        self.authorizer().check(principal, Action::Transact, id)
+    }
+
+    fn authorizer(&self) -> &Authorizer {
+        self.0.admin.authorizer()
     }
 
     fn serve_peers(&self) {

@@ -9,6 +9,7 @@ use crate::coordinator::group::Commit;
 use crate::coordinator::runtime::index_for;
 use crate::coordinator::transaction::{Enlisting, Partitions};
 use crate::record::Outcome;
+use crate::security::Action;
 use crate::types::{ErrorCode, Principal, ProducerIdAndEpoch, is_internal_topic};
 
 impl Transactions {
@@ -25,6 +26,7 @@ impl Transactions {
             let id = id.map_err(|refusal| refusal.code)?;
             return Ok(ProducerIdAndEpoch { id, epoch: 0 });
         };
+        self.check_producer(principal, id)?;
         if id.is_empty() {
             return Err(ErrorCode::InvalidRequest);
         }
@@ -35,10 +37,11 @@ impl Transactions {
     /// A partition as a transaction holds it, if a producer may write to it.
     pub fn writable(
         &self,
-        _: &Principal,
+        principal: &Principal,
         topic: &str,
         index: i32,
     ) -> Result<(Arc<str>, i32), ErrorCode> {
+        self.authorizer().check(principal, Action::Produce, topic)?;
         let topic = self.0.replicas.topic(topic).map_err(|it| it.code)?;
         topic.partition(index).map_err(|refusal| refusal.code)?;
         match is_internal_topic(&topic.name) {
@@ -51,19 +54,28 @@ impl Transactions {
     /// must coordinate.
     pub async fn add(
         &self,
-        _: &Principal,
+        principal: &Principal,
         id: &str,
         producer: ProducerIdAndEpoch,
         partitions: &Partitions,
     ) -> Result<(), ErrorCode> {
+        self.check_producer(principal, id)?;
         let added = self.call(id, |shard, step| {
             shard.enlist(id, producer, partitions, Enlisting::Add, step)
         });
         added.await.map(drop)
     }
 
-    /// The partition that holds a group's offsets.
-    pub async fn home_of_group(&self, group: &str) -> Result<Partitions, ErrorCode> {
+    /// The partition that holds a group's offsets, for the producer of `id` to commit them.
+    pub async fn home_of_group(
+        &self,
+        principal: &Principal,
+        id: &str,
+        group: &str,
+    ) -> Result<Partitions, ErrorCode> {
+        self.check_producer(principal, id)?;
+        self.authorizer()
+            .check(principal, Action::UseGroup, group)?;
         let topic = self.0.admin.offsets_topic().await;
         let topic = topic.or(Err(ErrorCode::CoordinatorNotAvailable))?;
         let index = index_for(group, topic.partitions.len()).expect("a topic has partitions");
@@ -79,7 +91,7 @@ impl Transactions {
         group: &str,
         enlisting: Enlisting,
     ) -> Result<Enlisted, ErrorCode> {
-        let partitions = self.home_of_group(group).await?;
+        let partitions = self.home_of_group(principal, id, group).await?;
         (self.enlist(principal, id, producer, partitions, enlisting)).await
     }
 
@@ -89,7 +101,7 @@ impl Transactions {
         principal: &Principal,
         enlisted: &Enlisted,
         group: &str,
-        commit: &Commit<'_>,
+        commit: Commit<'_>,
     ) -> ByPartition<()> {
         let admit = || {
             let home = enlisted.partitions.first().expect("it is for one group");
@@ -108,12 +120,13 @@ impl Transactions {
     /// markers follow.
     pub async fn end(
         &self,
-        _: &Principal,
+        principal: &Principal,
         id: &str,
         producer: ProducerIdAndEpoch,
         outcome: Outcome,
         bumps: bool,
     ) -> Result<ProducerIdAndEpoch, ErrorCode> {
+        self.check_producer(principal, id)?;
         let ended = self.call(id, |shard, step| {
             shard.end(id, producer, outcome, bumps, step)
         });

@@ -59,7 +59,12 @@ impl Node {
             settings.clone(),
             metrics.groups,
         );
-        let records = Records::new(replicas.clone(), &settings, Share::new(4 << 20));
+        let records = Records::new(
+            replicas.clone(),
+            admin.authorizer().clone(),
+            &settings,
+            Share::new(4 << 20),
+        );
         let transactions =
             Transactions::new(&controller, admin, groups.clone(), replicas, settings);
         let (mut tasks, running) = (JoinSet::new(), transactions.clone());
@@ -124,7 +129,7 @@ impl Node {
         }
         let enlisted = transactions.enlist_group(principal, id, producer, id, Enlisting::Add);
         let enlisted = enlisted.await.unwrap();
-        let commit = Commit {
+        let commit = || Commit {
             identity: Identity {
                 member_id: "",
                 instance_id: None,
@@ -141,7 +146,7 @@ impl Node {
             }],
         };
         let committed =
-            patiently(|| transactions.commit_offsets(principal, &enlisted, id, &commit));
+            patiently(|| transactions.commit_offsets(principal, &enlisted, id, commit()));
         assert_eq!(committed.await, [Ok(())]);
     }
 

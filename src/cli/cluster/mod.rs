@@ -11,6 +11,7 @@ use anyhow::Result;
 use clap::Subcommand;
 
 use super::online;
+use crate::client::Brokers;
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
@@ -34,7 +35,7 @@ pub enum Command {
     Recover(recover::Recover),
 }
 
-pub fn run(command: Command, brokers: &[String], json: bool) -> Result<ExitCode> {
+pub fn run(command: Command, brokers: &Brokers, json: bool) -> Result<ExitCode> {
     match command {
         Command::Status => online(brokers, |at| status::run(at, json)),
         Command::Moves(moves) => online(brokers, |at| moves.run(at, json)),

@@ -1,11 +1,14 @@
 //! A pipelined connection to one broker.
 
+mod access;
+mod login;
 mod throttle;
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::io;
 use std::pin::{Pin, pin};
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -14,11 +17,14 @@ use kafka_protocol::messages::api_versions_response::ApiVersion;
 use kafka_protocol::messages::{ApiKey, ApiVersionsRequest};
 use kafka_protocol::protocol::StrBytes;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 use tokio::time::{Instant, Sleep, sleep, timeout};
+
+pub use access::Access;
 
 use super::{Error, Request, Result};
 use crate::protocol::{self, LENGTH_BYTES, ThrottleTime};
+use access::Socket;
+use login::Renewal;
 
 pub const CLIENT_ID: &str = "klamm";
 /// Where a request frame holds its correlation id: after the length, the API key and the version.
@@ -68,11 +74,15 @@ struct Awaited {
 pub struct Connection {
     pub client_id: StrBytes,
     address: String,
-    stream: TcpStream,
+    stream: Socket,
+    access: Arc<Access>,
+    renewal: Renewal,
     timeout: Duration,
     versions: Vec<ApiVersion>,
     next_correlation_id: i32,
     awaited: VecDeque<Awaited>,
+    /// The replies to the first of those, if a login had to get past them.
+    early: VecDeque<Bytes>,
     inbox: BytesMut,
     /// Set anew only when it fires, so that a request costs no timer of its own.
     timer: Pin<Box<Sleep>>,
@@ -83,26 +93,22 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// Connects to `HOST:PORT` and learns which versions the broker speaks. `limit` bounds that,
-    /// and the wait for each later reply.
-    pub async fn open(address: &str, limit: Duration) -> Result<Self> {
-        let unreachable = |cause| Error::Unreachable {
-            address: address.to_owned(),
-            cause,
-        };
-        let stream = timeout(limit, TcpStream::connect(address))
-            .await
-            .unwrap_or_else(|elapsed| Err(elapsed.into()))
-            .map_err(unreachable)?;
-        stream.set_nodelay(true).map_err(unreachable)?;
+    /// Connects to `HOST:PORT`, learns which versions the broker speaks, and logs in. `limit`
+    /// bounds the connecting, and the wait for each reply.
+    pub async fn open(address: &str, access: Arc<Access>, limit: Duration) -> Result<Self> {
+        let dialled = timeout(limit, Box::pin(access.dial(address))).await;
+        let stream = dialled.map_err(|elapsed| Error::unreachable(address, elapsed.into()))??;
         let mut connection = Self {
             client_id: CLIENT_ID.into(),
             address: address.to_owned(),
             stream,
+            access,
+            renewal: Renewal::Never,
             timeout: limit,
             versions: Vec::new(),
             next_correlation_id: 0,
             awaited: VecDeque::new(),
+            early: VecDeque::new(),
             inbox: BytesMut::new(),
             timer: Box::pin(sleep(limit)),
             torn: false,
@@ -115,6 +121,7 @@ impl Connection {
         let reply = connection.receive::<ApiVersionsRequest>().await?;
         Error::check(reply.error_code, None, || format!("greet {address}"))?;
         connection.versions = reply.api_keys;
+        Box::pin(connection.log_in()).await?;
         Ok(connection)
     }
 
@@ -148,8 +155,9 @@ impl Connection {
 
     /// As [`send`](Self::send), for a request that is already encoded.
     pub async fn send_frame(&mut self, frame: &mut RequestFrame, held: Duration) -> Result<()> {
+        self.renew_login().await?;
         let correlation_id = self.next_correlation_id;
-        self.send_unanswered(frame).await?;
+        self.write(frame).await?;
         self.awaited.push_back(Awaited {
             correlation_id,
             version: frame.version,
@@ -160,6 +168,11 @@ impl Connection {
 
     /// Sends a request that gets no reply: a Produce with `acks=0`.
     pub async fn send_unanswered(&mut self, frame: &mut RequestFrame) -> Result<()> {
+        self.renew_login().await?;
+        self.write(frame).await
+    }
+
+    async fn write(&mut self, frame: &mut RequestFrame) -> Result<()> {
         if self.torn {
             return Err(self.disconnected(io::ErrorKind::ConnectionAborted.into()));
         }
@@ -187,7 +200,8 @@ impl Connection {
     }
 
     pub fn poll_receive<R: Request>(&mut self, cx: &mut Context<'_>) -> Poll<Result<R::Response>> {
-        let frame = match self.poll_frame(cx)? {
+        let early = self.early.pop_front().map(|frame| Poll::Ready(Ok(frame)));
+        let frame = match early.unwrap_or_else(|| self.poll_frame(cx))? {
             Poll::Ready(frame) => frame,
             Poll::Pending => return self.poll_deadline(cx).map(|()| Err(self.timed_out())),
         };

@@ -2,7 +2,7 @@ use kafka_protocol::messages::{
     ApiVersionsResponse, FindCoordinatorRequest, HeartbeatRequest, HeartbeatResponse,
     LeaveGroupRequest, ProduceRequest,
 };
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 
 use super::*;
 
@@ -50,7 +50,8 @@ async fn connected() -> (Connection, Broker) {
         broker.0.write_all_buf(&mut frame).await.unwrap();
         broker
     };
-    let (connection, broker) = tokio::join!(Connection::open(&address, LIMIT), greet);
+    let (connection, broker) =
+        tokio::join!(Connection::open(&address, Arc::default(), LIMIT), greet);
     (connection.unwrap(), broker)
 }
 

@@ -1,16 +1,23 @@
 //! The table of settings. Names, bounds and defaults are Kafka 4.4's unless a row says otherwise.
 
 mod group;
+mod listener;
 mod moves;
 mod node;
+mod security;
 mod topic;
 
 pub(super) use group::{GROUP, GROUP_NOT_BUILT};
+pub(super) use listener::LISTENER;
 pub(super) use moves::MOVES;
 pub(super) use node::NODE;
+pub(super) use security::SECURITY;
 pub(super) use topic::TOPIC;
 
 use super::setting::{Kind, OURS, Setting};
+
+/// Starts the key of a setting for one listener.
+pub(super) const OF_LISTENER: &str = "listener.name.";
 
 const INT_MAX: &str = "2147483647";
 const LONG_MAX: &str = "9223372036854775807";
@@ -52,11 +59,25 @@ pub(super) fn dynamic(name: &str) -> Option<Setting> {
 }
 
 pub(super) fn broker_rows() -> impl Iterator<Item = Setting> {
-    NODE.iter().copied().chain(dynamic_rows())
+    NODE.iter()
+        .chain(SECURITY)
+        .chain(LISTENER)
+        .copied()
+        .chain(dynamic_rows())
 }
 
 pub(super) fn broker(name: &str) -> Option<Setting> {
     broker_rows().find(|row| row.name == name)
+}
+
+/// The row for a key that a node can be started with.
+pub(super) fn given(key: &str) -> Option<Setting> {
+    let Some(rest) = key.strip_prefix(OF_LISTENER) else {
+        return broker(key);
+    };
+    let ends_in =
+        |row: &&Setting| (rest.strip_suffix(row.name)).is_some_and(|it| it.ends_with('.'));
+    LISTENER.iter().find(ends_in).copied()
 }
 
 /// The name among `rows` that `typed` most resembles, and how many edits away it is. A `klamm.`

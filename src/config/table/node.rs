@@ -39,7 +39,7 @@ pub const NODE: &[Setting] = &[
         .doc("IP addresses that relay a port of the client's own machine, such as a container's \
               gateway. A client that arrives from one counts as having reached 127.0.0.1."),
     Setting::new("listener.security.protocol.map", List)
-        .doc("Each listener's protocol, as `NAME:PROTOCOL`. Clients are served over PLAINTEXT only."),
+        .doc("Each listener's protocol, as `NAME:PROTOCOL`. A listener that is named after its protocol needs no entry."),
     Setting::new("controller.listener.names", List).default("CONTROLLER")
         .doc("Listeners meant for Kafka's controller. In a cluster that Kafka's settings describe, \
               the first stands for `klamm.peer.listen`. A single node does not open them."),
@@ -215,8 +215,6 @@ pub const NODE: &[Setting] = &[
         .doc("Set, a consumer with a `client.rack` is sent to an in-sync replica in that rack."),
 
     // To ignore these would weaken security or durability.
-    Setting::new("authorizer.class.name", Text).only("")
-        .doc("Klamm has no authorizer, and would allow every client everything."),
     Setting::new("create.topic.policy.class.name", Text).only("")
         .doc("Klamm cannot run a Java class, and would create topics that the policy forbids."),
     Setting::new("alter.config.policy.class.name", Text).only("")

@@ -4,6 +4,7 @@ mod images;
 mod kafkas;
 mod peering;
 mod reference;
+mod security;
 mod sources;
 
 use std::fs;

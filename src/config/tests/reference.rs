@@ -76,6 +76,11 @@ fn tables() -> String {
     let (topic, topic_fixed) = table::TOPIC.iter().copied().partition(working);
     [
         section("Node settings", node),
+        section("Node settings for security", table::SECURITY.to_vec()),
+        section(
+            "Node settings that one listener can have to itself",
+            table::LISTENER.to_vec(),
+        ),
         section(
             "Node settings that stop the node unless at their default",
             node_fixed,

@@ -195,15 +195,7 @@ fn what_is_not_built_or_cannot_work_stops_the_node() {
     for (line, reason) in [
         ("log.dirs=/a,/b", "one directory"),
         ("log.dir=/a,/b", "one directory"),
-        ("listeners=SSL://:9093", "no TLS or SASL"),
-        (
-            "listeners=PLAINTEXT://:9092,SASL_PLAINTEXT://:9093",
-            "no TLS or SASL",
-        ),
-        (
-            "listener.security.protocol.map=plaintext:sasl_ssl",
-            "no TLS or SASL",
-        ),
+        ("listeners=SSL://:9093", "ssl.keystore.location"),
         ("listeners=OUTSIDE://:9092", "OUTSIDE:PLAINTEXT"),
         ("listeners=CONTROLLER://:9093", "not the controller's"),
         ("listeners=PLAINTEXT://:1,plaintext://:2", "named twice"),
@@ -218,7 +210,6 @@ fn what_is_not_built_or_cannot_work_stops_the_node() {
         ("klamm.journal.bytes=9EiB", "at least 1.0 MiB"),
         ("klamm.create.topics=a:0:1", "counts of at least 1"),
         ("klamm.create.topics=a:1:1:squash", "compact or delete"),
-        ("authorizer.class.name=StandardAuthorizer", "no authorizer"),
         ("process.roles=broker", "other nodes"),
         ("offsets.topic.replication.factor=3", "one copy"),
     ] {

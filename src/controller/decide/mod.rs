@@ -5,6 +5,7 @@ mod nodes;
 mod partitions;
 mod placement;
 mod quotas;
+mod security;
 mod steering;
 #[cfg(test)]
 mod tests;
@@ -31,6 +32,9 @@ pub fn decide(request: &Request, image: &Image, settings: &Settings, random: Uui
         Request::DeleteTopic(topic) => topics::delete(topic, image, settings),
         Request::AlterConfigs(change) => configs::alter(change, image, settings),
         Request::AlterQuotas(change) => quotas::alter(change, image),
+        Request::AddAcl(acl) => security::add_acl(acl, image),
+        Request::RemoveAcls(filter) => security::remove_acls(filter, image),
+        Request::ChangeUser(change) => security::change_user(change, image),
         Request::Admit(node, epoch) => nodes::admit(*node, *epoch, image),
         Request::Fence(runs) => nodes::fence(runs, image),
         Request::Stop(node, epoch) => nodes::stop(*node, *epoch, image),

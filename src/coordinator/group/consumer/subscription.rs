@@ -40,7 +40,7 @@ impl Subscription {
         texts.map(|text| text.len() + 8).sum()
     }
 
-    fn has_name(&self, name: &str) -> bool {
+    pub fn has_name(&self, name: &str) -> bool {
         self.names.binary_search_by(|it| (**it).cmp(name)).is_ok()
     }
 

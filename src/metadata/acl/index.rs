@@ -1,0 +1,151 @@
+//! All ACLs, arranged so that a decision reads only those of its resource and its principal.
+
+use std::collections::BTreeMap;
+use std::iter;
+use std::sync::Arc;
+
+use imbl::OrdMap;
+
+use super::{Acl, AclFilter, EVERY_USER, Operation, Pattern, PatternFilter, Permission};
+use super::{ResourceType, WILDCARD};
+use crate::types::Principal;
+
+/// Each list is in order, and none is empty.
+type ByName = OrdMap<Arc<str>, Arc<Vec<Acl>>>;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Acls {
+    /// None is empty.
+    tables: BTreeMap<(ResourceType, Pattern), ByName>,
+    count: usize,
+}
+
+impl Acls {
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    pub fn contains(&self, acl: &Acl) -> bool {
+        let table = self.tables.get(&(acl.resource, acl.pattern));
+        let list = table.and_then(|table| table.get(&acl.name));
+        list.is_some_and(|list| list.binary_search(acl).is_ok())
+    }
+
+    /// In order.
+    pub fn matching<'a>(&'a self, filter: &'a AclFilter) -> impl Iterator<Item = &'a Acl> {
+        let exact = (filter.name.as_deref()).filter(|_| filter.pattern != PatternFilter::Match);
+        let lists = self.tables.values().flat_map(move |table| {
+            let all = exact.is_none().then(|| table.values());
+            (exact.and_then(|name| table.get(name)).into_iter()).chain(all.into_iter().flatten())
+        });
+        lists
+            .flat_map(|list| list.iter())
+            .filter(|acl| filter.accepts(acl))
+    }
+
+    pub fn add(&mut self, acl: &Acl) {
+        let table = self.tables.entry((acl.resource, acl.pattern)).or_default();
+        let list = Arc::make_mut(table.entry(acl.name.clone()).or_default());
+        if let Err(place) = list.binary_search(acl) {
+            list.insert(place, acl.clone());
+            self.count += 1;
+        }
+    }
+
+    pub fn remove(&mut self, filter: &AclFilter) {
+        let mut lists = Vec::from_iter(
+            (self.matching(filter)).map(|acl| ((acl.resource, acl.pattern), acl.name.clone())),
+        );
+        self.count -= lists.len();
+        lists.dedup();
+        for (kind, name) in lists {
+            let table = self.tables.get_mut(&kind).expect("it has a match");
+            let mut list = table.remove(&name).expect("it has a match");
+            Arc::make_mut(&mut list).retain(|acl| !filter.accepts(acl));
+            if !list.is_empty() {
+                table.insert(name, list);
+            }
+        }
+        self.tables.retain(|_, table| !table.is_empty());
+    }
+
+    /// Whether some ACL allows it and none denies it; `None` if the resource has none, for anybody.
+    pub fn verdict(
+        &self,
+        who: &Principal,
+        operation: Operation,
+        resource: ResourceType,
+        name: &str,
+    ) -> Option<bool> {
+        let table = |pattern| self.tables.get(&(resource, pattern)).into_iter();
+        let literal = table(Pattern::Literal).flat_map(|it| [it.get(name), it.get(WILDCARD)]);
+        let prefixed = table(Pattern::Prefixed).flat_map(|it| prefixes(it, name));
+        let mut verdict = None;
+        for list in literal.flatten().chain(prefixed) {
+            let allowed = verdict.get_or_insert(false);
+            for acl in bearing(list, who, operation) {
+                match acl.permission {
+                    Permission::Deny => return Some(false),
+                    Permission::Allow => *allowed = true,
+                }
+            }
+        }
+        verdict
+    }
+
+    /// Whether there is a resource, existing or not, for which the verdict is yes. This reads the
+    /// list of each resource of that type until it finds one.
+    pub fn allows_on_some(
+        &self,
+        who: &Principal,
+        operation: Operation,
+        resource: ResourceType,
+    ) -> bool {
+        let tables = self.tables.iter().filter(|(kind, _)| kind.0 == resource);
+        let lists = tables.flat_map(|(_, table)| table.values());
+        lists
+            .filter_map(|list| bearing(list, who, operation).next())
+            .any(|acl| {
+                // A ban on the name that is just the prefix leaves all the longer ones.
+                let longer = if acl.pattern == Pattern::Prefixed {
+                    WILDCARD
+                } else {
+                    ""
+                };
+                self.verdict(who, operation, resource, &[&*acl.name, longer].concat()) == Some(true)
+            })
+    }
+}
+
+fn bearing<'a>(
+    list: &'a [Acl],
+    who: &'a Principal,
+    operation: Operation,
+) -> impl Iterator<Item = &'a Acl> {
+    let own = [&*who.name, EVERY_USER]
+        .into_iter()
+        .flat_map(move |principal| {
+            let first = list.partition_point(|acl| &*acl.principal < principal);
+            (list[first..].iter()).take_while(move |acl| &*acl.principal == principal)
+        });
+    own.filter(move |acl| acl.bears_on(operation, who.host))
+}
+
+/// The lists whose name starts `name`, longest first.
+fn prefixes<'a>(table: &'a ByName, name: &'a str) -> impl Iterator<Item = &'a Arc<Vec<Acl>>> {
+    let mut rest = name;
+    iter::from_fn(move || {
+        while !rest.is_empty() {
+            // Every prefix of `rest` in the table is a prefix of the last name up to `rest` too.
+            let (found, list) = table.get_prev(rest)?;
+            let shared = iter::zip(found.bytes(), rest.bytes()).take_while(|(a, b)| a == b);
+            let shared = shared.count();
+            if shared == found.len() {
+                rest = &rest[..rest.floor_char_boundary(shared.saturating_sub(1))];
+                return Some(list);
+            }
+            rest = &rest[..rest.floor_char_boundary(shared)];
+        }
+        None
+    })
+}
