@@ -21,6 +21,7 @@ KAFKA = ROOT / "compat-tests" / "kafka"
 # Below the ports that Linux hands to outgoing connections.
 PORTS = range(27100, 28000, 3)
 PATIENCE_SECONDS = 300
+CERTIFICATE = "certificate.pem"
 
 
 class Kind(Enum):
@@ -34,7 +35,7 @@ class Kind(Enum):
 
 
 def free_ports() -> Iterator[int]:
-    """The first of three free ports in a row: for clients, for HTTP or Kafka's controller, and for Klamm's peers."""
+    """The first of three free ports in a row: for clients, for HTTP or Kafka's controller, and for peers or TLS."""
     for port in PORTS:
         with contextlib.suppress(OSError):
             for each in range(port, port + PORTS.step):
@@ -51,8 +52,8 @@ def java_version() -> str:
 
 def klamm_command(klamm: Path, directory: Path, ports: Sequence[int], index: int, settings: Sequence[str]) -> list[str]:
     port = ports[index]
-    command = [str(klamm), "serve", "--data-dir", str(directory / str(index)), "--listen", f"127.0.0.1:{port}"]
-    command += ["--http", f"127.0.0.1:{port + 1}", *(f"--set={setting}" for setting in settings)]
+    command = [str(klamm), "serve", "--data-dir", str(directory / str(index)), "--http", f"127.0.0.1:{port + 1}"]
+    command += [f"--set={setting}" for setting in [f"listeners=PLAINTEXT://127.0.0.1:{port}", *settings]]
     if len(ports) > 1:
         command += ["--node-id", str(index + 1), "--peer-listen", f"127.0.0.1:{port + 2}"]
         command += ["--secret-file", str(directory / "secret")]
@@ -67,6 +68,22 @@ def kafka_command(directory: Path, ports: Sequence[int], index: int, settings: S
         command += [f"node.id={index + 1}", f"controller.quorum.voters={voters}", "min.insync.replicas=2"]
         command += [f"{topics}.replication.factor={len(ports)}" for topics in ["default", "offsets.topic"]]
     return command
+
+
+def tls_settings(kind: Kind, directory: Path, port: int) -> list[str]:
+    """Makes a certificate, and gives a lone node a second listener with it."""
+    key, certificate, keystore = (directory / name for name in ("key.pem", CERTIFICATE, "keystore.pem"))
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=compare"
+    command += " -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*command.split(), "-keyout", key, "-out", certificate], capture_output=True, check=True)
+    keystore.write_bytes(key.read_bytes() + certificate.read_bytes())
+    controller = "" if kind is Kind.KLAMM else f",CONTROLLER://127.0.0.1:{port + 1}"
+    return [
+        f"listeners=PLAINTEXT://127.0.0.1:{port},SSL://127.0.0.1:{port + 2}{controller}",
+        "listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SSL:SSL,CONTROLLER:PLAINTEXT",
+        "ssl.keystore.type=PEM",
+        f"ssl.keystore.location={keystore}",
+    ]
 
 
 class Node:
@@ -114,7 +131,9 @@ class Node:
 class Broker:
     """A lone node, or a cluster. Its directory is its own, and goes when it is closed."""
 
-    def __init__(self, kind: Kind, size: int, klamm: Path, directory: Path, log: Path, settings: Sequence[str]) -> None:
+    def __init__(
+        self, kind: Kind, size: int, klamm: Path, directory: Path, log: Path, settings: Sequence[str], tls: bool = False
+    ) -> None:
         self.kind, self.directory = kind, directory
         ports = list(itertools.islice(free_ports(), size))
         self.port = ports[0]
@@ -122,6 +141,7 @@ class Broker:
         directory.mkdir()
         (directory / "secret").write_text(secrets.token_hex())
         settings = [*settings, *(["log.flush.interval.messages=1"] if kind is Kind.SYNCED else [])]
+        settings += tls_settings(kind, directory, self.port) if tls else []
 
         def command(index: int) -> list[str]:
             if kind is Kind.KLAMM:
@@ -129,6 +149,11 @@ class Broker:
             return kafka_command(directory, ports, index, settings)
 
         self.nodes = [Node(kind, port, command(index), log) for index, port in enumerate(ports)]
+
+    def client_options(self, tls: bool) -> list[str]:
+        if tls:
+            return ["--brokers", f"127.0.0.1:{self.port + 2}", "--tls-ca", str(self.directory / CERTIFICATE)]
+        return ["--brokers", self.address]
 
     def wait_for_metadata(self) -> float:
         """Returns the seconds until each node named all of them."""

@@ -33,6 +33,7 @@ class Options:
     warm_seconds: float
     scale: float
     fill_cache: bool
+    tls: bool
 
 
 @dataclass
@@ -40,6 +41,7 @@ class Topic:
     broker: Broker
     name: str
     partitions: int
+    tls: bool
     bytes: int = 0
 
 
@@ -71,18 +73,18 @@ class Lab:
     def scaled(self, amount: float) -> int:
         return max(1, round(amount * self.options.scale))
 
-    def launch(self, kind: Kind, settings: Sequence[str]) -> Broker:
+    def launch(self, kind: Kind, settings: Sequence[str], tls: bool = False) -> Broker:
         own = self.options.klamm_settings if kind is Kind.KLAMM else KAFKA_SETTINGS
         directory = self.options.data / f"{kind.value}-{next(self.numbers)}"
         log = self.options.logs / f"{kind.value}.log"
-        return Broker(kind, self.size, self.options.klamm, directory, log, [*settings, *own])
+        return Broker(kind, self.size, self.options.klamm, directory, log, [*settings, *own], tls)
 
     def broker(self, kind: Kind) -> Broker:
         """The broker that stays up from row to row. One that has died is replaced."""
         if kind in self.brokers and not self.brokers[kind].running:
             self.brokers.pop(kind).close()
         if kind not in self.brokers:
-            self.brokers[kind] = self.launch(kind, SETTINGS)
+            self.brokers[kind] = self.launch(kind, SETTINGS, self.options.tls and self.size == 1)
             self.brokers[kind].wait_for_metadata()
         return self.brokers[kind]
 
@@ -90,10 +92,12 @@ class Lab:
         """A broker on an empty directory, which may not be listening yet."""
         return contextlib.closing(self.launch(kind, []))
 
-    def topic(self, broker: Broker, role: str, partitions: int, configs: Iterable[str] = ()) -> Topic:
+    def topic(
+        self, broker: Broker, role: str, partitions: int, configs: Iterable[str] = (), tls: bool = False
+    ) -> Topic:
         """The row's topic for `role`. Each partition has a record, so its files are not made in a measured run."""
         if (broker, role) not in self.topics:
-            topic = Topic(broker, f"{role}-{next(self.numbers)}", partitions)
+            topic = Topic(broker, f"{role}-{next(self.numbers)}", partitions, tls)
             self.generate(
                 topic,
                 f"produce --partitions {partitions} --records {partitions} --batch-size 1",
@@ -120,7 +124,7 @@ class Lab:
     def generating(self, topic: Topic, *arguments: str) -> Iterator[Report]:
         """Runs `klamm bench` beside the block. The report is filled in afterwards."""
         command = [str(self.options.klamm), "bench", *" ".join(arguments).split()]
-        command += ["--json", "--brokers", topic.broker.address, "--topic", topic.name, "--timeout", "60s"]
+        command += ["--json", *topic.broker.client_options(topic.tls), "--topic", topic.name, "--timeout", "60s"]
         report: Report = {}
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
             try:

@@ -144,6 +144,7 @@ def compare(arguments: argparse.Namespace) -> bool:
             warm_seconds=arguments.warm,
             scale=arguments.scale,
             fill_cache=with_kafka if arguments.fill_cache is None else arguments.fill_cache,
+            tls=any(row.tls for row in arguments.rows),
         )
         with contextlib.closing(Lab(options)) as lab:
             disk = machine.probe_disk(options.data, lab.scaled(512 * machine.MIB))

@@ -109,6 +109,13 @@ ONE_NODE: list[Row] = [
         [Line(P99, "1/2"), Line(CPU, "1/2")],
         f"e2e {shape(4, 1, 16)} --rate 50k --consumers 4",
     ),
+    Load(
+        "tls",
+        "100k/s over TLS, 4 connections, 4 x 16, one consumer",
+        [Line(P99, "1/2"), Line(CPU, "1/2")],
+        f"e2e {shape(4, 4, 16)} --rate 100k",
+        tls=True,
+    ),
     Replay("replay", "one consumer reads the 2 GB just written", [Line(RATE, "1"), Line(CPU, "1")]),
     Load(
         "commits",

@@ -43,6 +43,7 @@ class Row(ABC):
     # For a row that is too slow to repeat, or that would only read the same figure again.
     once: bool = field(default=False, kw_only=True)
     nodes: int = field(default=1, kw_only=True)
+    tls: bool = field(default=False, kw_only=True)
 
     def warm(self, lab: Lab, kind: Kind) -> None:
         """Comes before the row's runs. Unless a row says otherwise, it is a run whose figures are dropped."""
@@ -64,7 +65,7 @@ class Load(Row):
     warm_factor: float = 1
 
     def topic(self, lab: Lab, kind: Kind) -> Topic:
-        return lab.topic(lab.broker(kind), self.name, self.partitions, self.configs)
+        return lab.topic(lab.broker(kind), self.name, self.partitions, self.configs, self.tls)
 
     def warm(self, lab: Lab, kind: Kind) -> None:
         # The JVM needs long to compile a workload.
