@@ -1,4 +1,4 @@
-//! Times the planner on 100,000 partitions of three replicas.
+//! Times the planner on 100,000 partitions of three replicas, under ten policies.
 //!
 //! ```sh
 //! cargo run --release --example planner
@@ -14,7 +14,8 @@ use std::time::Duration;
 use klamm::config::Settings;
 use klamm::controller::{Goal, place, plan};
 use klamm::env::monotonic;
-use klamm::metadata::{Broker, Change, Image, Record, Registration, Steering};
+use klamm::metadata::{Broker, Change, Image, Policy, Record, Registration, Replicas};
+use klamm::metadata::{Steering, Syncing};
 use klamm::types::{NodeId, TopicId};
 use uuid::Uuid;
 
@@ -48,6 +49,15 @@ fn main() -> ExitCode {
 fn cluster(nodes: i32, racks: i32, topics: usize) -> Image {
     let (mut image, mut random) = (Image::default(), fastrand::Rng::with_seed(1));
     (0..nodes).for_each(|node| join(&mut image, node, racks));
+    for digit in 0..10 {
+        image.replay(&Record::Steer(Steering::SetPolicy(Policy {
+            name: digit.to_string(),
+            pattern: format!("^topic-{digit}0").try_into().expect("it is valid"),
+            replicas: Replicas::Count(3),
+            sync: Syncing::Automatic,
+            priority: 0,
+        })));
+    }
     for topic in 0..topics {
         let name = format!("topic-{topic}");
         let placement = place(

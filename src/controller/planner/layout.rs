@@ -116,13 +116,21 @@ impl<'a> Layout<'a> {
         let sites = self.sites;
         for lots in &mut self.topics {
             let before = count(lots, sites);
-            let after = market::settle(&mut Partitions { lots, sites }, before.clone(), sites);
+            // Or every topic would relieve the same sites, and the dearer step below would undo it.
+            let besides = |site: Site| self.loads[site] - before[site];
+            let partitions = &mut Partitions { lots, sites };
+            let after = market::settle(partitions, before.clone(), sites, besides);
             for (site, load) in self.loads.iter_mut().enumerate() {
                 *load += after[site] - before[site];
             }
         }
         let topics = &mut self.topics;
-        self.loads = market::settle(&mut Topics { topics, sites }, self.loads.clone(), sites);
+        self.loads = market::settle(
+            &mut Topics { topics, sites },
+            self.loads.clone(),
+            sites,
+            |_| 0,
+        );
     }
 }
 

@@ -13,10 +13,12 @@ use super::sites::{Site, Sites};
 /// The cost of what nobody offers. Two of it can be added.
 const NEVER: i32 = i32::MAX / 4;
 
-/// What a path is judged by: the loads at its ends, then its moves, then its length. An item can
-/// be on the shortest of the cheapest paths twice without getting in its own way.
-const LOAD: i64 = 1 << 40;
-const MOVE: i64 = 1 << 20;
+/// What a path is judged by: the loads at its ends, then its moves, then its length, and last the
+/// ranks of its ends. An item can be on the shortest of the cheapest paths twice without getting in
+/// its own way.
+const LOAD: i64 = 1 << 42;
+const MOVE: i64 = 1 << 24;
+const HOP: i64 = 1 << 12;
 
 pub trait Goods {
     fn count(&self) -> usize;
@@ -28,13 +30,22 @@ pub trait Goods {
 /// From where, to where, and at what cost.
 type Hop = (Site, Site, i32);
 
-/// Returns the loads that it comes to.
-pub fn settle(goods: &mut impl Goods, mut loads: Vec<i64>, sites: &Sites) -> Vec<i64> {
+/// Returns the loads that it comes to. Where it makes no difference, a site that has more `besides`
+/// these goods is left with less of them.
+pub fn settle(
+    goods: &mut impl Goods,
+    mut loads: Vec<i64>,
+    sites: &Sites,
+    besides: impl Fn(Site) -> i64,
+) -> Vec<i64> {
     if gap(&loads, sites) <= 1 {
         return loads;
     }
+    let besides = Vec::from_iter((0..sites.count()).map(besides));
+    let rank = |own| besides.iter().filter(|other| *other < own).count() as i64;
+    let ranks = Vec::from_iter(besides.iter().map(rank));
     let mut market = Market::new(goods, sites.count());
-    while let Some(path) = market.costs().best_path(&loads) {
+    while let Some(path) = market.costs().best_path(&loads, &ranks) {
         let (first, last) = (path[0].0, path[path.len() - 1].1);
         if !market.send(goods, &path, &mut loads) {
             break;
@@ -187,9 +198,10 @@ impl Costs {
     }
 
     /// The path that does the loads the most good, if any does.
-    fn best_path(&self, loads: &[i64]) -> Option<Vec<Hop>> {
-        let (distances, hops) = self.search(loads.iter().map(|load| -load * LOAD).collect());
-        let ends = (0..loads.len()).map(|end| (distances[end] + (loads[end] + 1) * LOAD, end));
+    fn best_path(&self, loads: &[i64], ranks: &[i64]) -> Option<Vec<Hop>> {
+        let height = |site: Site| loads[site] * LOAD + ranks[site];
+        let (distances, hops) = self.search((0..loads.len()).map(|it| -height(it)).collect());
+        let ends = (0..loads.len()).map(|end| (distances[end] + height(end) + LOAD, end));
         let (_, end) = ends.min().filter(|(change, _)| *change < 0)?;
         Some(trace(&hops, end))
     }
@@ -200,7 +212,7 @@ impl Costs {
         for _ in 0..distances.len() {
             let mut has_changed = false;
             self.for_each(|from, to, cost| {
-                let distance = distances[from] + i64::from(cost) * MOVE + 1;
+                let distance = distances[from] + i64::from(cost) * MOVE + HOP;
                 if distance < distances[to] {
                     (distances[to], hops[to], has_changed) =
                         (distance, Some((from, to, cost)), true);
