@@ -1,4 +1,4 @@
-"""Three processes under traffic, while nodes are killed, frozen, cut off and restarted."""
+"""Three processes under traffic, while nodes are killed, frozen, cut off, restarted and replaced."""
 
 import itertools
 import shutil
@@ -122,6 +122,27 @@ def test_a_single_node_grows_to_three_and_loses_its_disk(nodes):
         shutil.rmtree(first.data_dir)
         first.enlist(*nodes.all)
         first.start()
+
+
+def test_a_new_node_takes_the_place_of_the_controller_which_is_drained(three):
+    cluster = three.clients()
+    topic = cluster.topic()
+    # These names hash to three partitions, so that each node coordinates one.
+    for group in "abc":
+        cluster.admin.commit(group, topic, 0, 7)
+    with traffic(three) as flows:
+        old, new = three.controller(), three.new(4)
+        new.enlist(old)
+        new.start()
+        three.command("cluster", "moves", "--wait")
+        flows()
+        three.command("cluster", "drain", old.id)
+        wait_for(lambda: list(old.data_dir.glob("*/*.log")), [])
+        flows()
+        old.stop()
+        three.command("cluster", "remove", old.id, "--yes")
+        three.all.remove(old)
+    assert [three.clients().admin.committed(group) for group in "abc"] == [{0: 7}] * 3
 
 
 @pytest.fixture
