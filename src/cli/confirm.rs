@@ -34,4 +34,9 @@ impl Confirmation {
         ensure!(agreed, "cancelled; nothing was changed");
         Ok(())
     }
+
+    /// Whether the user has agreed beforehand, and so is not shown the question.
+    pub fn is_given(self) -> bool {
+        self.yes
+    }
 }

@@ -32,7 +32,9 @@ pub async fn arrange(
     arrangement.may_lower = true;
     let json = serde_json::to_string(&arrangement)?;
     cluster.arrange(&json, action).await?;
-    output::note(format_args!("This will {lowering}."));
+    if confirmation.is_given() {
+        output::note(format_args!("This will {lowering}."));
+    }
     Ok(())
 }
 

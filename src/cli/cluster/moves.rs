@@ -167,12 +167,13 @@ impl Progress {
         let Self { outlook, sizes } = self;
         let mut lines = vec![format!("{}.", summary(outlook))];
         if !sizes.is_empty() {
-            let all = Size {
-                copied_bytes: sizes.iter().map(|it| it.copied_bytes).sum(),
-                total_bytes: sizes.iter().map(|it| it.total_bytes).sum(),
-            };
+            // A move that ends leaves the list, so a sum of what is copied would keep falling back.
+            let left = sizes.iter().map(|it| it.total_bytes - it.copied_bytes);
+            let left = ByteSize(left.sum());
             let rate = ByteSize(outlook.copy_bytes_per_second);
-            lines.push(format!("Copied {all}, at up to {rate}/s for each node."));
+            lines.push(format!(
+                "Those under way have {left} left to copy, at up to {rate}/s for each node."
+            ));
         }
         for drain in &outlook.draining {
             let left = counted(drain.replicas as u64, "replica");
