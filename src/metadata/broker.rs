@@ -37,7 +37,7 @@ pub(super) const DURABILITY: &str = "klamm.durability";
 /// What one listener advertises.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Endpoint {
-    /// A wildcard listener that was given no name has none.
+    /// On a node that runs alone, a wildcard listener that was given no name has none.
     pub host: Option<String>,
     pub port: u16,
 }
@@ -58,10 +58,12 @@ pub struct Registration {
 impl Registration {
     /// `bound_ports` has the port that each of `settings.listeners` was given, in their order.
     pub fn new(settings: &Settings, bound_ports: impl IntoIterator<Item = u16>) -> Self {
+        // The address at which a client reached one node says nothing of where the others are.
+        let peer_host = (settings.peering.as_ref()).map(|it| it.advertised.host.clone());
         let listeners = settings.listeners.iter().zip(bound_ports);
         let listeners = listeners.map(|(listener, bound_port)| {
             let endpoint = Endpoint {
-                host: listener.advertised_host.clone(),
+                host: listener.advertised_host.clone().or(peer_host.clone()),
                 port: listener.advertised_port.unwrap_or(bound_port),
             };
             (listener.name.clone(), endpoint)

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 use super::*;
-use crate::config::Overrides;
+use crate::config::{Overrides, Settings};
 use crate::types::{ErrorCode, LeaderEpoch, NodeId, PartitionId, TopicId};
 
 fn id(n: u128) -> TopicId {
@@ -238,6 +238,20 @@ fn a_listener_without_a_host_gives_the_one_that_was_reached() {
         let got = broker.address(listener, reached.parse().unwrap());
         assert_eq!(got.as_ref().map(|at| (at.host.as_str(), at.port)), want);
     }
+}
+
+#[test]
+fn in_a_cluster_a_listener_without_a_host_takes_that_of_the_peer_port() {
+    let settings = Settings::from_pairs([
+        ("listeners", "PLAINTEXT://0.0.0.0:9092"),
+        ("klamm.peer.listen", ":9645"),
+        ("klamm.peer.advertise", "b:9645"),
+        ("klamm.peer.secret.file", "secret"),
+    ]);
+    let registration = Registration::new(&settings.unwrap(), [9092]);
+    let broker = Broker::new(registration, BrokerEpoch(1), Uuid::nil());
+    let through_another = broker.address("PLAINTEXT", "10.0.0.1:9092".parse().unwrap());
+    assert_eq!(through_another.unwrap().to_string(), "b:9092");
 }
 
 #[test]

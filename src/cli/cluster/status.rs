@@ -93,6 +93,14 @@ impl Status {
             Some(0) => warnings.push("The loss of one voter would leave no controller.".to_owned()),
             Some(_) => {}
         }
+        let mut addresses = BTreeSet::new();
+        if let Some(twin) = (nodes.iter()).find(|it| it.up && !addresses.insert(&it.address)) {
+            warnings.push(format!(
+                "Several nodes tell clients to connect to {}. Give each its own --listen or \
+                 --advertise.",
+                twin.address
+            ));
+        }
         let mut warn = |trouble: &str, has_it: &dyn Fn(&Placed) -> bool| {
             let those: Vec<_> = partitions.iter().filter(|it| has_it(it)).collect();
             if !those.is_empty() {
@@ -179,6 +187,21 @@ mod tests {
     use super::*;
 
     #[test]
+    fn running_nodes_that_share_an_address_are_warned_of() {
+        for is_fenced in [false, true] {
+            let node = |id| Listed {
+                id,
+                address: "127.0.0.1:9092".into(),
+                rack: None,
+                is_fenced: is_fenced && id == 1,
+            };
+            let nodes = vec![node(1), node(2)];
+            let status = Status::new("c".into(), nodes, None, &[], &HashMap::new());
+            assert_eq!(status.to_string().contains("--advertise"), !is_fenced);
+        }
+    }
+
+    #[test]
     fn the_weakest_of_the_quorum_and_the_partitions_counts() {
         for (voters, down, replicas, min_isr, want, warned) in [
             (5, 0, 5, 2, 2, 0),
@@ -193,7 +216,7 @@ mod tests {
         ] {
             let node = |id| Listed {
                 id,
-                address: String::new(),
+                address: format!("{id}:9092"),
                 rack: None,
                 is_fenced: id <= down,
             };

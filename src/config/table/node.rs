@@ -34,7 +34,8 @@ pub const NODE: &[Setting] = &[
               interface, and port 0 is any free port."),
     Setting::new("advertised.listeners", List)
         .doc("The address that each listener tells clients to use. Unset, it is the listener's \
-              own, or for a listener on every interface the address that the client reached."),
+              own. For a listener on every interface it is the address that the client reached, or \
+              in a cluster the host of `klamm.peer.advertise`."),
     Setting::new("klamm.port.forwarders", List)
         .doc("IP addresses that relay a port of the client's own machine, such as a container's \
               gateway. A client that arrives from one counts as having reached 127.0.0.1."),
