@@ -4,14 +4,20 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::{FindCoordinatorRequest, MetadataRequest, MetadataResponse};
 use kafka_protocol::protocol::StrBytes;
 use parking_lot::Mutex;
+use tokio::time::timeout;
 use uuid::Uuid;
 
 use super::{Access, CLIENT_ID, Connection, Error, Request, RequestFrame, Result, wire_name};
 use crate::types::ErrorCode;
+
+/// How long one of the brokers that were named may be silent before the next is tried too.
+const HEAD_START: Duration = Duration::from_secs(1);
 
 /// A topic as the cluster last described it.
 #[derive(Debug)]
@@ -94,8 +100,31 @@ impl Cluster {
             access: Arc::new(access),
             known: Arc::new(Mutex::new(known)),
         };
+        cluster.reach_one(brokers).await?;
         cluster.metadata(Some(&[])).await?;
         Ok(cluster)
+    }
+
+    /// Puts first the broker that is first to answer. A frozen one accepts and then says nothing,
+    /// so each has only a head start on the next.
+    async fn reach_one(&self, brokers: &[String]) -> Result<()> {
+        let open = |index: usize| async move { (index, self.open(&brokers[index]).await) };
+        let (mut untried, mut attempts) = (0..brokers.len(), FuturesUnordered::new());
+        let mut first_error = None;
+        loop {
+            attempts.extend(untried.next().map(open));
+            match timeout(HEAD_START, attempts.next()).await {
+                Ok(Some((index, Ok(connection)))) => {
+                    let known = &mut *self.known.lock();
+                    known.brokers.swap(0, index);
+                    known.idle.insert(brokers[index].clone(), vec![connection]);
+                    return Ok(());
+                }
+                Ok(Some((_, Err(error)))) => first_error = first_error.or(Some(error)),
+                Ok(None) => return first_error.map_or(Ok(()), Err),
+                Err(_) => {}
+            }
+        }
     }
 
     /// The same cluster, for a client with an id of its own, and so perhaps other quotas.
@@ -296,5 +325,24 @@ pub(super) fn address(host: &str, port: i32) -> Arc<str> {
         format!("[{host}]:{port}").into()
     } else {
         format!("{host}:{port}").into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_broker_that_says_nothing_does_not_keep_the_next_from_being_tried() {
+        let frozen = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let next = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let brokers = [&frozen, &next].map(|it| it.local_addr().unwrap().to_string());
+        let limit = Duration::from_secs(3600);
+        tokio::select! {
+            _ = Cluster::connect(&brokers, Access::default(), limit) => panic!("nobody answered"),
+            tried = timeout(limit / 60, next.accept()) => assert!(tried.is_ok()),
+        }
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
+use futures_util::future::join_all;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -19,7 +20,7 @@ use crate::api::Dispatcher;
 use crate::api::data::FetchSessions;
 use crate::broker::{Admin, Broker, Groups, LogDir, Quotas, Records, Transactions};
 use crate::config::{Address, Settings};
-use crate::controller::{Arrival, Controller};
+use crate::controller::{Arrival, Controller, SESSION_TIMEOUT};
 use crate::env::{Share, machine, monotonic};
 use crate::metadata::{Image, Registration};
 use crate::metrics::Metrics;
@@ -101,7 +102,10 @@ impl Running {
             following.follow(image, &own, monotonic());
         });
         let disk = data_dir.disk.clone();
-        let controller = Controller::start(disk, settings.clone(), arrival, on_image).await?;
+        let controller = tokio::select! {
+            started = Controller::start(disk, settings.clone(), arrival, on_image) => started?,
+            never = send_clients_on(&sockets), if settings.peering.is_some() => never,
+        };
         let admin = Admin::new(&controller, settings.clone());
         if let Err(refusal) = admin.create_configured_topics().await {
             controller.stop().await;
@@ -209,6 +213,13 @@ impl Background {
         let stop = self.stop.clone();
         self.tasks.spawn(stop.run_until_cancelled_owned(task));
     }
+}
+
+/// The wait for a cluster has no bound, and clients that queued here would not try its other nodes.
+async fn send_clients_on(sockets: &[(TcpListener, SocketAddr)]) -> ! {
+    tokio::time::sleep(SESSION_TIMEOUT).await;
+    join_all(sockets.iter().map(|(socket, _)| server::turn_away(socket))).await;
+    std::future::pending().await
 }
 
 pub async fn bind(

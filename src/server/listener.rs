@@ -42,6 +42,15 @@ pub async fn bind(host: &str, port: u16) -> io::Result<TcpListener> {
     socket.listen(BACKLOG)
 }
 
+/// Hangs up on each client, so that it asks another node.
+pub async fn turn_away(socket: &TcpListener) {
+    loop {
+        if socket.accept().await.is_err() {
+            tokio::time::sleep(ACCEPT_PAUSE).await;
+        }
+    }
+}
+
 /// All of a node's listeners and connections.
 pub struct Server<H> {
     handler: Arc<H>,

@@ -18,7 +18,7 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 
 pub use connection::serve_connection;
-pub use listener::{Server, bind};
+pub use listener::{Server, bind, turn_away};
 
 use crate::env::Share;
 use crate::protocol::Frame;
