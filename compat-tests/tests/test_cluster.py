@@ -4,16 +4,18 @@ import json
 import re
 import secrets
 import shutil
+import socket
 
 import pytest
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import NewTopic
 
 from harness.admin import only
+from harness.brokers import HOST, claim_ports
 from harness.clients import Record, by_partition, numbered
 from harness.drivers import FRANZ_GO
 from harness.nodes import klamm, start_together
-from harness.waiting import wait_for
+from harness.waiting import DEADLINE_SECONDS, wait_for, wait_until
 
 
 def voters(nodes):
@@ -97,6 +99,9 @@ def test_the_secret_is_changed_in_three_rolling_restarts(three):
         for node in three.all:
             node.stop()
             node.start()
+            # It was ready a moment ago, which must mean that the next may stop.
+            own = three.status(node)["nodes"][node.id - 1]
+            assert own["in_sync"] == own["replicas"]
         sent += cluster.write(topic, numbered(f"after-{len(sent)}", 3, 3), FRANZ_GO)
     assert cluster.read(topic, len(sent)) == by_partition(sent)
 
@@ -130,6 +135,35 @@ def test_a_lost_quorum_refuses_changes_and_is_recovered_from(three):
     sent += cluster.write(topic, numbered("after", 9, 3), FRANZ_GO)
     assert cluster.read(topic, len(sent)) == by_partition(sent)
     wait_for(lambda: voters(three), [1, 2, 3])
+
+
+def test_a_survivor_goes_on_alone_once_it_is_told_that_one_copy_will_do(three):
+    cluster = three.clients()
+    topic = cluster.topic(3)
+    sent = cluster.write(topic, numbered("before", 9, 3), FRANZ_GO)
+    for node in three.all:
+        node.kill()
+    survivor = three.all[0]
+    klamm("cluster", "recover", "--data-dir", survivor.data_dir, "--yes")
+    survivor.start()
+    for node_id in (2, 3):
+        three.command("cluster", "remove", node_id, "--yes")
+    assert "Too few replicas" in three.command("cluster", "status").stdout
+    three.command("cluster", "alter", "--set", "min.insync.replicas=1")
+    sent += cluster.write(topic, numbered("after", 9, 3), FRANZ_GO)
+    assert cluster.read(topic, len(sent)) == by_partition(sent)
+
+
+def test_a_node_that_cannot_be_reached_says_so_and_sends_its_clients_on(three, capfd):
+    node, *others = three.all
+    node.stop()
+    with claim_ports() as unused:
+        node.peer_address = f"{HOST}:{unused.getsockname()[1]}"
+        node.enlist(*others)
+        node.launch()
+        wait_until(lambda: f"can reach it at {node.peer_address}" in capfd.readouterr().out)
+        with socket.create_connection((HOST, node.port), DEADLINE_SECONDS) as client:
+            assert client.recv(1) == b""
 
 
 def test_a_partition_whose_replicas_are_up_is_served_without_a_quorum(three):

@@ -14,7 +14,7 @@ use super::{SESSION_TIMEOUT, StartError, voters};
 use crate::client::local::Call;
 use crate::config::Address;
 use crate::env::monotonic;
-use crate::metadata::{BrokerEpoch, Image};
+use crate::metadata::{BrokerEpoch, Image, MemberId};
 use crate::peer::{self, Callee, Hello, Service};
 use crate::types::ErrorCode;
 
@@ -38,6 +38,18 @@ impl Service for WhoFounds {
     const NAME: &'static str = "who-founds";
 }
 
+/// Asks a node whether the metadata that it started with has this member.
+#[derive(Serialize, Deserialize)]
+struct Remembers(MemberId);
+
+impl Call for Remembers {
+    type Reply = bool;
+}
+
+impl Service for Remembers {
+    const NAME: &'static str = "remembers";
+}
+
 /// Registers this node, and returns its epoch and the version of an image that has it. `stored` is
 /// the image after all that the log on disk holds.
 pub async fn register(
@@ -48,12 +60,14 @@ pub async fn register(
 ) -> Result<(BrokerEpoch, u64), StartError> {
     let first = router.seeds.first().cloned();
     (router.peers).serve(move |WhoFounds| std::future::ready(first.clone()));
+    let known: Vec<_> = stored.brokers().map(|it| it.member()).collect();
+    (router.peers).serve(move |Remembers(member)| std::future::ready(known.contains(&member)));
 
     let members = store.read(|contents| contents.members());
     let leads_alone = if members.voters.is_empty() {
         !router.peers.has_port() || should_found(router).await?
     } else {
-        check_company(router, stored).await?;
+        check_company(router, stored, broker.cluster_id.is_some()).await?;
         members.voters == [[router.raft.me().0].into()]
     };
     if leads_alone {
@@ -94,6 +108,18 @@ pub async fn call_around(router: &Router) -> ! {
         }
     }
     std::future::pending().await
+}
+
+/// Waits for the image that has this node's registration, which the controller sends to `address`.
+pub async fn catch_up(router: &Router, version: u64, address: Option<Address>) {
+    while (timeout(REPORT_INTERVAL, router.publisher.reached(version)).await).is_err() {
+        if let Some(address) = &address {
+            tracing::warn!(
+                "this node is registered, but has not been sent the metadata; check that the \
+                 others can reach it at {address} (--peer-advertise)"
+            );
+        }
+    }
 }
 
 /// Waits a while for the cluster to take shape, so that its first topics get all their replicas.
@@ -147,16 +173,25 @@ async fn all_expect_this_founder(router: &Router) -> Result<bool, StartError> {
 }
 
 /// A node with data needs a port if its cluster has others, and cannot join another cluster.
-async fn check_company(router: &Router, stored: &Image) -> Result<(), StartError> {
+async fn check_company(router: &Router, stored: &Image, id_is_set: bool) -> Result<(), StartError> {
     if stored.brokers().count() > 1 && !router.peers.has_port() {
         return Err(StartError::NoPort);
     }
-    if stored.is_lone() && stored.broker(router.raft.me().node()).is_some() {
-        let greetings = greet(router, &router.seeds).await;
-        let mut others = greetings.into_iter().flatten();
-        if let Some(other) =
-            others.find(|it| it.cluster_id.is_some() && it.member != router.raft.me())
-        {
+    let me = router.raft.me();
+    if !stored.brokers().map(|it| it.member()).eq([me]) {
+        return Ok(());
+    }
+    for other in greet(router, &router.seeds).await.into_iter().flatten() {
+        if other.member == me || other.cluster_id.is_none() {
+            continue;
+        }
+        // A node that was removed may still be calling. An id from the settings does not show
+        // that, since two clusters may have been given the same.
+        let callee = Callee::At(other.address.clone());
+        let remembers = (router.peers).ask_within(&callee, Remembers(me), SESSION_TIMEOUT);
+        let was_removed = other.cluster_id.as_deref() == stored.cluster_id()
+            && (!id_is_set || remembers.await != Ok(false));
+        if !was_removed {
             return Err(StartError::OtherCluster(other.address));
         }
     }

@@ -284,6 +284,7 @@ impl Service {
         throughput: Arc<Throughput>,
     ) -> Result<BrokerEpoch, StartError> {
         let (node, is_new) = (broker.registration.id, broker.last_epoch.is_none());
+        let address = broker.registration.peer.clone();
         let (epoch, version) =
             joining::register(&self.router, &self.store, &stored, broker).await?;
         drop(stored);
@@ -292,8 +293,8 @@ impl Service {
             heartbeats::run(&router, &store, epoch, version, &throughput).await;
             EXPELLED.to_owned()
         });
+        joining::catch_up(&self.router, version, address).await;
         let publisher = &self.router.publisher;
-        publisher.reached(version).await;
         if !publisher.open(node, epoch, on_image) {
             return Err(StartError::Failed(EXPELLED.to_owned()));
         }

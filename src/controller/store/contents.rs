@@ -13,7 +13,7 @@ use crate::types::NodeId;
 /// A [`MemberId`], as openraft takes it.
 pub type RaftId = u64;
 
-/// Whose data directory this is; fixed when it is first used.
+/// Whose data directory this is; fixed once it holds a vote or an entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Identity {
     pub node: NodeId,

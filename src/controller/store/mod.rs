@@ -31,7 +31,7 @@ pub use rescue::Survivor;
 pub use writer::Writer;
 
 use self::writer::{Job, Room};
-use crate::env::Disk;
+use crate::env::{Disk, Fault};
 use crate::types::NodeId;
 
 /// How much of the file is kept written ahead of the log, for when the disk is full.
@@ -50,7 +50,15 @@ impl Store {
     pub fn open(disk: Arc<dyn Disk>, node: NodeId) -> Result<(Self, Writer), OpenError> {
         let directory = Uuid::new_v4();
         let fresh = Identity { node, directory };
-        let (file, contents) = LogFile::open(disk, fresh, fastrand::u64(..), RESERVE_BYTES)?;
+        let (mut file, mut contents) =
+            LogFile::open(disk, fresh, fastrand::u64(..), RESERVE_BYTES)?;
+        // A start under the wrong id that got nowhere binds the directory to nothing.
+        if contents.identity.node != node && contents == Contents::new(contents.identity) {
+            let rewritten = file.rewrite(Contents::new(fresh), fastrand::u64(..));
+            if rewritten.map_err(Fault::or_halt)? {
+                contents.identity = fresh;
+            }
+        }
         let writer = Writer::start(file)?;
         let store = Self {
             contents: Arc::new(Mutex::new(contents)),

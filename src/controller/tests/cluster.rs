@@ -20,6 +20,7 @@ struct Seat {
     id: i32,
     disk: SimDisk,
     socket: TcpListener,
+    cluster_id: Option<&'static str>,
 }
 
 struct Member {
@@ -33,7 +34,12 @@ struct Member {
 impl Seat {
     async fn with(id: i32, disk: SimDisk) -> Self {
         let socket = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        Self { id, disk, socket }
+        Self {
+            id,
+            disk,
+            socket,
+            cluster_id: None,
+        }
     }
 
     async fn empty(id: i32) -> Self {
@@ -47,7 +53,9 @@ impl Seat {
 
     async fn start(self, join: Vec<Address>) -> Result<Member, StartError> {
         let (id, address) = (self.id, self.address());
-        let settings = Settings::from_pairs([("node.id", id.to_string())]).unwrap();
+        let mut pairs = vec![("node.id", id.to_string())];
+        pairs.extend(self.cluster_id.map(|it| ("klamm.cluster.id", it.into())));
+        let settings = Settings::from_pairs(pairs).unwrap();
         let port = Port {
             socket: self.socket,
             advertised: address.clone(),
@@ -285,6 +293,47 @@ async fn no_second_cluster_is_founded_by_mistake() {
     start_alone(&disk).await.unwrap().stop().await;
     let refused = Seat::with(1, disk).await.join(&members[1]).await;
     assert!(matches!(refused, Err(StartError::OtherCluster(_))));
+}
+
+#[tokio::test]
+async fn the_last_node_starts_beside_one_that_was_removed_but_not_beside_a_namesake_cluster() {
+    for cluster_id in [None, Some("ours")] {
+        let named = |seat| Seat { cluster_id, ..seat };
+        let mut members =
+            start_together(vec![named(Seat::empty(1).await), Seat::empty(2).await]).await;
+        let (removed, one) = (members.remove(1).stop().await, members.remove(0));
+        one.until(|image| !image.is_active(NodeId(2))).await;
+        one.controller.client().unregister(NodeId(2)).await.unwrap();
+
+        let (one, join) = (named(one.stop().await), vec![removed.address()]);
+        let (refused, one) = tokio::join!(removed.start(vec![]), async {
+            // It must be answering questions by then.
+            sleep(HEARTBEAT_INTERVAL).await;
+            one.start(join).await.unwrap()
+        });
+        assert!(matches!(refused, Err(StartError::Refused(_))));
+
+        let other = named(Seat::empty(3).await);
+        let other = start_together(vec![other, Seat::empty(4).await]).await;
+        let refused = named(one.stop().await).join(&other[0]).await;
+        assert!(matches!(refused, Err(StartError::OtherCluster(_))));
+    }
+}
+
+#[tokio::test]
+async fn a_node_that_was_refused_for_its_id_can_be_given_another() {
+    let members = found(2).await;
+    let disk = SimDisk::default();
+    let refused = Seat::with(1, disk.clone()).await.join(&members[0]).await;
+    assert!(matches!(refused, Err(StartError::Refused(_))));
+    let three = Seat::with(3, disk).await.join(&members[0]).await.unwrap();
+    let renamed = Seat {
+        id: 4,
+        ..three.stop().await
+    }
+    .join(&members[0])
+    .await;
+    assert!(matches!(renamed, Err(StartError::OtherNode { .. })));
 }
 
 #[tokio::test]

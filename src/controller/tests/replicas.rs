@@ -45,6 +45,21 @@ fn only_a_replica_that_is_complete_is_elected() {
 }
 
 #[test]
+fn a_node_is_ready_once_it_is_in_sync_wherever_there_is_a_leader() {
+    let ready = |model: &Model| [1, 2, 3].map(|node| model.image.is_in_sync(NodeId(node)));
+    let mut model = three();
+    model.kill(&[3]);
+    model.start(3);
+    assert_eq!(ready(&model), [true, true, false]);
+    model.kill(&[1, 2]);
+    assert_eq!(ready(&model), [false, false, true], "it cannot catch up");
+    model.start(1);
+    assert_eq!(ready(&model), [true, false, false]);
+    model.in_sync(&[1, 3]);
+    assert_eq!(ready(&model), [true, false, true]);
+}
+
+#[test]
 fn nodes_that_fail_together_all_stay_eligible() {
     let mut model = Model::of(3).with_topic(&[1, 2]);
     model.kill(&[1, 2]);
