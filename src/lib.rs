@@ -37,6 +37,8 @@ pub mod replica;
 
 pub mod coordinator;
 
+pub mod share;
+
 pub mod broker;
 
 pub mod api;

@@ -11,7 +11,7 @@ from .brokers import Kind
 from .failover import Failover
 from .figures import CPU, FAILED, IDLE_CPU, MEMORY, P50, P99, PAUSE, RATE, READ_CPU, READ_RATE, THROUGHPUT, TIME, Line
 from .footprint import Crash, FirstRecord, Memory, Partitions, Start
-from .workloads import Backlog, Load, PerfTest, Replay, Row, shape
+from .workloads import GB, Backlog, Load, PerfTest, Replay, Row, Sharing, shape
 
 ALL = tuple(Kind)
 JSON = f"produce {shape(4, 4, 300)} --record-size 200 --payload json"
@@ -116,7 +116,7 @@ ONE_NODE: list[Row] = [
         f"e2e {shape(4, 4, 16)} --rate 100k",
         tls=True,
     ),
-    Replay("replay", "one consumer reads the 2 GB just written", [Line(RATE, "1"), Line(CPU, "1")]),
+    Replay("replay", "one consumer reads the 2 GB just written", [Line(RATE, "1"), Line(CPU, "1")], "consume", 2 * GB),
     Load(
         "commits",
         "50 groups, 4 partitions a commit, each awaited",
@@ -130,6 +130,14 @@ ONE_NODE: list[Row] = [
         [Line(RATE, "2"), Line(CPU, "1/2")],
         "transact --producers 20 --partitions-per-transaction 4",
         kinds=ALL,
+    ),
+    Sharing(
+        "share-group",
+        "8 members accept 1 GB from 4 partitions, 500 records a fetch",
+        [Line(RATE, "2"), Line(CPU, "1/3")],
+        "share --members 8 --records-per-fetch 500",
+        GB,
+        partitions=4,
     ),
 ]
 

@@ -131,14 +131,25 @@ class Backlog(Load):
         """The history serves all runs."""
 
 
+@dataclass(frozen=True)
 class Replay(Row):
+    """A `klamm bench` command that reads all of a topic that has just been written."""
+
+    command: str
+    size_bytes: int
+    partitions: int = PARTITIONS
+
+    def written(self, lab: Lab, kind: Kind) -> tuple[Topic, int]:
+        """With its number of records."""
+        topic = lab.topic(lab.broker(kind), self.name, self.partitions)
+        lab.fill_cache()
+        return topic, self.partitions + fill(lab, topic, self.size_bytes, shape(4, 4, 16))
+
     def run(self, lab: Lab, kind: Kind) -> Figures:
         # Written anew for each run, or a broker that writes past the page cache would find it there the second time.
-        topic = lab.topic(lab.broker(kind), self.name, PARTITIONS)
-        lab.fill_cache()
-        records = PARTITIONS + fill(lab, topic, 2 * GB, shape(4, 4, 16))
+        topic, records = self.written(lab, kind)
         with lab.charging(topic.broker) as cost:
-            report = lab.generate(topic, "consume")
+            report = lab.generate(topic, self.command)
         lab.delete_topics(kind)
         if report["consume"]["records"] != records:
             raise ComparisonError(f"{records} records were written, and {report['consume']['records']} were read")
@@ -147,6 +158,17 @@ class Replay(Row):
             CPU: cost.cpu_seconds * 1e6 / report["consume"]["records"],
             GENERATOR: report["generator_busy"] * 100,
         }
+
+
+class Sharing(Replay):
+    def warm(self, lab: Lab, kind: Kind) -> None:
+        """One run is too short for the JVM to compile the workload. Each brings a new group."""
+        topic, _ = self.written(lab, kind)
+        seconds = 0.0
+        while seconds == 0 or (kind is Kind.KAFKA and seconds < lab.options.warm_seconds * lab.options.scale):
+            read = lab.generate(topic, self.command)["consume"]
+            seconds += read["records"] / read["records_per_second"]
+        lab.delete_topics(kind)
 
 
 @dataclass(frozen=True)

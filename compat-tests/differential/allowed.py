@@ -275,6 +275,29 @@ def _(x: Exchange) -> None:
         x.ignore("", "Assignment")
 
 
+@allow("A share group's start offset", "DescribeShareGroupOffsets")
+def _(x: Exchange) -> None:
+    for kafka, klamm in x.pairs("Groups.Topics.Partitions"):
+        if 0 <= kafka["StartOffset"] < klamm["StartOffset"]:
+            adopt(kafka, klamm, "StartOffset")
+
+
+@allow("A share fetch's answer", "ShareFetch", "ShareAcknowledge")
+def _(x: Exchange) -> None:
+    for answer in (x.kafka, x.klamm):
+        for each in items(answer, "Responses.Partitions"):
+            ranges = items(each, "AcquiredRecords")
+            counts = {at: it["DeliveryCount"] for it in ranges for at in range(it["FirstOffset"], it["LastOffset"] + 1)}
+            each["AcquiredRecords"] = [
+                {"FirstOffset": at, "LastOffset": at, "DeliveryCount": counts[at]} for at in sorted(counts)
+            ]
+            batches = items(each, "Records")
+            each["Records"] = [it for it in batches if counts.keys() & range(it["BaseOffset"], it["LastOffset"] + 1)]
+    for kafka, klamm in x.pairs("Responses.Partitions"):
+        if klamm["CurrentLeader"] == {"LeaderId": -1, "LeaderEpoch": -1}:
+            adopt(kafka, klamm, "CurrentLeader")
+
+
 @allow("A refused JoinGroup", "JoinGroup")
 def _(x: Exchange) -> None:
     if x.kafka["ErrorCode"] and not x.kafka["MemberId"]:

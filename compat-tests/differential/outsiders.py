@@ -17,7 +17,7 @@ RIGHTS = {
 # With its rights, `topicless` could get other requests carried out.
 NEED_TOPICS = {
     *("Produce", "AddPartitionsToTxn", "DescribeTransactions", "ConsumerGroupDescribe"),
-    *("OffsetCommit", "OffsetFetch", "OffsetDelete"),
+    *("OffsetCommit", "OffsetFetch", "OffsetDelete", "ShareGroupDescribe", "DescribeShareGroupOffsets"),
 }
 
 ACLS = [
@@ -62,5 +62,8 @@ def who_may_try(api: str, request: Message) -> list[str]:
     if api.startswith("Sasl") or request.get("Acks") == 0 or request.get("SessionEpoch", -1) != -1:
         return []
     if request.get("SessionId"):
+        return []
+    # Kafka fails while it denies this one, and never answers.
+    if api == "DescribeUserScramCredentials" and request["Users"] is None:
         return []
     return [user for user in RIGHTS if user != "topicless" or api in NEED_TOPICS]

@@ -14,6 +14,7 @@ from differential.generators import (
     records,
     replicas,
     security,
+    share,
     topics,
     transactions,
 )
@@ -33,6 +34,7 @@ __all__ = [
     "records",
     "replicas",
     "security",
+    "share",
     "topics",
     "transactions",
 ]
@@ -51,6 +53,9 @@ _BOTH = {
     "group.consumer.assignment.interval.ms": 0,
     "group.consumer.session.timeout.ms": LONG_MS,
     "group.consumer.max.session.timeout.ms": 2 * LONG_MS,
+    "group.share.assignment.interval.ms": 0,
+    "group.share.session.timeout.ms": LONG_MS,
+    "group.share.max.session.timeout.ms": LONG_MS,
     "max.incremental.fetch.session.cache.slots": 1_000_000,
     "log.retention.check.interval.ms": _NEVER,
     "log.cleaner.backoff.ms": _NEVER,
@@ -60,7 +65,10 @@ _BOTH = {
 KAFKA_SETTINGS = _BOTH | {
     "producer.id.expiration.check.interval.ms": _NEVER,
     "group.consumer.assignor.offload.enable": "false",
+    "group.share.assignor.offload.enable": "false",
     # These only shorten waits.
+    "share.coordinator.state.topic.num.partitions": 1,
+    "share.coordinator.append.linger.ms": 0,
     "controller.quorum.append.linger.ms": 0,
     "group.coordinator.append.linger.ms": 0,
 }

@@ -32,7 +32,7 @@ _ID_FIELDS = {
     **dict.fromkeys(["LogDir", "Path"], "directory"),
 }
 _NO_IDS: dict[str, object] = {"topic": NO_ID, "producer": -1, "member": "", "session": 0, "directory": ""}
-_WORDING = {"ErrorMessage", "BatchIndexErrorMessage", "Documentation"}
+_WORDING = {"ErrorMessage", "AcknowledgeErrorMessage", "BatchIndexErrorMessage", "Documentation"}
 
 
 def now_ms() -> int:
@@ -87,7 +87,7 @@ class Side:
         if field == "Records":
             return [self.normalise(batch) for batch in batches.decode(value or b"")]
         if isinstance(value, list):
-            own = [each for each in value if not self._is_of_another_seed(each)]
+            own = [each for each in value if not self._is_foreign(each)]
             if field in ("Synonyms", "Contents"):
                 return [self.normalise(each) for each in own]
             # Clients find items by name. The first sort makes both sides meet new ids in one order.
@@ -108,6 +108,8 @@ class Side:
         self._ids[kind, alias] = value
         return alias
 
-    def _is_of_another_seed(self, item: object) -> bool:
+    def _is_foreign(self, item: object) -> bool:
+        """Another seed's, or the topic in which only Kafka keeps the state of share groups."""
         texts = [each for each in item.values() if isinstance(each, str)] if isinstance(item, dict) else []
-        return any(text.startswith(NAMES) and not text.startswith(self._prefix) for text in texts)
+        others = (text for text in texts if not text.startswith(self._prefix))
+        return any(text.startswith((NAMES, "__share_group_state")) for text in others)

@@ -82,6 +82,13 @@ class World(Random):
         self.classic_groups = [Group(f"{prefix}classic"), mixed]
         self.consumer_groups = [Group(f"{prefix}consumer"), mixed]
         self.plain_group = Group(f"{prefix}plain")
+        self.share_group = Group(f"{prefix}share")
+        self.queue_prefix = f"{prefix}queue-"
+        """Of the topics that only share groups may use."""
+        self.queue: Topic | None = None
+        """The share group's topic, once it has one."""
+        self.has_shared = False
+        """Whether the group has fetched from it."""
         self.session = (0, 0, False)
         """A fetch session's id, its next epoch, and whether it names topics by id."""
         self.directory = "/unknown"

@@ -40,7 +40,10 @@ def test_the_allowed_differences_are_those_in_the_docs():
     def subjects(text):
         return set(re.findall(r"(?m)^\| (.+?) \|", text)) - {"Subject", "---"}
 
-    pages = [(ROOT.parent / "docs" / f"{name}.md").read_text() for name in ("compatibility", "groups", "transactions")]
+    pages = [
+        (ROOT.parent / "docs" / f"{name}.md").read_text()
+        for name in ("compatibility", "groups", "queues", "transactions")
+    ]
     cited = {subject for subject, _, _ in allowed.RULES} | set(allowed.NOT_SENT)
     assert cited <= subjects("".join(pages))
     assert subjects(pages[0].partition("## Smaller differences")[2].partition("\n## ")[0]) <= cited

@@ -101,6 +101,7 @@ mod tests {
 
     fn ask(version: i16, request: ApiVersionsRequest) -> ApiVersionsResponse {
         let cx = Context {
+            tether: Default::default(),
             version,
             principal: Principal::anonymous(),
             listener: "PLAINTEXT".into(),

@@ -11,7 +11,7 @@ use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, StrBytes};
 
 use super::data::FetchSessions;
 use super::security::{self, Login};
-use super::{Context, admin, api_versions, cut_off, data, group, transaction};
+use super::{Context, admin, api_versions, cut_off, data, group, share, transaction};
 use crate::broker::Broker;
 use crate::config::{Forwarders, Listener};
 use crate::env::{Lease, Share, monotonic};
@@ -74,6 +74,7 @@ impl Handler for Dispatcher {
             local: self.forwarders.reached(peer.remote, peer.local),
             client_id: StrBytes::default(),
             account: Account::default(),
+            tether: Default::default(),
         };
         Session { cx, login }
     }
@@ -165,9 +166,12 @@ impl Dispatcher {
         }
         // Boxed, so that a connection's task need not have room for the largest of these.
         macro_rules! answer {
-            ($part:ident, $($handler:ident)::+) => {{
+            ($part:ident, $($handler:ident)::+) => {
+                answer!(@with &broker.$part, $($handler)::+)
+            };
+            (@with $broker:expr, $($handler:ident)::+) => {{
                 let request = request!();
-                call.reply(cx, Box::pin($($handler)::+::handle(&broker.$part, cx, request)).await)
+                call.reply(cx, Box::pin($($handler)::+::handle($broker, cx, request)).await)
             }};
         }
         Ok(match call.api {
@@ -191,6 +195,22 @@ impl Dispatcher {
                 let (id, version) = (call.correlation_id, call.version);
                 call.count(&response);
                 call.send(protocol::encode_fetch_response(
+                    id, version, &response, &records,
+                ))
+            }
+            Api::ShareFetch => {
+                cx.account.await_turn(Flow::Consume).await;
+                let request = request!();
+                drop(fields);
+                let fetch = Box::pin(share::fetch::handle(&broker.shares, cx, request));
+                let share::fetch::Answer {
+                    mut response,
+                    records,
+                } = fetch.await;
+                response.throttle_time_ms = cx.account.throttle_millis();
+                let (id, version) = (call.correlation_id, call.version);
+                call.count(&response);
+                call.send(protocol::encode_share_fetch_response(
                     id, version, &response, &records,
                 ))
             }
@@ -278,6 +298,13 @@ impl Dispatcher {
             Api::OffsetDelete => answer!(groups, group::offset_delete),
             Api::OffsetFetch => answer!(groups, group::offset_fetch),
             Api::SyncGroup => answer!(groups, group::sync_group),
+
+            Api::AlterShareGroupOffsets => answer!(@with broker, share::alter_offsets),
+            Api::DeleteShareGroupOffsets => answer!(@with broker, share::delete_offsets),
+            Api::DescribeShareGroupOffsets => answer!(shares, share::describe_offsets),
+            Api::ShareAcknowledge => answer!(shares, share::acknowledge),
+            Api::ShareGroupDescribe => answer!(groups, share::describe),
+            Api::ShareGroupHeartbeat => answer!(groups, share::heartbeat),
 
             Api::AddOffsetsToTxn => answer!(transactions, transaction::add_offsets_to_txn),
             Api::AddPartitionsToTxn => answer!(transactions, transaction::add_partitions_to_txn),

@@ -8,6 +8,7 @@ mod dispatch;
 pub mod group;
 mod items;
 pub mod security;
+pub mod share;
 pub mod transaction;
 
 use std::net::SocketAddr;
@@ -17,6 +18,7 @@ use kafka_protocol::protocol::StrBytes;
 
 pub use dispatch::Dispatcher;
 
+use crate::broker::shares::Tether;
 use crate::quota::Account;
 use crate::types::Principal;
 
@@ -32,6 +34,7 @@ pub struct Context {
     pub local: SocketAddr,
     pub client_id: StrBytes,
     pub account: Account,
+    pub tether: Tether,
 }
 
 fn text(text: impl AsRef<str>) -> StrBytes {

@@ -17,11 +17,13 @@ mod report;
 mod scratch;
 mod search;
 mod sender;
+mod share;
 mod stencil;
 mod tally;
 mod text;
 mod transactor;
 mod trial;
+mod worker;
 mod workloads;
 
 pub use options::Command;
@@ -57,6 +59,7 @@ pub fn run(command: Command, brokers: &Brokers, json: bool) -> anyhow::Result<Ex
     let (run, load) = match &command {
         Command::Produce { run, load, .. }
         | Command::Consume { run, load, .. }
+        | Command::Share { run, load, .. }
         | Command::E2e { run, load, .. }
         | Command::Capacity { run, load, .. } => (run, Some(load)),
         Command::Commit { run, .. } | Command::Transact { run, .. } => (run, None),
@@ -138,6 +141,17 @@ async fn execute(command: &Command, setup: Setup, json: bool) -> anyhow::Result<
                     ..limits
                 };
                 workloads::consume(setup, topic, reading, span, limits, owed).await
+            })
+            .await
+        }
+        Command::Share { sharing, load, run } => {
+            measure(setup, run, json, async |topic| {
+                if run.topic.is_none() {
+                    let fill = pace(Rate(None), run, Some(load));
+                    let (filled, _) = workloads::produce(setup, topic, load, fill, None).await?;
+                    ensure!(filled.is_clean(), "cannot fill the topic\n{filled}");
+                }
+                share::share(setup, topic, sharing, run.duration).await
             })
             .await
         }

@@ -46,6 +46,15 @@ pub enum Command {
         #[command(flatten)]
         run: Run,
     },
+    /// Have a share group accept a topic's history; without --topic, write one first
+    Share {
+        #[command(flatten)]
+        sharing: Sharing,
+        #[command(flatten)]
+        load: Load,
+        #[command(flatten)]
+        run: Run,
+    },
     /// Write and read at once, and check that every record comes back once and in order
     E2e {
         /// Records a second in all, or max
@@ -182,6 +191,16 @@ pub struct Reading {
     /// Share of attempts at a record that fail, and are made again: 0 to 0.99
     #[arg(long, default_value_t = 0.0, value_name = "SHARE", value_parser = failure_rate)]
     pub failure_rate: f64,
+}
+
+#[derive(Clone, Debug, Args)]
+pub struct Sharing {
+    /// Members, each of which accepts one fetch's records in its next
+    #[arg(long, default_value_t = 8, value_name = "N", value_parser = up_to(1000))]
+    pub members: usize,
+    /// Records that a member asks for at once
+    #[arg(long, default_value_t = 500, value_name = "N", value_parser = up_to(1_000_000))]
+    pub records_per_fetch: usize,
 }
 
 #[derive(Clone, Debug, Args)]

@@ -4,7 +4,9 @@ pub mod admin;
 pub mod groups;
 mod log_dir;
 mod quotas;
+pub mod readable;
 mod records;
+pub mod shares;
 pub mod transactions;
 
 pub use admin::Admin;
@@ -12,6 +14,7 @@ pub use groups::Groups;
 pub use log_dir::LogDir;
 pub use quotas::{NameMatch, QuotaFilter, Quotas};
 pub use records::{Records, Terms, TopicRef, Writable, Written};
+pub use shares::Shares;
 pub use transactions::Transactions;
 
 pub struct Broker {
@@ -20,5 +23,6 @@ pub struct Broker {
     pub log_dir: LogDir,
     pub quotas: Quotas,
     pub records: Records,
+    pub shares: Shares,
     pub transactions: Transactions,
 }

@@ -11,7 +11,9 @@ use super::transactions::Enlisted;
 use crate::config::{Settings, TimestampType};
 use crate::env::{Share, monotonic};
 use crate::record::{self, Batch, Invalid, Rules};
-use crate::replica::{Accepted, Acks, Fetch, FetchLimits, Fetched, Partition, Replicas, Topic};
+use crate::replica::{
+    Accepted, Acks, Fetch, FetchLimits, Fetched, Partition, Replicas, Topic, offer,
+};
 use crate::security::{Action, Authorizer};
 use crate::types::{
     Codec, ErrorCode, Offset, Principal, Refusal, Timestamp, TopicId, is_internal_topic,
@@ -26,6 +28,7 @@ pub enum TopicRef<'a> {
 
 /// The part of the broker that moves records. A topic is found once for each request, by the call
 /// that says what the principal means to do with it.
+#[derive(Clone)]
 pub struct Records {
     replicas: Arc<Replicas>,
     authorizer: Authorizer,
@@ -108,6 +111,27 @@ impl Records {
     /// The topic, only while no controller vouches for this node's image.
     pub fn topic_if_cut_off(&self, name: &str) -> Option<Arc<Topic>> {
         (self.replicas.is_cut_off()).then(|| self.replicas.topic(name).ok())?
+    }
+
+    /// For what the broker writes on its own account.
+    pub(super) fn writable_by_broker(&self, topic: TopicId) -> Result<Writable, Refusal> {
+        Ok(Writable {
+            topic: self.replicas.topic_by_id(topic)?,
+            unpacked_bytes_max: self.unpacked_bytes_max,
+        })
+    }
+
+    pub(super) fn replicas(&self) -> &Arc<Replicas> {
+        &self.replicas
+    }
+
+    pub(super) fn replies(&self) -> &Share {
+        &self.replies
+    }
+
+    /// The most records that a reply may have now.
+    pub(super) fn reply_bytes_max(&self) -> u64 {
+        self.fetch_bytes_max.min(offer(&self.replies))
     }
 
     /// Waits until there is room for one request's records.

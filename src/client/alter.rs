@@ -16,23 +16,39 @@ use super::{Cluster, Error, Result, wire_millis, wire_name};
 pub(super) const TOPIC: i8 = 2;
 const BROKER: i8 = 4;
 const SOURCE_TOPIC: i8 = 1;
+const GROUP: i8 = 32;
+const SOURCE_GROUP: i8 = 8;
 const SET: i8 = 0;
 const DELETE: i8 = 1;
 
-/// A setting as it applies to one topic.
+/// A setting as it applies to one topic, or to one group.
 #[derive(Debug, Serialize)]
 pub struct TopicSetting {
     pub name: String,
     pub value: Option<String>,
-    /// Whether it is set on the topic itself, rather than inherited.
+    /// Whether it is set there, rather than inherited.
     pub overridden: bool,
 }
 
 impl Cluster {
     /// All of the topic's settings, by name.
     pub async fn topic_settings(&self, name: &str) -> Result<Vec<TopicSetting>> {
+        self.settings((TOPIC, name), "topic").await
+    }
+
+    pub async fn group_settings(&self, id: &str) -> Result<Vec<TopicSetting>> {
+        self.settings((GROUP, id), "group").await
+    }
+
+    /// As [`Self::alter_topic`].
+    pub async fn alter_group(&self, id: &str, changes: &[(&str, Option<&str>)]) -> Result<()> {
+        let action = format!("change the settings of group {id:?}");
+        self.alter((GROUP, id), changes, &action).await
+    }
+
+    async fn settings(&self, (kind, name): (i8, &str), noun: &str) -> Result<Vec<TopicSetting>> {
         let resource = DescribeConfigsResource::default()
-            .with_resource_type(TOPIC)
+            .with_resource_type(kind)
             .with_resource_name(wire_name(name))
             .with_configuration_keys(None);
         let request = DescribeConfigsRequest::default().with_resources(vec![resource]);
@@ -40,12 +56,12 @@ impl Cluster {
             let mut settings = Vec::new();
             for result in self.call_any(&request).await?.results {
                 Error::check(result.error_code, result.error_message.as_ref(), || {
-                    format!("read the settings of topic {name:?}")
+                    format!("read the settings of {noun} {name:?}")
                 })?;
                 settings.extend(result.configs.iter().map(|config| TopicSetting {
                     name: config.name.to_string(),
                     value: config.value.as_ref().map(ToString::to_string),
-                    overridden: config.config_source == SOURCE_TOPIC,
+                    overridden: matches!(config.config_source, SOURCE_TOPIC | SOURCE_GROUP),
                 }));
             }
             settings.sort_by(|a, b| a.name.cmp(&b.name));

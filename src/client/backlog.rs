@@ -24,18 +24,21 @@ const LOOKUPS_MAX: usize = 8;
 const SAMPLE_BYTES: i32 = 32 << 10;
 
 impl Cluster {
-    /// The group as it is now. `None` if there is no such group.
+    /// The group as it is now, and unless it is a share group its partitions. `None` if there is
+    /// no such group.
     pub async fn snapshot(&self, id: &str) -> Result<Option<Snapshot>> {
         let Some(group) = self.describe_group(id).await? else {
             return Ok(None);
         };
-        // Commits are read before ends, so that none lies past its end.
-        let committed = self.group_offsets(id).await?;
         let mut partitions = BTreeMap::new();
-        for topic in topics_of(&group, &committed) {
-            match self.backlogs(&topic, &committed).await {
-                Err(error) if is_missing(&error) => {}
-                found => partitions.extend(found?),
+        if !group.is_share_group() {
+            // Commits are read before ends, so that none lies past its end.
+            let committed = self.group_offsets(id).await?;
+            for topic in topics_of(&group, &committed) {
+                match self.backlogs(&topic, &committed).await {
+                    Err(error) if is_missing(&error) => {}
+                    found => partitions.extend(found?),
+                }
             }
         }
         Ok(Some(Snapshot {

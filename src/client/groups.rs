@@ -42,9 +42,14 @@ impl Cluster {
             if let Some(group) = self.describe_classic_group(id).await? {
                 return Ok(Some(group));
             }
-            match self.describe_consumer_group(id).await {
+            let if_supported = |outcome: Result<Option<Group>>| match outcome {
                 Err(Error::Unsupported { .. }) => Ok(None),
+                Err(error) if error.code() == Some(ErrorCode::UnsupportedVersion) => Ok(None),
                 outcome => outcome,
+            };
+            match if_supported(self.describe_consumer_group(id).await)? {
+                None => if_supported(self.describe_share_group(id).await),
+                found => Ok(found),
             }
         })
         .await
@@ -185,14 +190,16 @@ impl Cluster {
     }
 }
 
-fn exists(id: &str, code: i16, message: Option<&StrBytes>) -> Result<bool> {
+pub(super) fn exists(id: &str, code: i16, message: Option<&StrBytes>) -> Result<bool> {
     if code == ErrorCode::GroupIdNotFound.code() {
         return Ok(false);
     }
     Error::check(code, message, || format!("describe group {id:?}")).map(|()| true)
 }
 
-fn flatten<'a>(topics: impl Iterator<Item = (&'a str, &'a Vec<i32>)>) -> BTreeSet<TopicPartition> {
+pub(super) fn flatten<'a>(
+    topics: impl Iterator<Item = (&'a str, &'a Vec<i32>)>,
+) -> BTreeSet<TopicPartition> {
     let partitions = topics.flat_map(|(topic, partitions)| {
         let topic = Arc::from(topic);
         (partitions.iter()).map(move |&partition| TopicPartition::new(&topic, partition))

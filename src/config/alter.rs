@@ -45,7 +45,9 @@ impl Defaults<'_> {
         let none = Overrides::new();
         let config = match scope {
             Scope::Group => {
-                let fits = self.settings.group_defaults.check(&checked);
+                let fits = (self.settings.group_defaults.check(&checked))
+                    .and(self.settings.share_group_defaults.check(&checked))
+                    .and(self.settings.share_groups.check(&checked));
                 return fits
                     .map(|()| checked)
                     .map_err(|reason| scope.bad_value(reason));

@@ -82,6 +82,16 @@ impl Budget {
         self.part(8)
     }
 
+    /// What share groups have yet to finish, at partitions' leaders and at coordinators.
+    pub fn delivery_bytes(self) -> usize {
+        self.part(8)
+    }
+
+    /// The sessions of share groups' members, with their partitions.
+    pub fn share_session_bytes(self) -> usize {
+        self.part(16)
+    }
+
     pub fn connections(self) -> usize {
         self.part(16 << 10)
     }

@@ -50,7 +50,7 @@ impl Defaults<'_> {
             .collect()
     }
 
-    /// Every setting of a group with these overrides.
+    /// Every setting of a group with these overrides, but for those of ours that it does not set.
     pub fn describe_group(self, overrides: &Overrides) -> Vec<Entry> {
         let describe = |row: &Setting| {
             let mut found = Vec::from_iter(Candidate::find(row.name, overrides, Source::Group));
@@ -59,7 +59,9 @@ impl Defaults<'_> {
             }
             Entry::new(row, found, false)
         };
-        table::GROUP.iter().map(describe).collect()
+        let listed =
+            |row: &&Setting| !row.name.starts_with(OURS) || overrides.contains_key(row.name);
+        table::GROUP.iter().filter(listed).map(describe).collect()
     }
 
     /// Every setting of this node: the broker resource named by its id.

@@ -6,7 +6,7 @@ use super::Overrides;
 use super::given::{Given, Notice};
 use super::setting::typed;
 
-/// How one group of the consumer protocol behaves.
+/// How one group keeps its members, in the consumer protocol or as a share group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct GroupConfig {
     pub session_timeout: Duration,
@@ -22,9 +22,9 @@ pub struct GroupDefaults {
     assignment_interval: Span,
 }
 
-/// A group's setting, in milliseconds.
+/// A group's setting that is a number, with the broker's default and bounds for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Span {
+pub(super) struct Span {
     key: &'static str,
     min: u64,
     default: u64,
@@ -32,21 +32,35 @@ struct Span {
 }
 
 impl GroupDefaults {
-    pub(super) fn read(given: &Given) -> Result<Self, Notice> {
+    pub(super) fn for_consumers(given: &Given) -> Result<Self, Notice> {
+        let session = "consumer.session.timeout.ms";
+        let heartbeat = "consumer.heartbeat.interval.ms";
+        Self::read(
+            given,
+            [session, heartbeat, "consumer.assignment.interval.ms"],
+        )
+    }
+
+    pub(super) fn for_share_groups(given: &Given) -> Result<Self, Notice> {
+        let (session, heartbeat) = ("share.session.timeout.ms", "share.heartbeat.interval.ms");
+        Self::read(given, [session, heartbeat, "share.assignment.interval.ms"])
+    }
+
+    fn read(given: &Given, keys: [&'static str; 3]) -> Result<Self, Notice> {
+        let [session, heartbeat, assignment] = keys;
         let defaults = Self {
-            session_timeout: Span::read(given, "consumer.session.timeout.ms")?,
-            heartbeat_interval: Span::read(given, "consumer.heartbeat.interval.ms")?,
-            assignment_interval: Span::read(given, "consumer.assignment.interval.ms")?,
+            session_timeout: Span::read(given, session)?,
+            heartbeat_interval: Span::read(given, heartbeat)?,
+            assignment_interval: Span::read(given, assignment)?,
         };
         let checked = defaults.check(&Overrides::new());
-        checked.map_err(|reason| given.refuse("group.consumer.heartbeat.interval.ms", reason))?;
+        checked.map_err(|reason| given.refuse(&format!("group.{heartbeat}"), reason))?;
         Ok(defaults)
     }
 
-    /// Resolves overrides that have been validated. The bounds may have narrowed since, and win.
+    /// Resolves overrides that have been validated.
     pub fn resolve(&self, overrides: &Overrides) -> GroupConfig {
-        let within =
-            |span: Span| Duration::from_millis(span.of(overrides).clamp(span.min, span.max));
+        let within = |span: Span| Duration::from_millis(span.within(overrides));
         GroupConfig {
             session_timeout: within(self.session_timeout),
             heartbeat_interval: within(self.heartbeat_interval),
@@ -69,9 +83,9 @@ impl GroupDefaults {
 }
 
 impl Span {
-    fn read(given: &Given, key: &'static str) -> Result<Self, Notice> {
-        let [min, default, max] = ["consumer.min.", "consumer.", "consumer.max."]
-            .map(|prefix| format!("group.{}", key.replacen("consumer.", prefix, 1)));
+    pub fn read(given: &Given, key: &'static str) -> Result<Self, Notice> {
+        let [min, default, max] =
+            [".min.", ".", ".max."].map(|infix| format!("group.{}", key.replacen('.', infix, 1)));
         given.in_order(&min, &default)?;
         given.in_order(&default, &max)?;
         let [min, default, max] = [min, default, max].map(|name| given.get(&name));
@@ -83,13 +97,18 @@ impl Span {
         })
     }
 
+    /// The bounds may have narrowed since the override was checked, and win.
+    pub fn within(self, overrides: &Overrides) -> u64 {
+        self.of(overrides).clamp(self.min, self.max)
+    }
+
     fn of(self, overrides: &Overrides) -> u64 {
         overrides
             .get(self.key)
             .map_or(self.default, |value| typed(value))
     }
 
-    fn checked(self, overrides: &Overrides) -> Result<u64, String> {
+    pub fn checked(self, overrides: &Overrides) -> Result<u64, String> {
         let (Self { key, min, max, .. }, value) = (self, self.of(overrides));
         if !(min..=max).contains(&value) {
             return Err(format!(

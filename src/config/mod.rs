@@ -24,6 +24,7 @@ mod quotas;
 mod security;
 mod setting;
 mod settings;
+mod share_groups;
 mod startup_topics;
 mod table;
 #[cfg(test)]
@@ -50,6 +51,7 @@ pub use quotas::{ConnectionLimits, Split, ThroughputLimit};
 pub use security::{HTTP_LISTENER, Sasl, Security};
 pub use setting::ValueType;
 pub use settings::{LogFormat, Settings};
+pub use share_groups::{ShareConfig, ShareGroups, Start};
 pub use startup_topics::StartupTopic;
 pub use tls::{ClientAuth, Tls};
 pub use topic::{Defaults, Durability, TimestampType, TopicConfig};

@@ -15,7 +15,8 @@ use super::security::{HTTP_LISTENER, Security};
 use super::setting::{items, typed};
 use super::startup_topics::{self, StartupTopic};
 use super::{
-    Budget, ConsumerGroups, Defaults, GroupDefaults, Overrides, ServeArgs, environment, properties,
+    Budget, ConsumerGroups, Defaults, GroupDefaults, Overrides, ServeArgs, ShareGroups,
+    environment, properties,
 };
 use crate::types::{NodeId, OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 
@@ -89,6 +90,8 @@ pub struct Settings {
     pub group_problem_delay: Duration,
     pub group_defaults: GroupDefaults,
     pub consumer_groups: ConsumerGroups,
+    pub share_group_defaults: GroupDefaults,
+    pub share_groups: ShareGroups,
 
     pub transaction_topic_partitions: i32,
     pub transaction_topic_segment_bytes: u64,
@@ -209,8 +212,10 @@ impl Settings {
                 .optional("group.initial.rebalance.delay.ms")
                 .map(Duration::from_millis),
             group_problem_delay: given.millis("klamm.group.problem.delay.ms"),
-            group_defaults: GroupDefaults::read(&given)?,
+            group_defaults: GroupDefaults::for_consumers(&given)?,
             consumer_groups: ConsumerGroups::read(&given)?,
+            share_group_defaults: GroupDefaults::for_share_groups(&given)?,
+            share_groups: ShareGroups::read(&given)?,
 
             transaction_topic_partitions: given.get("transaction.state.log.num.partitions"),
             transaction_topic_segment_bytes: given.get("transaction.state.log.segment.bytes"),

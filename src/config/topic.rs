@@ -34,6 +34,7 @@ pub struct TopicConfig {
     pub timestamp_type: TimestampType,
     pub timestamp_before_max: Duration,
     pub timestamp_after_max: Duration,
+    pub takes_dead_letters: bool,
 
     /// Whether `cleanup.policy` has `delete`. Without it, the two limits below do not apply.
     pub delete: bool,
@@ -108,6 +109,7 @@ impl<'a> Defaults<'a> {
             },
             timestamp_before_max: topic.millis("message.timestamp.before.max.ms"),
             timestamp_after_max: topic.millis("message.timestamp.after.max.ms"),
+            takes_dead_letters: topic.get("errors.deadletterqueue.group.enable"),
 
             delete: items(&policy).any(|item| item == "delete"),
             retention: topic.limit("retention.ms").map(Duration::from_millis),

@@ -24,6 +24,11 @@ impl Allowance {
         growth <= self.limit.saturating_sub(self.used.load(Relaxed))
     }
 
+    /// Whether less than an eighth is left.
+    pub fn is_nearly_full(&self) -> bool {
+        !self.has_room(self.limit / 8)
+    }
+
     /// Whether a member of this size fits, given its old size if it has one. Newcomers leave an
     /// eighth free, so that the groups that are there can still rebalance.
     pub fn admits(&self, bytes: usize, old_bytes: Option<usize>) -> bool {

@@ -45,6 +45,13 @@ pub struct Group {
 }
 
 impl Group {
+    /// The protocol type of a share group.
+    pub const SHARE: &str = "share";
+
+    pub fn is_share_group(&self) -> bool {
+        self.protocol_type == Self::SHARE
+    }
+
     pub fn has_consumers(&self) -> bool {
         self.protocol_type == "consumer"
     }

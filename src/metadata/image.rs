@@ -10,7 +10,7 @@ use super::acl::Acls;
 use super::topic::collision_key;
 use super::{Broker, BrokerEpoch, Load, Partition, Policy, Resource, Topic};
 use super::{Quotas, Users};
-use crate::config::{Defaults, GroupConfig, Overrides, Settings, TopicConfig};
+use crate::config::{Defaults, Overrides, Settings, TopicConfig};
 use crate::types::{NodeId, PartitionId, TopicId};
 
 static NONE: Overrides = Overrides::new();
@@ -159,10 +159,8 @@ impl Image {
         &self.quotas
     }
 
-    /// How a group behaves on the node that runs with `settings`.
-    pub fn group_config(&self, settings: &Settings, group: &str) -> GroupConfig {
-        let overrides = self.group_configs.get(group).map_or(&NONE, Arc::as_ref);
-        settings.group_defaults.resolve(overrides)
+    pub fn group_overrides(&self, group: &str) -> &Overrides {
+        self.group_configs.get(group).map_or(&NONE, Arc::as_ref)
     }
 
     /// What topics inherit on the node that runs with `settings`.

@@ -7,6 +7,7 @@
 mod exposition;
 mod registry;
 mod requests;
+mod shares;
 #[cfg(test)]
 mod tests;
 
@@ -18,6 +19,7 @@ use metrics::{Counter, Gauge, Histogram};
 pub use exposition::{Exposition, Family};
 use registry::Registry;
 use requests::Requests;
+pub use shares::{Fate, Fates, ShareMetrics};
 
 use crate::types::ErrorCode;
 
@@ -27,6 +29,7 @@ pub struct Metrics {
     pub connections: ConnectionMetrics,
     pub compaction: CompactionMetrics,
     pub groups: GroupMetrics,
+    pub shares: ShareMetrics,
     requests: Requests,
     registry: Registry,
 }
@@ -124,6 +127,7 @@ impl Metrics {
                     "Rebalances completed, in all groups.",
                 ),
             },
+            shares: ShareMetrics::new(&registry),
             requests: Requests::default(),
             registry,
         }

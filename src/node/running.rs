@@ -18,7 +18,7 @@ use super::scrape::Scraper;
 use super::status::Status;
 use crate::api::Dispatcher;
 use crate::api::data::FetchSessions;
-use crate::broker::{Admin, Broker, Groups, LogDir, Quotas, Records, Transactions};
+use crate::broker::{Admin, Broker, Groups, LogDir, Quotas, Records, Shares, Transactions};
 use crate::config::{Address, Settings};
 use crate::controller::{Arrival, Controller, SESSION_TIMEOUT};
 use crate::env::{Share, machine, monotonic};
@@ -131,7 +131,21 @@ impl Running {
         let connection_limits = settings.connection_limits.clone();
         let door = Arc::new(Door::new(throttles.clone(), connection_limits, monotonic()));
         let limits = limits(&settings, door.clone());
+        let records = Records::new(
+            replicas.clone(),
+            authorizer,
+            &settings,
+            limits.replies.clone(),
+        );
         let broker = Arc::new(Broker {
+            shares: Shares::new(
+                admin.clone(),
+                groups.clone(),
+                records.clone(),
+                controller.peers(),
+                settings.clone(),
+                metrics.shares.clone(),
+            ),
             transactions: Transactions::new(
                 &controller,
                 admin.clone(),
@@ -142,18 +156,15 @@ impl Running {
             groups,
             log_dir: LogDir::new(&data_dir.path, admin.clone(), replicas.clone()),
             quotas: Quotas::new(&controller, admin.clone(), throttles),
-            records: Records::new(
-                replicas.clone(),
-                authorizer,
-                &settings,
-                limits.replies.clone(),
-            ),
+            records,
             admin,
         });
         let coordinating = broker.clone();
         background.spawn(async move { coordinating.groups.run().await });
         let transactions = broker.transactions.clone();
         background.spawn(async move { transactions.run().await });
+        let shares = broker.shares.clone();
+        background.spawn(async move { shares.run().await });
 
         let dispatcher = Arc::new(Dispatcher {
             broker: broker.clone(),

@@ -107,8 +107,15 @@ apis! {
     ConsumerGroupDescribe 0..=1,
     ListConfigResources 0..=1,
     DescribeTopicPartitions 0..=0,
+    ShareGroupHeartbeat 1..=1,
+    ShareGroupDescribe 1..=1,
+    ShareFetch 1..=2,
+    ShareAcknowledge 1..=2,
     AddRaftVoter 0..=1,
     RemoveRaftVoter 0..=0,
+    DescribeShareGroupOffsets 0..=1,
+    AlterShareGroupOffsets 0..=0,
+    DeleteShareGroupOffsets 0..=0,
 }
 
 impl Api {

@@ -62,6 +62,7 @@ error_codes! {
     AlterConfigsResponse { responses { error_code } }
     AlterPartitionReassignmentsResponse { error_code, responses { partitions { error_code } } }
     AlterReplicaLogDirsResponse { results { partitions { error_code } } }
+    AlterShareGroupOffsetsResponse { error_code, responses { partitions { error_code } } }
     AlterUserScramCredentialsResponse { results { error_code } }
     ApiVersionsResponse { error_code }
     ConsumerGroupDescribeResponse { groups { error_code } }
@@ -72,6 +73,7 @@ error_codes! {
     DeleteAclsResponse { filter_results { error_code } }
     DeleteGroupsResponse { results { error_code } }
     DeleteRecordsResponse { topics { partitions { error_code } } }
+    DeleteShareGroupOffsetsResponse { error_code, responses { error_code } }
     DeleteTopicsResponse { responses { error_code } }
     DescribeAclsResponse { error_code }
     DescribeClientQuotasResponse { error_code }
@@ -80,6 +82,9 @@ error_codes! {
     DescribeGroupsResponse { groups { error_code } }
     DescribeLogDirsResponse { error_code, results { error_code } }
     DescribeProducersResponse { topics { partitions { error_code } } }
+    DescribeShareGroupOffsetsResponse {
+        groups { error_code, topics { partitions { error_code } } }
+    }
     DescribeTopicPartitionsResponse { topics { error_code, partitions { error_code } } }
     DescribeTransactionsResponse { transaction_states { error_code } }
     DescribeUserScramCredentialsResponse { error_code, results { error_code } }
@@ -108,6 +113,13 @@ error_codes! {
     OffsetForLeaderEpochResponse { topics { partitions { error_code } } }
     ProduceResponse { responses { partition_responses { error_code } } }
     RemoveRaftVoterResponse { error_code }
+    ShareAcknowledgeResponse { error_code, responses { partitions { error_code } } }
+    ShareFetchResponse {
+        error_code,
+        responses { partitions { error_code, acknowledge_error_code } }
+    }
+    ShareGroupDescribeResponse { groups { error_code } }
+    ShareGroupHeartbeatResponse { error_code }
     SyncGroupResponse { error_code }
     TxnOffsetCommitResponse { topics { partitions { error_code } } }
     UnregisterBrokerResponse { error_code }

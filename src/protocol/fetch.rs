@@ -30,33 +30,50 @@ pub fn encode_fetch_response(
     response: &FetchResponse,
     records: &[impl AsRef<[Bytes]>],
 ) -> Result<Frame, Error> {
-    let pieces = records.iter().flat_map(AsRef::as_ref);
-    let copied: usize = pieces
-        .map(Bytes::len)
-        .filter(|&size| size < SHARED_BYTES_MIN)
-        .sum();
-    // Room for the usual fields of the response, of each topic and of each partition.
-    let fields = 32 + 32 * response.responses.len() + 48 * records.len();
-    let mut encoder = Encoder {
-        version,
-        own: Vec::with_capacity(fields + copied),
-        shared: Vec::new(),
-    };
+    let topics = response.responses.len();
+    let mut encoder = Encoder::new(version, version >= FLEXIBLE, topics, records);
     encoder
         .response(correlation_id, response, records.iter().map(AsRef::as_ref))
         .and_then(|()| encoder.finish())
         .map_err(Error::Unencodable)
 }
 
-struct Encoder {
+pub(super) struct Encoder {
     version: i16,
+    is_flexible: bool,
     /// The frame without its shared pieces.
-    own: Vec<u8>,
+    pub own: Vec<u8>,
     /// Each shared piece, and its place in `own`.
     shared: Vec<(usize, Bytes)>,
 }
 
 impl Encoder {
+    pub fn new(
+        version: i16,
+        is_flexible: bool,
+        topics: usize,
+        records: &[impl AsRef<[Bytes]>],
+    ) -> Self {
+        let pieces = records.iter().flat_map(AsRef::as_ref);
+        let copied: usize = pieces
+            .map(Bytes::len)
+            .filter(|&size| size < SHARED_BYTES_MIN)
+            .sum();
+        // Room for the usual fields of the response, of each topic and of each partition.
+        let fields = 32 + 32 * topics + 48 * records.len();
+        Self {
+            version,
+            is_flexible,
+            own: Vec::with_capacity(fields + copied),
+            shared: Vec::new(),
+        }
+    }
+
+    pub fn begin(&mut self, header: &ResponseHeader, header_version: i16) -> Result<()> {
+        self.own.put_bytes(0, LENGTH_BYTES);
+        header.encode(&mut self.own, header_version)
+    }
+
     fn response<'a>(
         &mut self,
         correlation_id: i32,
@@ -67,10 +84,8 @@ impl Encoder {
             Api::Fetch.versions().contains(&self.version),
             "no such version of Fetch"
         );
-        self.own.put_bytes(0, LENGTH_BYTES);
-        ResponseHeader::default()
-            .with_correlation_id(correlation_id)
-            .encode(&mut self.own, FetchResponse::header_version(self.version))?;
+        let header = ResponseHeader::default().with_correlation_id(correlation_id);
+        self.begin(&header, FetchResponse::header_version(self.version))?;
         self.own.put_i32(response.throttle_time_ms);
         if self.version >= 7 {
             self.own.put_i16(response.error_code);
@@ -132,15 +147,8 @@ impl Encoder {
         if self.version >= 11 {
             self.own.put_i32(partition.preferred_read_replica.0);
         }
-        self.length(Some(pieces.iter().map(Bytes::len).sum()));
-        for piece in pieces {
-            if piece.len() < SHARED_BYTES_MIN {
-                self.own.put_slice(piece);
-            } else {
-                self.shared.push((self.own.len(), piece.clone()));
-            }
-        }
-        if self.version >= FLEXIBLE {
+        self.records(pieces);
+        if self.is_flexible {
             self.partition_tags(partition)?;
         }
         Ok(())
@@ -165,11 +173,22 @@ impl Encoder {
         Ok(())
     }
 
-    fn structure(&mut self, value: &impl Encodable) -> Result<()> {
+    pub fn records(&mut self, pieces: &[Bytes]) {
+        self.length(Some(pieces.iter().map(Bytes::len).sum()));
+        for piece in pieces {
+            if piece.len() < SHARED_BYTES_MIN {
+                self.own.put_slice(piece);
+            } else {
+                self.shared.push((self.own.len(), piece.clone()));
+            }
+        }
+    }
+
+    pub fn structure(&mut self, value: &impl Encodable) -> Result<()> {
         value.encode(&mut self.own, self.version)
     }
 
-    fn list(&mut self, items: Option<&[impl Encodable]>) -> Result<()> {
+    pub fn list(&mut self, items: Option<&[impl Encodable]>) -> Result<()> {
         self.length(items.map(<[_]>::len));
         items
             .into_iter()
@@ -178,16 +197,16 @@ impl Encoder {
     }
 
     /// The length of a list or of bytes, or null. One that overflows fails in `finish`.
-    fn length(&mut self, length: Option<usize>) {
-        if self.version >= FLEXIBLE {
+    pub fn length(&mut self, length: Option<usize>) {
+        if self.is_flexible {
             self.varint(length.map_or(0, |length| length + 1));
         } else {
             self.own.put_i32(length.map_or(-1, |length| length as i32));
         }
     }
 
-    fn tag_count(&mut self, count: usize) {
-        if self.version >= FLEXIBLE {
+    pub fn tag_count(&mut self, count: usize) {
+        if self.is_flexible {
             self.varint(count);
         }
     }
@@ -206,7 +225,7 @@ impl Encoder {
         write_unsigned_varint(&mut self.own, value as u64);
     }
 
-    fn finish(mut self) -> Result<Frame> {
+    pub fn finish(mut self) -> Result<Frame> {
         let shared_bytes: usize = self.shared.iter().map(|(_, piece)| piece.len()).sum();
         let prefix = length_prefix(self.own.len() - LENGTH_BYTES + shared_bytes)?;
         self.own[..LENGTH_BYTES].copy_from_slice(&prefix);

@@ -8,6 +8,8 @@ mod decode;
 mod error_codes;
 mod fetch;
 mod frame;
+mod share_fetch;
+pub mod share_tags;
 
 pub use apis::Api;
 pub use decode::{
@@ -16,6 +18,7 @@ pub use decode::{
 pub use error_codes::{ErrorCodes, ThrottleTime};
 pub use fetch::encode_fetch_response;
 pub use frame::{Frame, encode_request, encode_response, encode_token};
+pub use share_fetch::encode_share_fetch_response;
 
 /// The size of the length that precedes every frame.
 pub const LENGTH_BYTES: usize = 4;

@@ -136,6 +136,13 @@ fn every_served_version_round_trips_and_survives_damage() {
             Api::DeleteAcls => exercise::<DeleteAclsRequest>,
             Api::DescribeUserScramCredentials => exercise::<DescribeUserScramCredentialsRequest>,
             Api::AlterUserScramCredentials => exercise::<AlterUserScramCredentialsRequest>,
+            Api::ShareGroupHeartbeat => exercise::<ShareGroupHeartbeatRequest>,
+            Api::ShareGroupDescribe => exercise::<ShareGroupDescribeRequest>,
+            Api::ShareFetch => exercise::<ShareFetchRequest>,
+            Api::ShareAcknowledge => exercise::<ShareAcknowledgeRequest>,
+            Api::DescribeShareGroupOffsets => exercise::<DescribeShareGroupOffsetsRequest>,
+            Api::AlterShareGroupOffsets => exercise::<AlterShareGroupOffsetsRequest>,
+            Api::DeleteShareGroupOffsets => exercise::<DeleteShareGroupOffsetsRequest>,
             Api::AddRaftVoter => exercise::<AddRaftVoterRequest>,
             Api::RemoveRaftVoter => exercise::<RemoveRaftVoterRequest>,
         };

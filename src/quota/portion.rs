@@ -12,6 +12,7 @@ use super::{Account, Flow};
 use crate::env::monotonic;
 use crate::record::{self, HEADER_BYTES, Header, MESSAGE_BYTES, Weight};
 use crate::storage::Records;
+use crate::types::Offset;
 
 /// After weighing batches for this long, other connections get a turn.
 const TURN_TIME: Duration = Duration::from_millis(2);
@@ -45,27 +46,42 @@ impl<'a> Portion<'a> {
 
     /// Counts one partition's records, and drops the batches that begin after the portion's end.
     pub async fn take(&mut self, records: &mut Records) {
-        if let Some(messages_max) = self.messages_max {
-            let (mut rest, mut kept) = (Pieces::of(&records.pieces), 0);
-            while kept < records.bytes {
-                let head = rest.peek(HEADER_BYTES);
-                let header = Header::parse(&head).expect("a log holds whole batches");
-                if self.weight.messages >= messages_max {
-                    records.next = header.base_offset();
-                    break;
-                }
-                let size = header.size();
-                self.weight += record::weigh(&rest.peek(size));
-                rest.skip(size);
-                kept += size as u64;
-                if monotonic() - *self.turn_started.get_or_insert_with(monotonic) > TURN_TIME {
-                    tokio::task::yield_now().await;
-                    self.turn_started = None;
-                }
-            }
+        if let Some(messages_max) = self.messages_max
+            && let Some((kept, next)) = self.weigh(&records.pieces, messages_max).await
+        {
+            records.next = next;
             truncate(records, kept);
         }
         self.bytes += records.bytes;
+    }
+
+    /// Counts batches that must all be sent, since a share group's member has acquired them.
+    pub async fn take_all(&mut self, pieces: &[Bytes]) {
+        if self.messages_max.is_some() {
+            self.weigh(pieces, u64::MAX).await;
+        }
+        self.bytes += pieces.iter().map(|piece| piece.len() as u64).sum::<u64>();
+    }
+
+    /// If `messages_max` stops it, returns the bytes that it has weighed and the offset after them.
+    async fn weigh(&mut self, pieces: &[Bytes], messages_max: u64) -> Option<(u64, Offset)> {
+        let (mut rest, mut kept) = (Pieces::of(pieces), 0);
+        while !rest.first.is_empty() {
+            let head = rest.peek(HEADER_BYTES);
+            let header = Header::parse(&head).expect("a log holds whole batches");
+            if self.weight.messages >= messages_max {
+                return Some((kept, header.base_offset()));
+            }
+            let size = header.size();
+            self.weight += record::weigh(&rest.peek(size));
+            rest.skip(size);
+            kept += size as u64;
+            if monotonic() - *self.turn_started.get_or_insert_with(monotonic) > TURN_TIME {
+                tokio::task::yield_now().await;
+                self.turn_started = None;
+            }
+        }
+        None
     }
 
     pub fn charge(self) {

@@ -93,7 +93,7 @@ impl Replicas {
 }
 
 /// Half of what is left of three quarters. The last quarter is for many replies of the least size.
-fn offer(replies: &Share) -> u64 {
+pub fn offer(replies: &Share) -> u64 {
     let left = (replies.limit() / 4 * 3).saturating_sub(replies.used());
     (left / 2).max(OFFER_BYTES_MIN) as u64
 }

@@ -17,7 +17,7 @@ use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
 
 pub use cleaner::Cleaner;
-pub use fetch::{Fetch, FetchLimits, Fetched};
+pub use fetch::{Fetch, FetchLimits, Fetched, offer};
 pub use partition::{
     Accepted, Acks, Isolation, Located, Lookup, Offsets, Partition, on_reader_thread,
 };

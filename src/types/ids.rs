@@ -63,6 +63,9 @@ pub struct ProducerIdAndEpoch {
 pub struct TopicId(pub Uuid);
 
 impl TopicId {
+    /// No topic has it.
+    pub const NONE: Self = Self(Uuid::nil());
+
     /// The nil id means "none" on the wire.
     pub fn from_wire(raw: Uuid) -> Option<Self> {
         (!raw.is_nil()).then_some(Self(raw))

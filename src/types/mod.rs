@@ -4,6 +4,7 @@ mod ids;
 mod offset;
 mod refusal;
 mod sasl;
+mod spans;
 
 pub use ids::{
     LeaderEpoch, NodeId, PartitionId, Principal, ProducerId, ProducerIdAndEpoch, TopicId,
@@ -11,6 +12,7 @@ pub use ids::{
 pub use offset::{Offset, Timestamp};
 pub use refusal::{ErrorCode, Refusal};
 pub use sasl::{Mechanism, ScramHash};
+pub use spans::Spans;
 
 /// The topic that holds groups and their committed offsets.
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";

@@ -152,7 +152,7 @@ fn a_feature_can_be_set_only_to_the_level_that_is_advertised() {
             .iter()
             .any(|each| each.name.as_str() == "metadata.version")
     );
-    let mut cases = vec![("share.version".into(), 0, 0), ("other".into(), 0, 95)];
+    let mut cases = vec![("streams.version".into(), 0, 0), ("other".into(), 0, 95)];
     for feature in features {
         let level = feature.max_version_level;
         cases.extend(

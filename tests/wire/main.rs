@@ -9,6 +9,7 @@ mod offsets;
 mod produce;
 mod quotas;
 mod security;
+mod share;
 mod transactions;
 
 use std::io::{Read, Write};

@@ -30,7 +30,7 @@ impl Wire {
     }
 
     /// For the client id of every `Wire`.
-    fn set_quota(&mut self, key: &str, value: f64) {
+    pub fn set_quota(&mut self, key: &str, value: f64) {
         assert_eq!(self.alter_quota(("client-id", Some("test")), key, value), 0);
     }
 

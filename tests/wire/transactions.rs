@@ -15,7 +15,7 @@ use super::*;
 type Code = Option<ResponseError>;
 
 #[derive(Clone)]
-struct Producer {
+pub struct Producer {
     name: TransactionalId,
     id: ProducerId,
     epoch: i16,
@@ -29,7 +29,7 @@ pub fn text(text: &str) -> StrBytes {
     StrBytes::from_string(text.into())
 }
 
-fn start() -> (Node, Wire, Topic) {
+pub fn start() -> (Node, Wire, Topic) {
     let node = Node::ephemeral().unwrap();
     let mut wire = Wire::to(&node);
     // Else the first marker, decades after the records' timestamps, would start a segment.
@@ -55,7 +55,7 @@ impl Wire {
         while self.call(0, &ListGroupsRequest::default()).error_code != 0 {}
     }
 
-    fn producer(&mut self, name: &str, timeout_ms: i32) -> Producer {
+    pub fn producer(&mut self, name: &str, timeout_ms: i32) -> Producer {
         let given = self.call(5, &init(name, timeout_ms));
         assert_eq!(given.error_code, 0);
         Producer {
@@ -77,7 +77,7 @@ impl Wire {
         results.map(|it| code(it.partition_error_code)).collect()
     }
 
-    fn write(&mut self, version: i16, by: &Producer, topic: &Topic, at: (i32, i32)) -> Code {
+    pub fn write(&mut self, version: i16, by: &Producer, topic: &Topic, at: (i32, i32)) -> Code {
         let (id, (index, sequence)) = (klamm::types::ProducerId(by.id.0), at);
         let batch = BatchBuilder::new(Codec::None).transactional();
         let mut batch = batch.producer(id, by.epoch, sequence);
@@ -87,7 +87,7 @@ impl Wire {
         code(self.produce(version, &request).error_code)
     }
 
-    fn end(&mut self, version: i16, by: &mut Producer, commits: bool) -> Code {
+    pub fn end(&mut self, version: i16, by: &mut Producer, commits: bool) -> Code {
         let request = EndTxnRequest::default()
             .with_transactional_id(by.name.clone())
             .with_producer_id(by.id)

@@ -10,7 +10,7 @@ def _learn_topics(w: World) -> None:
     answer = w.call("Metadata", 13, {"Topics": None})
     known, w.topics = {topic.id: topic for topic in w.topics.values()}, {}
     for each in answer["Topics"]:
-        if not each["IsInternal"]:
+        if not each["IsInternal"] and not each["Name"].startswith(w.queue_prefix):
             topic = w.topics[each["Name"]] = known.get(each["TopicId"], Topic(each["Name"], each["TopicId"]))
             topic.partitions = len(each["Partitions"])
     notice_topics(w)

@@ -1,5 +1,6 @@
 //! ListPartitionReassignments, v0. The moves that the planner makes are listed too.
 
+use kafka_protocol::messages::list_partition_reassignments_request::ListPartitionReassignmentsTopics;
 use kafka_protocol::messages::list_partition_reassignments_response::{
     OngoingPartitionReassignment, OngoingTopicReassignment,
 };
@@ -21,7 +22,8 @@ pub async fn handle(
     let response = ListPartitionReassignmentsResponse::default().with_error_message(None);
     if let Err(denial) = (admin.authorizer()).check_cluster(&cx.principal, Action::DescribeCluster)
     {
-        return response.with_error_code(denial.code());
+        let topics = request.topics.into_iter().flatten().map(echo);
+        return (response.with_error_code(denial.code())).with_topics(topics.collect());
     }
     let image = admin.image();
     let topics = match request.topics {
@@ -34,6 +36,13 @@ pub async fn handle(
         ),
     };
     response.with_topics(topics)
+}
+
+fn echo(asked: ListPartitionReassignmentsTopics) -> OngoingTopicReassignment {
+    let partition = |index| OngoingPartitionReassignment::default().with_partition_index(index);
+    OngoingTopicReassignment::default()
+        .with_name(asked.name)
+        .with_partitions(asked.partition_indexes.into_iter().map(partition).collect())
 }
 
 fn moves(

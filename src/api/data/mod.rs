@@ -9,3 +9,4 @@ pub mod offset_for_leader_epoch;
 pub mod produce;
 
 pub use fetch_session::FetchSessions;
+pub(super) use hints::Hints;

@@ -63,7 +63,9 @@ pub fn internal_topic(key_type: i8) -> Result<&'static str, Refusal> {
     let reason = match key_type {
         GROUP => return Ok(OFFSETS_TOPIC),
         TRANSACTION => return Ok(TRANSACTIONS_TOPIC),
-        SHARE => "This broker does not support share groups.".to_owned(),
+        SHARE => {
+            "Klamm has no share coordinator: a group's own coordinator keeps its state.".to_owned()
+        }
         other => format!("Unknown coordinator type {other}."),
     };
     Err(Refusal::new(ErrorCode::InvalidRequest, reason))

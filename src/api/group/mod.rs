@@ -56,7 +56,7 @@ fn topic_ref<'a>(cx: &Context, name: &'a TopicName, id: Uuid) -> TopicRef<'a> {
 }
 
 /// Each group once, in order, so that a short request cannot ask for a large answer many times.
-fn distinct(groups: &[GroupId]) -> Vec<&str> {
+pub(super) fn distinct(groups: &[GroupId]) -> Vec<&str> {
     let groups = items::distinct(groups, |group| group);
     groups.iter().map(|group| group.item.as_str()).collect()
 }

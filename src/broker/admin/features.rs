@@ -11,7 +11,7 @@ const LEVELS: [(&str, i16); 7] = [
     ("kraft.version", 0),
     // 4.3-IV0. Tools read it as the broker's version, and turn calls off if they do not know it.
     ("metadata.version", 30),
-    ("share.version", 0),
+    ("share.version", 2),
     ("streams.version", 0),
     ("transaction.version", 2),
 ];

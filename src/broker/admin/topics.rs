@@ -115,6 +115,23 @@ impl Admin {
         Ok(topic.expect("an internal topic is never deleted"))
     }
 
+    pub(in crate::broker) async fn create_dead_letter_topic(
+        &self,
+        name: &str,
+    ) -> Result<(), Refusal> {
+        let configs = [
+            ("errors.deadletterqueue.group.enable", "true"),
+            ("message.timestamp.type", "CreateTime"),
+        ];
+        let topic = NewTopic {
+            configs: configs
+                .map(|(key, value)| (key.into(), value.into()))
+                .into(),
+            ..NewTopic::named(name)
+        };
+        self.create_unless_there(vec![topic]).await
+    }
+
     /// Creates those of `klamm.create.topics` that are missing.
     pub async fn create_configured_topics(&self) -> Result<(), Refusal> {
         let topics = self.settings.create_topics.iter().map(|topic| NewTopic {

@@ -2,9 +2,10 @@
 
 use super::Groups;
 use crate::coordinator::group::classic::Description;
-use crate::coordinator::group::{GroupShard, Listing, TopicOffsets, consumer};
+use crate::coordinator::group::{GroupShard, Listing, TopicOffsets, consumer, share};
 use crate::coordinator::runtime::Step;
 use crate::diagnosis::{Notes, Problem};
+use crate::env::wall_clock;
 use crate::metadata::acl::ResourceType;
 use crate::security::{Action, Denials};
 use crate::types::{ErrorCode, Principal, Refusal};
@@ -14,6 +15,8 @@ use crate::types::{ErrorCode, Principal, Refusal};
 pub struct GroupSummary {
     pub group: Listing,
     pub offsets: Vec<TopicOffsets>,
+    /// What a share group has in place of offsets.
+    pub ledgers: Vec<share::Summary>,
     /// Those that have lasted for `klamm.group.problem.delay.ms`.
     pub problems: Vec<Problem>,
 }
@@ -59,7 +62,7 @@ impl Groups {
 
     /// Refuses a group that is assigned a topic which the principal may not see, but merely hides
     /// one that only a pattern matches.
-    fn show(
+    pub(super) fn show(
         &self,
         principal: &Principal,
         mut group: consumer::Description,
@@ -100,7 +103,7 @@ impl Groups {
     }
 
     /// Runs `operation` on each group to which the principal may do `action`.
-    async fn call_each<T>(
+    pub(super) async fn call_each<T>(
         &self,
         principal: &Principal,
         action: Action,
@@ -127,6 +130,7 @@ impl Groups {
             let groups = shard.summarize();
             summaries.extend(groups.map(|(group, offsets)| GroupSummary {
                 problems: shard.problems(&group.id),
+                ledgers: shard.ledgers(&group.id, wall_clock()),
                 group,
                 offsets,
             }));

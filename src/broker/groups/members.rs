@@ -56,10 +56,7 @@ impl Groups {
         beat: &Heartbeat<'_>,
     ) -> Result<Standing, Refusal> {
         let authorizer = self.authorizer();
-        authorizer.check(principal, Action::UseGroup, group)?;
-        for name in beat.topics.iter().flatten() {
-            authorizer.check(principal, Action::DescribeTopic, name)?;
-        }
+        self.admit_member(principal, group, beat.topics.as_deref())?;
         let outcome = self.runtime.call(group, |shard, _, step| {
             shard.consumer_heartbeat(group, beat, step)
         });
@@ -77,6 +74,18 @@ impl Groups {
             *assignment = visible;
         }
         Ok(standing)
+    }
+
+    /// For a heartbeat, with the topics that it subscribes to.
+    pub(super) fn admit_member(
+        &self,
+        principal: &Principal,
+        group: &str,
+        topics: Option<&[&str]>,
+    ) -> Result<(), ErrorCode> {
+        (self.authorizer()).check(principal, Action::UseGroup, group)?;
+        let mut topics = topics.into_iter().flatten();
+        topics.try_for_each(|it| (self.authorizer()).check(principal, Action::DescribeTopic, it))
     }
 
     /// Answers for each leaver in turn.

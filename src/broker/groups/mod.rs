@@ -3,6 +3,7 @@
 mod inventory;
 mod members;
 mod offsets;
+mod shares;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,6 +14,7 @@ pub use offsets::ByPartition;
 use super::admin::Admin;
 use crate::config::Settings;
 use crate::controller::Controller;
+use crate::coordinator::allowance::Allowance;
 use crate::coordinator::group::{GroupShard, Rules};
 use crate::coordinator::runtime::{Host, Logs, Runtime, partition_for};
 use crate::metadata::{Broker, Image, Topic};
@@ -28,6 +30,7 @@ const COMMIT_TIMEOUT: Duration = Duration::from_secs(5);
 pub struct Groups {
     admin: Admin,
     runtime: Arc<Runtime<GroupShard>>,
+    delivery_memory: Arc<Allowance>,
 }
 
 impl Groups {
@@ -46,10 +49,15 @@ impl Groups {
             commit_timeout: COMMIT_TIMEOUT,
         };
         let rules = Rules::new(&settings);
+        let delivery_memory = rules.delivery_memory.clone();
         let runtime = Arc::new(Runtime::new(host, move |topic: &Topic| {
             GroupShard::new(rules.for_shard(topic.partitions.len()), metrics.clone())
         }));
-        Self { admin, runtime }
+        Self {
+            admin,
+            runtime,
+            delivery_memory,
+        }
     }
 
     /// Loads the groups that this node coordinates and times their members out, until it is

@@ -70,6 +70,9 @@ impl Describe {
         let id = &self.group;
         let snapshot = async || cluster.snapshot(id).await?.ok_or_else(|| unknown(id));
         let mut now = snapshot().await?;
+        if now.group.is_share_group() {
+            return super::share::describe(cluster, id, &now.group, json).await;
+        }
         let mut watch = Watch::new(&now, self.window);
         if watch.pause().is_some() {
             if !json && watch.length() > Duration::from_secs(1) {
@@ -136,20 +139,7 @@ impl fmt::Display for Description<'_> {
         summary.row([&"Lag", &lag]);
         summary.fmt(f)?;
 
-        if !self.members.is_empty() {
-            let mut table = Table::new([&"MEMBER", &"INSTANCE", &"CLIENT", &"HOST", &"PARTITIONS"]);
-            for member in self.members {
-                let process = &member.process;
-                table.row([
-                    &process.member_id,
-                    &or_dash(process.instance_id.as_ref()),
-                    &process.client_id,
-                    &process.host,
-                    &or_dash(share(member)),
-                ]);
-            }
-            write!(f, "\n{table}")?;
-        }
+        members_table(self.members).fmt(f)?;
 
         if !self.partitions.is_empty() {
             let mut table = Table::new([
@@ -183,6 +173,25 @@ impl fmt::Display for Description<'_> {
         writeln!(f, "\nFindings")?;
         (self.findings.iter()).try_for_each(|it| writeln!(f, "- {}\n  {}", it.message, it.advice))
     }
+}
+
+/// With an empty line before it, or nothing if there are none.
+pub fn members_table(members: &[Member]) -> String {
+    if members.is_empty() {
+        return String::new();
+    }
+    let mut table = Table::new([&"MEMBER", &"INSTANCE", &"CLIENT", &"HOST", &"PARTITIONS"]);
+    for member in members {
+        let process = &member.process;
+        table.row([
+            &process.member_id,
+            &or_dash(process.instance_id.as_ref()),
+            &process.client_id,
+            &process.host,
+            &or_dash(share(member)),
+        ]);
+    }
+    format!("\n{table}")
 }
 
 /// A member's partitions, as in `orders/0,1,2 refunds/4`.

@@ -24,7 +24,7 @@ pub struct List {
     names: bool,
 }
 
-/// A group of another type than consumers form has only a name and a type.
+/// A Streams group has only a name and a type.
 #[derive(Serialize)]
 struct Summary {
     name: String,
@@ -68,16 +68,20 @@ impl List {
 async fn summarise(cluster: &Cluster, groups: BTreeMap<String, String>) -> Result<Vec<Summary>> {
     let lookups = groups.into_iter().map(async |(name, r#type)| {
         let group = cluster.describe_group(&name).await?;
-        let offsets = match group {
-            Some(_) => cluster.group_offsets(&name).await?,
-            None => BTreeMap::new(),
-        };
+        let (mut offsets, mut lag) = (BTreeMap::new(), None);
+        match &group {
+            Some(group) if group.is_share_group() => {
+                lag = super::share::lag(cluster.share_positions(&name).await?.values());
+            }
+            Some(_) => offsets = cluster.group_offsets(&name).await?,
+            None => {}
+        }
         client::Result::Ok(Summary {
             name,
             r#type,
             members: group.as_ref().map(|group| group.members.len()),
             state: group.map(|group| group.state),
-            lag: None,
+            lag,
             offsets,
         })
     });

@@ -1,9 +1,12 @@
 //! `klamm group`.
 
+mod config;
 mod delete;
 mod describe;
 mod list;
+mod redrive;
 mod reset;
+mod share;
 
 use anyhow::{Error, Result, anyhow, ensure};
 use clap::Subcommand;
@@ -21,6 +24,10 @@ pub enum Command {
     Describe(describe::Describe),
     /// Move a group's offsets to a time, an offset, the start or the end, or shift them
     Reset(reset::Reset),
+    /// Show or change a group's settings
+    Config(config::Config),
+    /// Deliver a share group's dead letters to it again
+    Redrive(redrive::Redrive),
     /// Delete groups and their offsets
     #[command(visible_alias = "rm")]
     Delete(delete::Delete),
@@ -31,6 +38,8 @@ pub async fn run(command: Command, cluster: Cluster, brokers: &[String], json: b
         Command::List(list) => list.run(&cluster, json).await,
         Command::Describe(describe) => describe.run(&cluster, json).await,
         Command::Reset(reset) => reset.run(&cluster, brokers, json).await,
+        Command::Config(config) => config.run(&cluster, json).await,
+        Command::Redrive(redrive) => redrive.run(&cluster, json).await,
         Command::Delete(delete) => delete.run(&cluster, json).await,
     }
 }

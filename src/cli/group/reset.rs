@@ -15,7 +15,7 @@ use crate::cli::confirm::Confirmation;
 use crate::cli::output::{self, Table, or_dash};
 use crate::client::{Cluster, Position, commit_request, wire_name};
 use crate::diagnosis::words::counted;
-use crate::diagnosis::{self, TopicPartition};
+use crate::diagnosis::{self, Group, TopicPartition};
 use crate::types::Offset;
 
 #[derive(Debug, Args)]
@@ -130,8 +130,12 @@ impl Reset {
             is_free => is_free?,
         }
 
-        let partitions = self.plan(cluster).await?;
-        let changes = Vec::from_iter(partitions.iter().filter(|c| c.old_offset != c.new_offset));
+        let shares = group.as_ref().is_some_and(Group::is_share_group);
+        let partitions = self.plan(cluster, shares).await?;
+        // At the same start, a share group still forgets what it has finished beyond it.
+        let is_change =
+            |c: &&Change| c.old_offset != c.new_offset || (shares && c.new_lag > Some(0));
+        let changes = Vec::from_iter(partitions.iter().filter(is_change));
         let mut plan = Plan {
             group: id,
             partitions: &partitions,
@@ -158,7 +162,7 @@ impl Reset {
             Some(_) => format!("change {count} of group {id:?}"),
             None => format!("create group {id:?} with {count}"),
         })?;
-        if let Err(error) = apply(cluster, id, &changes).await {
+        if let Err(error) = apply(cluster, id, shares, &changes).await {
             // The coordinator refuses if someone has joined since.
             if let Ok(Some(group)) = cluster.describe_group(id).await {
                 require_no_members(id, &group, "reset")?;
@@ -173,8 +177,13 @@ impl Reset {
         Ok(())
     }
 
-    async fn plan(&self, cluster: &Cluster) -> Result<Vec<Change>> {
-        let committed = cluster.group_offsets(&self.group).await?;
+    async fn plan(&self, cluster: &Cluster, shares: bool) -> Result<Vec<Change>> {
+        let committed = match shares {
+            true => (cluster.share_positions(&self.group).await?.into_iter())
+                .map(|(id, position)| (id, position.start_offset))
+                .collect(),
+            false => cluster.group_offsets(&self.group).await?,
+        };
         let exact = BTreeMap::from_iter(self.offsets.iter().map(|exact| (&exact.0, exact.1)));
         let named = self.topic.iter().map(|topic| Arc::from(topic.as_str()));
         let mut topics = BTreeSet::from_iter(named.chain(exact.keys().map(|id| id.topic.clone())));
@@ -234,7 +243,11 @@ fn shifted(old: Offset, by: i64, start: Offset, end: Offset) -> Offset {
     Offset(old.0.saturating_add_signed(by)).min(end).max(start)
 }
 
-async fn apply(cluster: &Cluster, group: &str, changes: &[&Change]) -> Result<()> {
+async fn apply(cluster: &Cluster, group: &str, shares: bool, changes: &[&Change]) -> Result<()> {
+    if shares {
+        let starts = Vec::from_iter(changes.iter().map(|it| (&it.id, it.new_offset)));
+        return Ok(cluster.reset_share_group(group, &starts).await?);
+    }
     let topics = || changes.chunk_by(|a, b| a.id.topic == b.id.topic);
     // In one request, so that a consumer that joins meanwhile finds all of it or none.
     let mut request = OffsetCommitRequest::default().with_group_id(wire_name(group));

@@ -5,6 +5,7 @@ mod listener;
 mod moves;
 mod node;
 mod security;
+mod share_groups;
 mod topic;
 
 pub(super) use group::{GROUP, GROUP_NOT_BUILT};
@@ -12,6 +13,7 @@ pub(super) use listener::LISTENER;
 pub(super) use moves::MOVES;
 pub(super) use node::NODE;
 pub(super) use security::SECURITY;
+pub(super) use share_groups::SHARE_GROUPS;
 pub(super) use topic::TOPIC;
 
 use super::setting::{Kind, OURS, Setting};
@@ -62,6 +64,7 @@ pub(super) fn broker_rows() -> impl Iterator<Item = Setting> {
     NODE.iter()
         .chain(SECURITY)
         .chain(LISTENER)
+        .chain(SHARE_GROUPS)
         .copied()
         .chain(dynamic_rows())
 }

@@ -115,8 +115,8 @@ pub const TOPIC: &[Setting] = &[
     Setting::new("unclean.leader.election.enable", Boolean).only("false")
         .broker("unclean.leader.election.enable")
         .doc("Klamm elects a replica that is out of sync only when told to, by `klamm cluster elect`."),
-    Setting::new("errors.deadletterqueue.group.enable", Boolean).only("false")
-        .doc("Klamm has no dead-letter queues."),
+    Setting::new("errors.deadletterqueue.group.enable", Boolean).default("false")
+        .doc("Whether share groups may write their dead letters to the topic."),
     Setting::new("remote.storage.enable", Boolean).only("false").doc(NO_TIERS),
     Setting::new("remote.log.copy.disable", Boolean).only("false").doc(NO_TIERS),
     Setting::new("remote.log.delete.on.disable", Boolean).only("false").doc(NO_TIERS),

@@ -38,6 +38,7 @@ fn every_topic_setting_reaches_its_field_by_either_name() {
         timestamp_type: TimestampType::LogAppendTime,
         timestamp_before_max: ms(4),
         timestamp_after_max: ms(5),
+        takes_dead_letters: false,
         delete: false,
         retention: Some(ms(6)),
         retention_bytes: Some(7),

@@ -56,3 +56,42 @@ fn what_no_member_could_live_by_is_refused() {
         assert!(Settings::from_pairs(pairs(broker)).is_err(), "{broker}");
     }
 }
+
+#[test]
+fn a_share_group_begins_and_backs_off_as_it_is_told() {
+    use std::time::Duration;
+
+    use crate::config::Start;
+
+    let groups = settings("").share_groups;
+    let ago = |millis| Some(Start::Ago(Duration::from_millis(millis)));
+    for (value, want) in [
+        ("earliest", Some(Start::Earliest)),
+        ("by_duration:PT1H", ago(3_600_000)),
+        ("by_duration:p1dt2m0.5s", ago(86_520_500)),
+        ("by_duration:P", None),
+        ("by_duration:P1DT", None),
+        ("by_duration:PT-1H", None),
+        ("by_duration:PT1M1H", None),
+        ("none", None),
+    ] {
+        let overrides = pairs(&format!("share.auto.offset.reset={value}"));
+        let checked = groups.check(&overrides).ok();
+        let got = checked.map(|()| groups.resolve(&overrides).start);
+        assert_eq!(got, want, "{value}");
+    }
+
+    let config = groups.resolve(&pairs("klamm.retry.backoff=10s,1m"));
+    let pauses = [0, 1, 2, 3].map(|deliveries| config.pause(deliveries).as_secs());
+    assert_eq!(pauses, [0, 10, 60, 60]);
+    for refused in [
+        "klamm.retry.backoff=10",
+        "klamm.retry.backoff=8d",
+        "share.delivery.count.limit=11",
+        "share.record.lock.duration.ms=14999",
+        "share.partition.max.record.locks=4001",
+        "errors.deadletterqueue.topic.name=__consumer_offsets",
+    ] {
+        assert!(groups.check(&pairs(refused)).is_err(), "{refused}");
+    }
+}

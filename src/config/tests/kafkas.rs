@@ -8,13 +8,14 @@ use crate::types::Refusal;
 // Each key, with a value that Kafka takes and that is not its default.
 const HONOURED: &str = "
     cleanup.policy=compact compression.type=zstd delete.retention.ms=1 file.delete.delay.ms=1
+    errors.deadletterqueue.group.enable=true
     flush.messages=1 flush.ms=1 internal.segment.bytes=1024 max.compaction.lag.ms=1
     max.message.bytes=1 message.timestamp.after.max.ms=1 message.timestamp.before.max.ms=1
     message.timestamp.type=LogAppendTime min.cleanable.dirty.ratio=0.1 min.compaction.lag.ms=1
     min.insync.replicas=2 retention.bytes=1 retention.ms=1 segment.bytes=1048576 segment.ms=1";
 const REFUSED: &str = "
     compression.gzip.level=1 compression.lz4.level=1 compression.zstd.level=1
-    errors.deadletterqueue.group.enable=true local.retention.bytes=1 local.retention.ms=1
+    local.retention.bytes=1 local.retention.ms=1
     max.decompressed.message.bytes=1 remote.copy.lag.bytes=1 remote.copy.lag.ms=1
     remote.log.copy.disable=true remote.log.delete.on.disable=true remote.storage.enable=true
     unclean.leader.election.enable=true";

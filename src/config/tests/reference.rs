@@ -86,6 +86,10 @@ fn tables() -> String {
             node_fixed,
         ),
         section("Settings for moves", table::MOVES.to_vec()),
+        section(
+            "Node settings for share groups",
+            table::SHARE_GROUPS.to_vec(),
+        ),
         section("Topic settings", topic),
         section("Topic settings accepted only at their default", topic_fixed),
         section("Group settings", table::GROUP.to_vec()),

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::membership::Membership;
 use super::offset_map::Selection;
 use super::{Group, GroupShard, GroupState};
 use crate::coordinator::runtime::Step;
@@ -47,6 +48,7 @@ impl GroupShard {
         self.forget_everywhere(|group| group.expired_offsets(retention, now), step);
         let spent: Vec<_> = (self.groups.iter())
             .filter(|(_, group)| group.offsets.is_empty() && group.membership.is_deserted())
+            .filter(|(id, _)| !self.ledgers.has_any(id))
             .map(|(id, _)| id.clone())
             .collect();
         for id in spent {
@@ -60,6 +62,7 @@ impl GroupShard {
             if let TopicChange::Deleted(topic) = change {
                 let doomed = |group: &Group| group.offsets.select_topic(&topic.name).collect();
                 self.forget_everywhere(doomed, step);
+                (self.ledgers).erase(None, |_, id| id.topic == topic.id, step.records);
             }
         }
     }
@@ -71,6 +74,15 @@ impl GroupShard {
             (group.offsets).select(|_, committed| image.topic_by_id(committed.topic_id).is_none())
         };
         self.forget_everywhere(doomed, step);
+    }
+
+    /// The same for share groups, and for those that a crash left half deleted.
+    pub(super) fn forget_stray_ledgers(&mut self, image: &Image, step: &mut Step) {
+        let is_stray = |group: &str, id| {
+            let membership = self.groups.get(group).map(|group| &group.membership);
+            !matches!(membership, Some(Membership::Share(_))) || image.partition(id).is_none()
+        };
+        self.ledgers.erase(None, is_stray, step.records);
     }
 
     fn forget_everywhere(&mut self, doomed: impl Fn(&Group) -> Selection, step: &mut Step) {

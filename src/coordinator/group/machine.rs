@@ -17,7 +17,10 @@ impl StateMachine for GroupShard {
     fn replay(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), Malformed> {
         match Record::decode(key, value)? {
             Some(record) => self.apply(record),
-            None => self.replayed.apply(key, value)?,
+            None => {
+                self.replayed.apply(key, value)?;
+                self.ledgers.replay(key, value)?;
+            }
         }
         Ok(())
     }
@@ -43,7 +46,7 @@ impl StateMachine for GroupShard {
         for group in mem::take(&mut self.replayed).into_groups(&self.context(), step) {
             let id = group.id().clone();
             let membership = &mut self.entry(&id).membership;
-            let old = mem::replace(membership, Membership::Consumer(group));
+            let old = mem::replace(membership, Membership::from(group));
             // A crash in the middle of a conversion leaves the group under both protocols.
             if !old.is_deserted() {
                 Record::Group(&id, None).write(step.records);
@@ -60,6 +63,7 @@ impl StateMachine for GroupShard {
         }
         self.plan_expiry(step.now);
         self.forget_missing_topics(image, step);
+        self.forget_stray_ledgers(image, step);
     }
 
     fn handle_image(&mut self, old: &Image, new: &Image, step: &mut Step) {
@@ -93,7 +97,7 @@ impl StateMachine for GroupShard {
 }
 
 impl GroupShard {
-    /// Has the consumer groups reassign the topics that were created, grown or deleted.
+    /// Has the groups reassign the topics that were created, grown or deleted.
     fn follow_topics(&mut self, old: &Image, new: &Image, step: &mut Step) {
         let changed = new.changed_topics(old).filter_map(|change| match change {
             TopicChange::Created(topic) | TopicChange::Deleted(topic) => Some(topic),
@@ -106,7 +110,9 @@ impl GroupShard {
             return;
         }
         for group in self.groups.values_mut() {
-            if let Membership::Consumer(consumer) = &mut group.membership {
+            if let Membership::Consumer(consumer) | Membership::Share(consumer) =
+                &mut group.membership
+            {
                 consumer.follow_topics(&changed, new, step);
                 group.charge.set(consumer.held_bytes());
             }

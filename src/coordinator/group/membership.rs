@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::classic::{ClassicGroup, Identity, Join, JoinRefusal, Joined, Sync, Synced};
-use super::consumer::ConsumerGroup;
+use super::consumer::{ConsumerGroup, Kind};
 use super::embedded::CONSUMER;
 use super::rules::Context;
 use super::{Commit, GroupState, Listing};
@@ -19,6 +19,17 @@ pub(super) enum Membership {
     /// Also a group that only holds offsets.
     Classic(ClassicGroup),
     Consumer(ConsumerGroup),
+    /// It answers no request of the other protocols, and never moves to one.
+    Share(ConsumerGroup),
+}
+
+impl From<ConsumerGroup> for Membership {
+    fn from(group: ConsumerGroup) -> Self {
+        match group.kind() {
+            Kind::Consumer => Self::Consumer(group),
+            Kind::Share => Self::Share(group),
+        }
+    }
 }
 
 /// Runs the same code on a group of any protocol.
@@ -26,7 +37,7 @@ macro_rules! either {
     ($membership:expr, $group:ident => $body:expr) => {
         match $membership {
             Membership::Classic($group) => $body,
-            Membership::Consumer($group) => $body,
+            Membership::Consumer($group) | Membership::Share($group) => $body,
         }
     };
 }
@@ -40,6 +51,7 @@ impl Membership {
         let (group_type, protocol_type) = match self {
             Self::Classic(group) => ("classic", group.protocol_type().clone()),
             Self::Consumer(_) => ("consumer", CONSUMER.into()),
+            Self::Share(_) => ("share", "share".into()),
         };
         Listing {
             id: either!(self, group => group.id().clone()),
@@ -59,7 +71,7 @@ impl Membership {
     pub fn is_deserted(&self) -> bool {
         match self {
             Self::Classic(group) => group.is_deserted(),
-            Self::Consumer(group) => group.member_count() == 0,
+            Self::Consumer(group) | Self::Share(group) => group.member_count() == 0,
         }
     }
 
@@ -67,7 +79,7 @@ impl Membership {
     pub fn emptied_at(&self) -> Timestamp {
         match self {
             Self::Classic(group) => group.changed_at(),
-            Self::Consumer(group) => group.assigned_at(),
+            Self::Consumer(group) | Self::Share(group) => group.assigned_at(),
         }
     }
 
@@ -80,12 +92,16 @@ impl Membership {
     pub fn subscribed_topics(&self) -> Option<BTreeSet<&str>> {
         match self {
             Self::Classic(group) => group.subscribed_topics(),
-            Self::Consumer(group) => Some(group.subscribed_topics()),
+            Self::Consumer(group) | Self::Share(group) => Some(group.subscribed_topics()),
         }
     }
 
     pub fn split(&self) -> Option<Split> {
-        either!(self, group => group.split())
+        match self {
+            Self::Classic(group) => group.split(),
+            Self::Consumer(group) => group.split(),
+            Self::Share(_) => None,
+        }
     }
 
     pub fn holder(&self, instance_id: &str) -> Option<Process> {
@@ -96,7 +112,7 @@ impl Membership {
     pub fn silences(&self, cx: &Context, now: Instant) -> Vec<(Arc<str>, Duration)> {
         match self {
             Self::Classic(group) => group.silences(now).collect(),
-            Self::Consumer(group) => group.silences(cx, now),
+            Self::Consumer(group) | Self::Share(group) => group.silences(cx, now),
         }
     }
 
@@ -109,6 +125,7 @@ impl Membership {
         match self {
             Self::Classic(group) => group.join(join, cx, step),
             Self::Consumer(group) => group.classic_join(join, cx, step).map(at_once),
+            Self::Share(_) => Err(ErrorCode::InconsistentGroupProtocol),
         }
     }
 
@@ -121,6 +138,7 @@ impl Membership {
         match self {
             Self::Classic(group) => group.sync(sync, cx, step),
             Self::Consumer(group) => group.classic_sync(sync, cx, step).map(Ok).map(at_once),
+            Self::Share(_) => Err(ErrorCode::UnknownMemberId),
         }
     }
 
@@ -134,11 +152,16 @@ impl Membership {
         match self {
             Self::Classic(group) => group.heartbeat(identity, generation, step.now),
             Self::Consumer(group) => group.classic_heartbeat(identity, generation, cx, step),
+            Self::Share(_) => Err(ErrorCode::UnknownMemberId),
         }
     }
 
     pub fn leave(&mut self, leavers: &[Identity], step: &mut Step) -> Vec<Result<(), ErrorCode>> {
-        either!(self, group => group.leave(leavers, step))
+        match self {
+            Self::Classic(group) => group.leave(leavers, step),
+            Self::Consumer(group) => group.leave(leavers, step),
+            Self::Share(_) => vec![Err(ErrorCode::UnknownMemberId); leavers.len()],
+        }
     }
 
     pub fn admit_commit(
@@ -150,6 +173,7 @@ impl Membership {
         match self {
             Self::Classic(group) => group.admit_commit(commit.identity, commit.generation, now),
             Self::Consumer(group) => group.admit_commit(commit, cx.image),
+            Self::Share(_) => Err(ErrorCode::GroupIdNotFound),
         }
     }
 

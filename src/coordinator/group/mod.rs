@@ -1,7 +1,7 @@
 //! The groups in one partition of `__consumer_offsets`: their members and their offsets.
 //!
 //! Everything here is a pure state machine. This file keeps the groups and their deadlines; who may
-//! be a member is up to a group's protocol, [`classic`] or [`consumer`].
+//! be a member is up to a group's protocol, [`classic`], [`consumer`] or [`share`].
 
 mod assignor;
 pub mod classic;
@@ -18,6 +18,7 @@ mod record;
 mod requests;
 mod roster;
 mod rules;
+pub mod share;
 mod shares;
 mod tally;
 #[cfg(test)]
@@ -39,6 +40,7 @@ use self::offset_map::Offsets;
 use self::problems::Problems;
 use self::record::Record;
 use self::rules::Context;
+use self::share::Ledgers;
 use super::allowance::Charge;
 use super::runtime::Step;
 use super::timers::Timers;
@@ -99,6 +101,8 @@ pub struct GroupShard {
     groups: BTreeMap<Arc<str>, Group>,
     /// Empty once the shard is loaded.
     replayed: Replayed,
+    /// What share groups have in place of offsets.
+    ledgers: Ledgers,
     /// Each group's next deadline.
     timers: Timers,
     /// When to look for expired offsets; never, while there is no group.
@@ -111,6 +115,7 @@ pub struct GroupShard {
 impl GroupShard {
     pub fn new(rules: Rules, metrics: GroupMetrics) -> Self {
         Self {
+            ledgers: Ledgers::new(rules.delivery_memory.clone()),
             rules,
             metrics,
             image: Image::default(),
@@ -127,7 +132,7 @@ impl GroupShard {
     pub fn describe(&self, id: &str) -> Result<classic::Description, ErrorCode> {
         match &self.group(id)?.membership {
             Membership::Classic(group) => Ok(group.describe()),
-            Membership::Consumer(_) => Err(ErrorCode::GroupIdNotFound),
+            Membership::Consumer(_) | Membership::Share(_) => Err(ErrorCode::GroupIdNotFound),
         }
     }
 
@@ -155,10 +160,11 @@ impl GroupShard {
     /// Removes a group that has neither members nor offsets.
     fn erase(&mut self, id: &str, step: &mut Step) {
         let group = self.groups.remove(id).expect("the caller found it");
-        if let Membership::Consumer(consumer) = group.membership {
-            consumer.erase(step);
+        if let Membership::Consumer(members) | Membership::Share(members) = group.membership {
+            members.erase(step);
         }
-        // For a group of either protocol, since replaying its offsets makes it a classic one.
+        self.ledgers.erase(Some(id), |_, _| true, step.records);
+        // For a group of any protocol, since replaying its offsets makes it a classic one.
         Record::Group(id, None).write(step.records);
         self.timers.cancel(id);
         self.problems.forget(id);
@@ -175,13 +181,13 @@ impl GroupShard {
     fn consumer_group(&self, id: &str) -> Result<&ConsumerGroup, Refusal> {
         match self.groups.get(id).map(|group| &group.membership) {
             Some(Membership::Consumer(group)) => Ok(group),
-            _ => Err(self.no_consumer_group(id)),
+            _ => Err(self.no_such_group(id, "consumer")),
         }
     }
 
-    fn no_consumer_group(&self, id: &str) -> Refusal {
+    fn no_such_group(&self, id: &str, kind: &str) -> Refusal {
         let message = match self.groups.contains_key(id) {
-            true => format!("Group {id} is not a consumer group."),
+            true => format!("Group {id} is not a {kind} group."),
             false => format!("Group {id} not found."),
         };
         Refusal::new(ErrorCode::GroupIdNotFound, message)

@@ -235,6 +235,9 @@ impl GroupShard {
     ) -> Result<Vec<Result<(), ErrorCode>>, ErrorCode> {
         require_id(id)?;
         let group = self.group(id)?;
+        if self.share_group(id).is_ok() {
+            return Err(ErrorCode::GroupIdNotFound);
+        }
         if group.membership.has_foreign_members() {
             return Err(ErrorCode::NonEmptyGroup);
         }

@@ -139,7 +139,8 @@ impl GroupShard {
     ) -> Result<(), ErrorCode> {
         let identity = commit.identity;
         let anonymous = identity.member_id.is_empty() && identity.instance_id.is_none();
-        if anonymous && commit.generation < 0 && self.groups.contains_key(id) {
+        let takes_offsets = self.groups.contains_key(id) && self.share_group(id).is_err();
+        if anonymous && commit.generation < 0 && takes_offsets {
             return Ok(());
         }
         match self.admit_commit(id, commit, step) {

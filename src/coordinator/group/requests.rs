@@ -7,7 +7,7 @@ use std::mem;
 use std::time::Instant;
 
 use super::classic::{Identity, Join, JoinRefusal, Joined, Sync, Synced, short_client_id};
-use super::consumer::{ConsumerGroup, Heartbeat, Standing};
+use super::consumer::{ConsumerGroup, Heartbeat, Kind, Standing};
 use super::membership::Membership;
 use super::rules::Context;
 use super::{GroupShard, GroupState, require_id};
@@ -106,11 +106,11 @@ impl GroupShard {
         }
         let outcome = self.with_membership(id, |group, cx| match group {
             Membership::Consumer(group) => Some(group.heartbeat(beat, cx, step)),
-            Membership::Classic(_) => None,
+            Membership::Classic(_) | Membership::Share(_) => None,
         });
         let outcome = outcome
             .flatten()
-            .ok_or_else(|| self.no_consumer_group(id))?;
+            .ok_or_else(|| self.no_such_group(id, "consumer"))?;
         if (outcome.as_ref()).is_err_and(|it| it.code == ErrorCode::UnreleasedInstanceId) {
             self.note_rival(id, beat, step.now);
         }
@@ -136,14 +136,14 @@ impl GroupShard {
         outcome
     }
 
-    /// Acts on where a step has left a consumer group.
+    /// Acts on where a step has left a consumer group or a share group.
     pub(super) fn follow_up(&mut self, id: &str, step: &mut Step) {
         let cx = Context::new(&self.rules, &self.image);
         let membership = self.groups.get_mut(id).map(|group| &mut group.membership);
-        let Some(Membership::Consumer(group)) = membership else {
+        let Some(Membership::Consumer(group) | Membership::Share(group)) = membership else {
             return;
         };
-        if group.can_become_classic(&cx) {
+        if group.kind() == Kind::Consumer && group.can_become_classic(&cx) {
             self.become_classic(id, step);
         } else if let Some(state) = group.take_outcome() {
             if state == GroupState::Stable {
@@ -164,7 +164,8 @@ impl GroupShard {
         let mut group = match self.groups.get(id).map(|group| &group.membership) {
             Some(Membership::Consumer(_)) => return Ok(()),
             Some(Membership::Classic(classic)) => ConsumerGroup::from_classic(classic, &cx)?,
-            None => ConsumerGroup::new(id.into()),
+            Some(Membership::Share(_)) => return Err(self.no_such_group(id, "consumer")),
+            None => ConsumerGroup::new(id.into(), Kind::Consumer),
         };
         group.check_join(beat, &cx)?;
         let existed = self.groups.contains_key(id);

@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::consumer::Kind;
 use crate::config::{ConsumerGroups, GroupConfig, Settings};
 use crate::coordinator::allowance::Allowance;
 use crate::metadata::Image;
@@ -50,6 +51,8 @@ pub struct Rules {
     pub memory: Arc<Allowance>,
     /// For committed offsets, likewise.
     pub offset_memory: Arc<Allowance>,
+    /// For the ledgers of share groups. The leaders of their partitions use it too.
+    pub delivery_memory: Arc<Allowance>,
     settings: Arc<Settings>,
 }
 
@@ -68,6 +71,10 @@ impl Rules {
             problem_delay: settings.group_problem_delay,
             memory: Allowance::new("the members of groups", settings.memory.member_bytes()),
             offset_memory: Allowance::new("committed offsets", settings.memory.offset_bytes()),
+            delivery_memory: Allowance::new(
+                "the unfinished records of share groups",
+                settings.memory.delivery_bytes(),
+            ),
             settings: settings.clone(),
         }
     }
@@ -83,6 +90,13 @@ impl Rules {
     pub(super) fn consumer(&self) -> &ConsumerGroups {
         &self.settings.consumer_groups
     }
+
+    pub(super) fn members_max_of(&self, kind: Kind) -> usize {
+        MEMBERS_MAX.min(match kind {
+            Kind::Consumer => self.consumer().max_size,
+            Kind::Share => self.settings.share_groups.max_size,
+        })
+    }
 }
 
 /// What a group may know of the world outside it.
@@ -96,7 +110,11 @@ impl<'a> Context<'a> {
         Self { rules, image }
     }
 
-    pub fn config(&self, group: &str) -> GroupConfig {
-        self.image.group_config(&self.rules.settings, group)
+    pub(super) fn config(&self, group: &str, kind: Kind) -> GroupConfig {
+        let defaults = match kind {
+            Kind::Consumer => &self.rules.settings.group_defaults,
+            Kind::Share => &self.rules.settings.share_group_defaults,
+        };
+        defaults.resolve(self.image.group_overrides(group))
     }
 }

@@ -11,6 +11,7 @@ mod leaders;
 pub mod process;
 mod quotas;
 mod replication;
+mod shares;
 mod storage;
 mod topics;
 
@@ -81,5 +82,6 @@ impl Scraper {
         quotas::write(text, &self.broker.quotas, &self.door, node);
         let groups = self.broker.groups.summary();
         groups::write(text, &groups, &image, &self.leaders, &mut self.ages.lock());
+        shares::write(text, &groups, &image, &self.leaders);
     }
 }

@@ -13,7 +13,7 @@ use klamm::security::sasl::plain;
 use super::*;
 
 /// Has the super user `admin`, and `nobody`. A password is its user's name.
-fn locked(more: &[(&str, &str)]) -> Node {
+pub fn locked(more: &[(&str, &str)]) -> Node {
     let pairs = [
         ("klamm.ephemeral", "true"),
         ("listeners", "SASL_PLAINTEXT://127.0.0.1:0"),
@@ -27,7 +27,7 @@ fn locked(more: &[(&str, &str)]) -> Node {
 }
 
 impl Wire {
-    fn of(node: &Node, user: &str) -> Self {
+    pub fn of(node: &Node, user: &str) -> Self {
         let mut wire = Self::to(node);
         assert_eq!(wire.log_in(user, user).0, None);
         wire

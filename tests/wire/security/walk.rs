@@ -4,6 +4,7 @@
 use std::fmt::Debug;
 
 use kafka_protocol::messages::*;
+use klamm::protocol::share_tags::{Redrive, Tagged};
 use klamm::protocol::{Api, ErrorCodes, PLACEMENT, PLACEMENT_KEY, QUOTA_STATUS_TAG};
 
 use super::super::fetch::fetch;
@@ -192,6 +193,17 @@ fn every_api_is_closed_to_a_stranger_and_to_a_user_without_rights() {
             Api::OffsetCommit => check(node, GROUP, |r: &mut OffsetCommitRequest| _ = push(&mut push(&mut r.topics).partitions)),
             Api::OffsetFetch => check(node, GROUP, |r: &mut OffsetFetchRequest| name!(r.groups, group_id)),
             Api::OffsetDelete => check(node, GROUP, |_: &mut OffsetDeleteRequest| ()),
+
+            Api::ShareGroupHeartbeat => check(node, GROUP, |_: &mut ShareGroupHeartbeatRequest| ()),
+            Api::ShareGroupDescribe => check(node, GROUP, |r: &mut ShareGroupDescribeRequest| r.group_ids.push(secret())),
+            Api::ShareFetch => check(node, GROUP, |r: &mut ShareFetchRequest| r.group_id = Some(secret())),
+            Api::ShareAcknowledge => check(node, GROUP, |r: &mut ShareAcknowledgeRequest| r.group_id = Some(secret())),
+            Api::DescribeShareGroupOffsets => check(node, GROUP, |r: &mut DescribeShareGroupOffsetsRequest| name!(r.groups, group_id)),
+            Api::DeleteShareGroupOffsets => check(node, GROUP, |_: &mut DeleteShareGroupOffsetsRequest| ()),
+            Api::AlterShareGroupOffsets => {
+                check(node, GROUP, |_: &mut AlterShareGroupOffsetsRequest| ());
+                check(node, GROUP, |r: &mut AlterShareGroupOffsetsRequest| r.unknown_tagged_fields = Redrive::default().to_fields());
+            }
 
             Api::InitProducerId => {
                 check(node, CLUSTER, |r: &mut InitProducerIdRequest| r.transactional_id = None);

@@ -56,6 +56,7 @@ impl Node {
         request: Request,
     ) -> Response {
         let cx = Context {
+            tether: Default::default(),
             version,
             principal: Principal::anonymous(),
             listener: "PLAINTEXT".into(),

@@ -147,6 +147,7 @@ impl Node {
 
     async fn send<R: Served>(&self, version: i16, request: R) -> R::Response {
         let cx = Context {
+            tether: Default::default(),
             version,
             principal: Principal::anonymous(),
             listener: "PLAINTEXT".into(),

@@ -4,6 +4,7 @@
 
 mod range;
 mod round_robin;
+pub mod sharing;
 #[cfg(test)]
 mod tests;
 mod uniform;

@@ -7,7 +7,7 @@ use super::members::{Member, Profile};
 use super::reconcile::Holding;
 use super::subscription::Subscription;
 use crate::coordinator::group::classic::Identity;
-use crate::coordinator::group::rules::{Context, MEMBERS_MAX};
+use crate::coordinator::group::rules::Context;
 use crate::coordinator::group::shares::Share;
 use crate::coordinator::runtime::Step;
 use crate::types::{ErrorCode, Refusal};
@@ -42,7 +42,7 @@ impl ConsumerGroup {
         cx: &Context,
     ) -> Result<Admission, Refusal> {
         let full = |message: String| Err(Refusal::new(ErrorCode::GroupMaxSizeReached, message));
-        let members_max = cx.rules.consumer().max_size.min(MEMBERS_MAX);
+        let members_max = cx.rules.members_max_of(self.kind);
         if replaces.is_none() && self.members.len() >= members_max {
             return full(format!("The group is full, with {members_max} members."));
         }

@@ -1,8 +1,8 @@
 //! A group from one protocol to the other. Its members keep their partitions throughout.
 
-use super::ConsumerGroup;
 use super::members::{Member, Profile};
 use super::reconcile::{Held, Holding, Progress};
+use super::{ConsumerGroup, Kind};
 use crate::coordinator::fields::Malformed;
 use crate::coordinator::group::classic::{self, ClassicGroup};
 use crate::coordinator::group::embedded::Assignment;
@@ -15,7 +15,7 @@ impl ConsumerGroup {
     pub fn from_classic(classic: &ClassicGroup, cx: &Context) -> Result<Self, Refusal> {
         let id = classic.id().clone();
         if classic.member_count() == 0 {
-            return Ok(Self::new(id));
+            return Ok(Self::new(id, Kind::Consumer));
         }
         let refuse = |reason: &str| {
             let message = format!("Group {id} cannot move to the consumer protocol: {reason}.");
@@ -29,7 +29,7 @@ impl ConsumerGroup {
         } else if classic.member_count() > settings.max_size {
             return Err(refuse("it is larger than group.consumer.max.size"));
         }
-        let mut group = Self::at_epoch(id.clone(), classic.generation().max(1));
+        let mut group = Self::at_epoch(id.clone(), Kind::Consumer, classic.generation().max(1));
         // Those in their first join hold nothing, and are told to join again.
         for member in classic.members().filter(|member| !member.is_new) {
             let member = adopt(member, group.epoch, cx.image)

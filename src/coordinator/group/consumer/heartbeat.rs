@@ -4,11 +4,11 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::ConsumerGroup;
 use super::admission::Admission;
 use super::members::{Member, Profile};
 use super::reconcile::Progress;
 use super::subscription::Subscription;
+use super::{ConsumerGroup, Kind};
 use crate::config::Assignor;
 use crate::coordinator::group::classic::{Identity, client_host, short_client_id};
 use crate::coordinator::group::rules::{Context, NAME_BYTES_MAX, Rules};
@@ -172,18 +172,20 @@ impl ConsumerGroup {
         };
         let resubscribed = admission.is_some_and(|it| self.enrol(it, cx, step));
         self.assign_if_due(cx, step);
+        let heard_epoch = self.members.known(&id).holding.epoch;
         let changed = self.reconcile(&id, beat.owned.as_ref(), resubscribed, cx.image, step);
 
         // librdkafka repeats a heartbeat that timed out as it was, and not in full. So an assignment
         // is sent until it is confirmed, or its partitions could stay unread for good.
         let member = self.members.known(&id);
         let confirmed = match &beat.owned {
+            _ if self.kind == Kind::Share => beat.epoch == heard_epoch,
             Some(owned) => owned.iter().eq(member.holding.assigned.keys().copied()),
             None => member.confirmed && !changed,
         };
         self.members.set_confirmed(&id, confirmed);
 
-        let config = cx.config(&self.id);
+        let config = cx.config(&self.id, self.kind);
         (self.members.sessions).set(&id, step.now + config.session_timeout);
         let holding = &self.members.known(&id).holding;
         let waits = holding.progress == Progress::Waiting

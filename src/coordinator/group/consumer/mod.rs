@@ -6,6 +6,8 @@
 //! the rest of the group, only for the partitions that they are due.
 //!
 //! Every change is stored as it is made, so a restart disturbs no rebalance.
+//!
+//! A share group keeps its members in the same way. They own nothing, and so wait for nothing.
 
 mod admission;
 mod classic_members;
@@ -36,9 +38,17 @@ use crate::types::Timestamp;
 /// For each partition of the target: its place there, with its owner, and in the index of owners.
 const PARTITION_BYTES: usize = 128;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Consumer,
+    /// A partition may be assigned to several members.
+    Share,
+}
+
 #[derive(Debug)]
 pub(super) struct ConsumerGroup {
     id: Arc<str>,
+    kind: Kind,
     epoch: i32,
     assignment_epoch: i32,
     /// Emptying counts as an assignment, so offsets expire from this time.
@@ -58,13 +68,14 @@ pub(super) struct ConsumerGroup {
 
 impl ConsumerGroup {
     /// A member's epoch of 0 asks to join, so a group starts at 1.
-    pub fn new(id: Arc<str>) -> Self {
-        Self::at_epoch(id, 1)
+    pub fn new(id: Arc<str>, kind: Kind) -> Self {
+        Self::at_epoch(id, kind, 1)
     }
 
-    fn at_epoch(id: Arc<str>, epoch: i32) -> Self {
+    fn at_epoch(id: Arc<str>, kind: Kind, epoch: i32) -> Self {
         Self {
             id,
+            kind,
             epoch,
             assignment_epoch: epoch,
             assigned_at: Timestamp(0),
@@ -81,9 +92,15 @@ impl ConsumerGroup {
         &self.id
     }
 
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
     pub fn state(&self) -> GroupState {
         if self.members.is_empty() {
             GroupState::Empty
+        } else if self.kind == Kind::Share {
+            GroupState::Stable
         } else if self.epoch != self.assignment_epoch {
             GroupState::Assigning
         } else if self.is_reconciled() {

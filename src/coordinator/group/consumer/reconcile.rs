@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::ConsumerGroup;
 use super::members::Member;
+use super::{ConsumerGroup, Kind};
 use crate::coordinator::group::shares::Share;
 use crate::coordinator::runtime::Step;
 use crate::metadata::Image;
@@ -117,7 +117,9 @@ impl ConsumerGroup {
         let epoch = self.assignment_epoch;
         for partition in target.iter() {
             // What it has just given up may be its own again.
-            if self.members.owners(partition) == usize::from(old.revoking.contains_key(&partition))
+            if self.kind == Kind::Share
+                || self.members.owners(partition)
+                    == usize::from(old.revoking.contains_key(&partition))
             {
                 assigned.insert(partition, epoch);
             }

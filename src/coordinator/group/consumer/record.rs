@@ -12,6 +12,7 @@
 //! 7 member target     [topic:uuid partitions:[i32]]
 //! 8 member holding    epoch:i32 previous_epoch:i32 progress:i8 assigned:held revoking:held
 //!   held              [topic:uuid partitions:[i32], tags: 0 since:[i32]]
+//! 11 share epoch      epoch:i32, which a share group has in place of 3
 //! ```
 
 use std::sync::Arc;
@@ -82,6 +83,21 @@ impl Value for Epoch {
 
     fn decode(fields: &mut Reader) -> Result<Self, Malformed> {
         fields.i32().map(Self)
+    }
+}
+
+#[derive(Debug)]
+pub struct ShareEpoch(pub Epoch);
+
+impl Value for ShareEpoch {
+    const KEY: i16 = 11;
+
+    fn encode(&self, out: &mut Vec<u8>) {
+        self.0.encode(out);
+    }
+
+    fn decode(fields: &mut Reader) -> Result<Self, Malformed> {
+        Epoch::decode(fields).map(Self)
     }
 }
 

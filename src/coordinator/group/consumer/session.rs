@@ -66,7 +66,7 @@ impl ConsumerGroup {
     pub(super) fn session_timeout(&self, member: &Member, cx: &Context) -> Duration {
         match &member.profile.classic {
             Some(classic) => classic.session_timeout,
-            None => cx.config(&self.id).session_timeout,
+            None => cx.config(&self.id, self.kind).session_timeout,
         }
     }
 

@@ -8,10 +8,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::ConsumerGroup;
 use super::members::{Member, Profile};
 use super::reconcile::{Holding, Progress};
-use super::record::{self, AssignmentEpoch, Epoch, Value};
+use super::record::{self, AssignmentEpoch, Epoch, ShareEpoch, Value};
+use super::{ConsumerGroup, Kind};
 use crate::coordinator::fields::{Malformed, Reader};
 use crate::coordinator::group::rules::Context;
 use crate::coordinator::group::shares::Share;
@@ -24,6 +24,7 @@ pub struct Replayed(BTreeMap<Arc<str>, GroupRecords>);
 #[derive(Debug, Default)]
 struct GroupRecords {
     epoch: Option<Epoch>,
+    share_epoch: Option<ShareEpoch>,
     assignment: Option<AssignmentEpoch>,
     members: BTreeMap<Arc<str>, MemberRecords>,
 }
@@ -40,13 +41,14 @@ impl Replayed {
     pub fn apply(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), Malformed> {
         let mut key = Reader(key);
         let kind = key.i16()?;
-        let (Epoch::KEY | Profile::KEY..=Holding::KEY) = kind else {
+        let (Epoch::KEY | ShareEpoch::KEY | Profile::KEY..=Holding::KEY) = kind else {
             return Ok(());
         };
         let id = key.string()?;
         let group = self.0.entry(id.into()).or_default();
         match kind {
             Epoch::KEY => group.epoch = record::read(value)?,
+            ShareEpoch::KEY => group.share_epoch = record::read(value)?,
             AssignmentEpoch::KEY => group.assignment = record::read(value)?,
             _ => {
                 let member_id = key.string()?;
@@ -61,7 +63,7 @@ impl Replayed {
                 }
             }
         }
-        if group.epoch.is_none() && group.assignment.is_none() && group.members.is_empty() {
+        if group.epoch().is_none() && group.assignment.is_none() && group.members.is_empty() {
             self.0.remove(id);
         }
         Ok(())
@@ -74,12 +76,19 @@ impl Replayed {
 }
 
 impl GroupRecords {
+    fn epoch(&self) -> Option<(Kind, i32)> {
+        let of_consumers = self.epoch.as_ref().map(|it| (Kind::Consumer, it.0));
+        of_consumers.or(self.share_epoch.as_ref().map(|it| (Kind::Share, it.0.0)))
+    }
+
     fn restore(self, id: Arc<str>, cx: &Context, step: &mut Step) -> Option<ConsumerGroup> {
-        let (Some(Epoch(epoch)), Some(assignment)) = (self.epoch, self.assignment) else {
-            erase(&id, self.members.keys(), step.records);
+        let found = self.epoch();
+        let (Some((kind, epoch)), Some(assignment)) = (found, self.assignment) else {
+            let kind = found.map_or(Kind::Consumer, |(kind, _)| kind);
+            erase(&id, kind, self.members.keys(), step.records);
             return None;
         };
-        let mut group = ConsumerGroup::at_epoch(id, epoch);
+        let mut group = ConsumerGroup::at_epoch(id, kind, epoch);
         AssignmentEpoch(group.assignment_epoch, group.assigned_at) = assignment;
         for (id, records) in self.members {
             let (Some(profile), Some(holding)) = (records.profile, records.holding) else {
@@ -105,8 +114,20 @@ impl GroupRecords {
     }
 }
 
-fn erase<'a>(group: &str, members: impl Iterator<Item = &'a Arc<str>>, records: &mut Records) {
-    record::write::<Epoch>(&[group], None, records);
+fn write_epoch(group: &str, kind: Kind, epoch: Option<Epoch>, records: &mut Records) {
+    match kind {
+        Kind::Consumer => record::write(&[group], epoch.as_ref(), records),
+        Kind::Share => record::write(&[group], epoch.map(ShareEpoch).as_ref(), records),
+    }
+}
+
+fn erase<'a>(
+    group: &str,
+    kind: Kind,
+    members: impl Iterator<Item = &'a Arc<str>>,
+    records: &mut Records,
+) {
+    write_epoch(group, kind, None, records);
     record::write::<AssignmentEpoch>(&[group], None, records);
     members.for_each(|member| record::erase_member(group, member, records));
 }
@@ -128,7 +149,7 @@ impl ConsumerGroup {
 
     pub fn erase(&self, step: &mut Step) {
         let members = self.members.iter().map(|member| &member.id);
-        erase(&self.id, members, step.records);
+        erase(&self.id, self.kind, members, step.records);
     }
 
     /// Gives every member a whole session in which to find the coordinator.
@@ -145,7 +166,7 @@ impl ConsumerGroup {
     }
 
     pub(super) fn store_epoch(&self, step: &mut Step) {
-        record::write(&[&self.id], Some(&Epoch(self.epoch)), step.records);
+        write_epoch(&self.id, self.kind, Some(Epoch(self.epoch)), step.records);
     }
 
     pub(super) fn store_assignment_epoch(&self, step: &mut Step) {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::members::Member;
-use super::{ConsumerGroup, PARTITION_BYTES};
+use super::{ConsumerGroup, Kind, PARTITION_BYTES};
 use crate::config::Assignor;
 use crate::coordinator::group::assignor::{self, Demand};
 use crate::coordinator::group::rules::Context;
@@ -24,13 +24,18 @@ struct Plan<'a> {
 
 impl Plan<'_> {
     /// The members whose targets would change, with the new ones.
-    fn changes(&self, assignor: Assignor) -> Vec<(Arc<str>, Share)> {
+    fn changes(&self, kind: Kind, assignor: Assignor) -> Vec<(Arc<str>, Share)> {
         let identify = |(topic, index): assignor::Partition| PartitionId {
             topic: self.topics[topic],
             index: index as i32,
         };
-        let shares = assignor::assign(assignor, &self.demand).into_iter();
-        let shares = shares.map(|share| Share::from_iter(share.into_iter().map(identify)));
+        let shares = match kind {
+            Kind::Consumer => assignor::assign(assignor, &self.demand),
+            Kind::Share => assignor::sharing::assign(&self.demand),
+        };
+        let shares = shares
+            .into_iter()
+            .map(|share| Share::from_iter(share.into_iter().map(identify)));
         (self.members.iter().zip(shares))
             .filter(|(member, share)| member.target != *share)
             .map(|(member, share)| (member.id.clone(), share))
@@ -67,7 +72,7 @@ impl ConsumerGroup {
         if self.epoch == self.assignment_epoch || self.assign_after > Some(step.now) {
             return;
         }
-        self.assign_after = Some(step.now + cx.config(&self.id).assignment_interval);
+        self.assign_after = Some(step.now + cx.config(&self.id, self.kind).assignment_interval);
         let plan = self.plan(cx.image);
         let partitions: usize = plan.demand.topics.iter().sum();
         if !cx.rules.memory.has_room(self.growth(partitions)) {
@@ -81,7 +86,7 @@ impl ConsumerGroup {
             }
             return;
         }
-        for (id, target) in plan.changes(self.assignor(cx)) {
+        for (id, target) in plan.changes(self.kind, self.assignor(cx)) {
             self.members.set_target(&id, target);
             self.store_target(&id, step);
         }
@@ -95,7 +100,9 @@ impl ConsumerGroup {
 
     /// Whether assigning now would change nothing.
     pub(super) fn is_target_current(&self, cx: &Context) -> bool {
-        self.plan(cx.image).changes(self.assignor(cx)).is_empty()
+        self.plan(cx.image)
+            .changes(self.kind, self.assignor(cx))
+            .is_empty()
     }
 
     fn finish_assignment(&mut self, partitions: usize, step: &mut Step) {

@@ -7,6 +7,7 @@ mod offsets;
 mod problems;
 mod rebalancing;
 mod replay;
+mod share_groups;
 mod starting;
 mod static_members;
 

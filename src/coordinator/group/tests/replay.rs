@@ -9,7 +9,7 @@ const NAMES: [&str; 3] = ["a", "b", "c"];
 fn classic(shard: &GroupShard) -> Option<&ClassicGroup> {
     match &shard.groups.get(GROUP)?.membership {
         Membership::Classic(group) => Some(group),
-        Membership::Consumer(_) => None,
+        Membership::Consumer(_) | Membership::Share(_) => None,
     }
 }
 
