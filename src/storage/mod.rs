@@ -60,7 +60,7 @@ pub use commit::Synced;
 pub use compaction::{Compacted, Compaction};
 pub use error::{Error, OpenError};
 pub use isolation::Stability;
-pub use layout::is_claimed;
+pub use layout::{METADATA_LOG, is_claimed};
 pub use log::{Log, LogOffsets, SyncListener};
 pub use lookup::Found;
 pub use producers::ProducerState;

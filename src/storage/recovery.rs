@@ -13,7 +13,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::checkpoint::{Chain, Checkpoints};
-use super::error::Fault;
+use super::error::{Fault, if_present};
 use super::journal::{self, Change, Files, Generation, Journal};
 use super::log::Snapshot;
 use super::replay::Replay;
@@ -21,7 +21,7 @@ use super::reserve::Reserve;
 use super::tail::TailMemory;
 use super::trash::Trash;
 use super::{OpenError, Options, Storage, layout, loss};
-use crate::env::Disk;
+use crate::env::{Disk, Mode};
 use crate::types::{PartitionId, Timestamp};
 
 impl Storage {
@@ -154,10 +154,12 @@ impl Storage {
     }
 }
 
-/// The first checkpoint comes before any log, so without one there must be none.
+/// The first checkpoint comes before any log and before the metadata, so without one there must be
+/// neither.
 fn check_unused(disk: &dyn Disk) -> Result<(), OpenError> {
     let root = disk.list(Path::new(layout::ROOT))?;
-    if root.iter().any(|name| layout::is_partition_folder(name)) {
+    let metadata = if_present(disk.open(Path::new(layout::METADATA_LOG), Mode::Read))?;
+    if metadata.is_some() || root.iter().any(|name| layout::is_partition_folder(name)) {
         return Err(OpenError::Damaged("its checkpoints are missing".into()));
     }
     Ok(())

@@ -57,6 +57,11 @@ struct ReserveFile {
     allocated: bool,
 }
 
+fn stored_bytes(disk: &dyn Disk) -> io::Result<u64> {
+    let file = if_present(disk.open(Path::new(RESERVE), Mode::Read))?;
+    file.map_or(Ok(0), |file| file.size())
+}
+
 impl Options {
     pub(super) fn fitted_to(self, space: Space) -> Self {
         let share = space.total_bytes / DISK_SHARES;
@@ -72,13 +77,12 @@ impl Reserve {
     pub fn open(disk: &dyn Disk, options: &Options) -> io::Result<Self> {
         let share = disk.space()?.total_bytes / DISK_SHARES;
         let spare_bytes = SPARE_BYTES.min(share);
-        let file = if_present(disk.open(Path::new(RESERVE), Mode::Read))?;
         Ok(Self {
             margin_bytes: MARGIN_BYTES.min(share).max(options.memory_bytes),
             spare_bytes,
             whole_bytes: options.memory_bytes + spare_bytes,
             file: Mutex::new(ReserveFile {
-                bytes: file.map_or(Ok(0), |file| file.size())?,
+                bytes: stored_bytes(disk)?,
                 allocated: false,
             }),
             level: AtomicU8::new(Level::Ample as u8),
@@ -118,11 +122,20 @@ impl Storage {
     /// allocated but never written, which takes next to no time.
     pub(super) fn keep_reserve(&self) -> io::Result<()> {
         let file = &mut *self.reserve.file.lock();
+        // It is the first thing that someone short of space would remove.
+        let bytes = stored_bytes(&*self.disk)?;
+        if bytes < file.bytes {
+            (file.bytes, file.allocated) = (bytes, false);
+        }
         self.set_level(file)?;
         if file.allocated || self.is_disk_full() || !self.options.keeps_reserve {
             return Ok(());
         }
-        let handle = self.disk.open(Path::new(RESERVE), Mode::Write)?;
+        let Some(handle) = if_present(self.disk.open(Path::new(RESERVE), Mode::Write))? else {
+            // Its folder is gone too. Failing here would stop the checkpoints, which are now all
+            // that saves the journal's records.
+            return Ok(());
+        };
         handle.set_size(file.bytes.min(self.reserve.whole_bytes))?;
         match handle.allocate(self.reserve.whole_bytes) {
             Ok(()) => file.allocated = true,

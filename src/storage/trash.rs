@@ -28,6 +28,8 @@ impl Storage {
     /// Frees the name of a file or folder at once, if it exists, and its space soon.
     pub(super) fn discard(&self, path: &Path) -> io::Result<()> {
         let number = self.trash.next_number.fetch_add(1, Ordering::Relaxed);
+        // Someone short of space may have removed the trash, which must not pass for `path` being gone.
+        self.disk.create_dir(Path::new(TRASH))?;
         if if_present(self.disk.rename(path, &numbered(TRASH, number)))?.is_some() {
             self.signals.trash.raise();
         }
@@ -45,6 +47,7 @@ impl Storage {
                 pause()
             }
         };
+        self.disk.create_dir(Path::new(TRASH))?;
         empty_folder(&*self.disk, Path::new(TRASH), &mut freed).map(drop)
     }
 }

@@ -8,9 +8,10 @@ use super::contents::{Change, Contents, Identity};
 use super::format::{self, Unreadable};
 use crate::env::{self, BLOCK_BYTES, Disk, Fault, File, Mode};
 use crate::metadata::Impossible;
+use crate::storage::METADATA_LOG;
 
 const DIR: &str = "metadata";
-pub const PATH: &str = "metadata/log";
+pub const PATH: &str = METADATA_LOG;
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {

@@ -33,6 +33,7 @@ pub fn salvage(
     ensure!(report.beyond_salvage.is_empty(), "it is beyond salvage");
     let vault = Vault::create(&**disk, &serde_json::to_vec_pretty(report)?)?;
     if report.damaged.iter().any(|damaged| damaged.in_journal) {
+        disk.create_dir(Path::new(JOURNAL))?;
         for folder in [JOURNAL, CHECKPOINTS] {
             for number in numbers_in(&**disk, folder)? {
                 vault.keep(&numbered(folder, number))?;

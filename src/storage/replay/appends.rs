@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::io;
 use std::ops::Range;
+use std::path::PathBuf;
 
 use super::Replay;
 use crate::env::Mode;
@@ -34,7 +35,7 @@ impl Replay<'_> {
         } else if last {
             return Ok(false);
         } else {
-            self.append_survivors(state, append, &bytes)?;
+            self.append_survivors(log, state, append, &bytes)?;
         }
         Ok(true)
     }
@@ -50,8 +51,7 @@ impl Replay<'_> {
         if append.bytes_in_segment == 0 {
             return Ok(journaled.into());
         }
-        let stem = state.ledger.stem(append.segment);
-        let path = SegmentFile::Log.path(&log.identity().folder, stem);
+        let path = run_path(log, state, append);
         let mut bytes = Vec::new();
         if let Some(file) = if_present(self.storage.disk.open(&path, Mode::Read))? {
             let held = file.size()?.saturating_sub(append.position);
@@ -68,12 +68,19 @@ impl Replay<'_> {
     /// Keeps the good batches of an append that is damaged.
     fn append_survivors(
         &self,
+        log: &Log,
         state: &mut LogState,
         append: &Append,
         bytes: &[u8],
     ) -> io::Result<()> {
-        const CAUSE: &str = "records in the journal fail their checksum";
-        state.lose(CAUSE, None);
+        let cause = match append.bytes_in_segment {
+            0 => "records in the journal fail their checksum".to_owned(),
+            _ => format!(
+                "records in {} or in the journal are missing or fail their checksum",
+                run_path(log, state, append).display()
+            ),
+        };
+        state.lose(&cause, None);
         for (at, batch) in sieve::survivors(bytes, append.offsets.clone())? {
             let survivor = Append {
                 position: append.position + at,
@@ -85,7 +92,7 @@ impl Replay<'_> {
                 self.append(state, &survivor, batch.bytes(), false);
             }
         }
-        state.lose(CAUSE, Some(append.offsets.end));
+        state.lose(&cause, Some(append.offsets.end));
         Ok(())
     }
 
@@ -117,6 +124,10 @@ impl Replay<'_> {
             segment.mark_written(append.position + append.bytes_in_segment);
         }
     }
+}
+
+fn run_path(log: &Log, state: &LogState, append: &Append) -> PathBuf {
+    SegmentFile::Log.path(&log.identity().folder, state.ledger.stem(append.segment))
 }
 
 /// Whether `bytes` are exactly the batches that `append` describes.

@@ -212,6 +212,15 @@ fn a_journal_file_that_is_cut_short_is_salvaged_whenever_the_power_fails() {
 }
 
 #[test]
+fn a_journal_whose_folder_is_gone_is_salvaged() {
+    let disk = journaled();
+    (disk.rename(Path::new("journal"), Path::new("elsewhere"))).unwrap();
+    let lost = ["a", "b", "c"].map(|topic| (topic.to_owned(), 0, None));
+    assert_eq!(salvage(&disk), lost);
+    assert_eq!(offsets_with_one_more(&disk), [[LEAP]; 3]);
+}
+
+#[test]
 fn the_good_batches_of_a_damaged_run_are_kept() {
     let disk = checkpointed();
     let storage = open(&disk).unwrap();
@@ -225,6 +234,11 @@ fn the_good_batches_of_a_damaged_run_are_kept() {
         &disk,
         "b-0/00000000000000000000.log",
         2 * batch_bytes() + 500,
+    );
+    let problems = check(&disk).damaged[0].problems.concat();
+    assert!(
+        problems.contains("in b-0/00000000000000000000.log"),
+        "{problems}"
     );
     let (lost, whole) = ([("b", 2, Some(2))], Vec::from_iter(0..10));
     assert_salvages("a run", &disk, &lost, &[&whole, &[0, 1, 3, 4, 5]]);

@@ -7,7 +7,7 @@ use futures_util::FutureExt;
 use super::*;
 use crate::env::{Cut, Disk, Mode};
 use crate::metrics::Metrics;
-use crate::storage::layout::RESERVE;
+use crate::storage::layout::{RESERVE, TRASH};
 use crate::storage::{Error, Threads};
 
 const CAPACITY: u64 = 4 << 20;
@@ -105,6 +105,36 @@ fn records_are_refused_before_the_reserve_is_needed() {
     (storage.trim(&log, log.offsets().end, Duration::ZERO)).unwrap();
     settle(&storage);
     assert!(admits(&storage));
+}
+
+#[test]
+fn a_reserve_that_someone_removes_is_no_room_for_records_and_is_made_again() {
+    let disk = small_disk();
+    let storage = start(&disk);
+    let whole = reserve_bytes(&disk);
+    take_every_byte(&disk);
+    disk.remove_file(Path::new(RESERVE)).unwrap();
+    storage.keep_reserve().unwrap();
+    assert!(!admits(&storage));
+
+    disk.remove_file(Path::new(BALLAST)).unwrap();
+    storage.keep_reserve().unwrap();
+    assert!(admits(&storage));
+    assert_eq!(reserve_bytes(&disk), whole);
+}
+
+#[test]
+fn a_deletion_frees_its_space_though_someone_has_removed_the_trash() {
+    let disk = small_disk();
+    let storage = busy(&disk);
+    settle(&storage);
+    let (doomed, free_bytes) = (log(&storage, 1), disk.space().unwrap().free_bytes);
+    let bytes = doomed.bytes();
+    disk.remove_dir(Path::new(TRASH)).unwrap();
+    storage.delete(&doomed, Duration::ZERO);
+    settle(&storage);
+    assert!(disk.list(Path::new("topic1-0")).is_err());
+    assert!(disk.space().unwrap().free_bytes > free_bytes + bytes / 2);
 }
 
 #[test]
