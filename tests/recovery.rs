@@ -11,29 +11,38 @@ use klamm::config::Settings;
 use serde_json::{Value, json};
 
 fn start(dir: &Path) -> anyhow::Result<Node> {
+    start_with_shards(dir, "1")
+}
+
+fn start_with_shards(dir: &Path, shards: &str) -> anyhow::Result<Node> {
     Node::start(Settings::from_pairs([
         ("log.dirs", dir.to_str().unwrap()),
         ("listeners", "PLAINTEXT://127.0.0.1:0"),
         ("klamm.http.listen", "127.0.0.1:0"),
         ("log.segment.delete.delay.ms", "0"),
-        ("offsets.topic.num.partitions", "1"),
+        ("offsets.topic.num.partitions", shards),
         ("group.initial.rebalance.delay.ms", "0"),
     ])?)
 }
 
-#[track_caller]
-fn client(node: &Node, line: &str, input: &str) -> String {
+fn run_client(node: &Node, line: &str, input: &str) -> Output {
     let mut child = Command::new(env!("CARGO_BIN_EXE_klamm"))
         .args(line.split(' '))
         .args(["--brokers", &node.address().to_string()])
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
         .spawn()
         .unwrap();
     let mut stdin = child.stdin.take().unwrap();
     stdin.write_all(input.as_bytes()).unwrap();
     drop(stdin);
-    let output = child.wait_with_output().unwrap();
+    child.wait_with_output().unwrap()
+}
+
+#[track_caller]
+fn client(node: &Node, line: &str, input: &str) -> String {
+    let output = run_client(node, line, input);
     assert!(output.status.success(), "{line}: {output:?}");
     String::from_utf8(output.stdout).unwrap()
 }
@@ -160,6 +169,78 @@ fn a_topic_with_an_offline_partition_is_described_with_the_offsets_of_the_others
     let [offline, healthy] = [0, 1].map(|index| &topic["partitions"][index]);
     assert_eq!(offline["end_offset"], Value::Null);
     assert_eq!(healthy["end_offset"], 1);
+}
+
+#[test]
+fn commands_name_an_offline_partition_and_work_on_the_others() {
+    let root = tempfile::tempdir().unwrap();
+    let dir = root.path().join("data");
+    let node = start(&dir).unwrap();
+    client(&node, "topic create t --partitions 3", "");
+    for partition in 0..3 {
+        client(&node, &format!("produce t -p {partition}"), "record\n");
+    }
+    client(&node, "group reset g --topic t --to start --yes", "");
+    node.stop().unwrap();
+    fs::remove_dir_all(dir.join("t-0")).unwrap();
+    // This one goes offline only once it is read.
+    spoil(&dir, "t-2", "record");
+
+    let node = start(&dir).unwrap();
+    let json = |line| serde_json::from_str::<Value>(&client(&node, line, "")).unwrap();
+    let offline = json!([{"topic": "t", "partition": 0}, {"topic": "t", "partition": 2}]);
+    let group = json("group describe g --window 0s --json");
+    assert_eq!(group["findings"][0]["kind"], "offline");
+    assert_eq!(group["findings"][0]["partitions"], offline);
+    assert_eq!(group["partitions"][0]["committed_offset"], 0);
+    assert_eq!(group["partitions"][0]["end_offset"], Value::Null);
+    assert_eq!(group["partitions"][1]["lag"], 1);
+    let watched = client(&node, "group describe g --window 1ms", "");
+    assert!(watched.contains("at least 1 record"), "{watched}");
+
+    let groups = json("group list --json");
+    assert_eq!(groups[0]["lag"], 1);
+    assert_eq!(groups[0]["offline"], offline);
+    let warning = String::from_utf8(run_client(&node, "group list", "").stderr).unwrap();
+    assert!(warning.ends_with("offline: t/0, t/2\n"), "{warning}");
+
+    assert_eq!(client(&node, "consume t -p 1 --until-end", ""), "record\n");
+    client(&node, "group reset g -t t -p 1 --to end --yes", "");
+    assert_eq!(json("group list --json")[0]["lag"], 0);
+}
+
+#[test]
+fn commands_name_an_offline_partition_of_commits_and_list_the_other_groups() {
+    let root = tempfile::tempdir().unwrap();
+    let dir = root.path().join("data");
+    let node = start_with_shards(&dir, "2").unwrap();
+    client(&node, "topic create t", "");
+    client(&node, "group reset g --topic t --to start --yes", "");
+    client(&node, "group reset h --topic t --to start --yes", "");
+    node.stop().unwrap();
+    fs::remove_dir_all(dir.join("__consumer_offsets-1")).unwrap();
+
+    let node = start(&dir).unwrap();
+    client(&node, "group describe h", "");
+    for (line, printed) in [("group list -q", "h\n"), ("group describe g", "")] {
+        let output = run_client(&node, line, "");
+        assert_eq!(output.status.code(), Some(1), "{line}");
+        assert_eq!(String::from_utf8(output.stdout).unwrap(), printed);
+        let said = String::from_utf8(output.stderr).unwrap();
+        assert!(said.contains("in __consumer_offsets/1"), "{said}");
+    }
+}
+
+#[test]
+fn metadata_alone_does_not_pass_for_empty_topics() {
+    let root = tempfile::tempdir().unwrap();
+    let dir = stopped(root.path());
+    for lost in ["checkpoints", "journal", "t-0", "__consumer_offsets-0"] {
+        fs::remove_dir_all(dir.join(lost)).unwrap();
+    }
+    let refusal = format!("{:#}", start(&dir).err().unwrap());
+    assert!(refusal.contains("checkpoints are missing"), "{refusal}");
+    assert!(check(&dir, &[], 1).contains("checkpoints are missing"));
 }
 
 #[test]

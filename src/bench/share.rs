@@ -16,6 +16,7 @@ use super::scratch::unique_name;
 use super::tally::{Progress, Tally};
 use super::trial::{Setup, Shared, Trial};
 use super::worker::{Accepted, Member, Worker};
+use crate::client::Position;
 use crate::env::monotonic;
 
 const RESET: &str = "share.auto.offset.reset";
@@ -31,7 +32,8 @@ pub async fn share(
 ) -> anyhow::Result<Report> {
     let (cluster, group) = (&setup.cluster, unique_name());
     let shared = Shared::new(setup, topic, true).await?;
-    let (starts, ends): (Vec<_>, Vec<_>) = cluster.bounds(topic).await?.into_iter().unzip();
+    let starts = cluster.list_offsets(topic, Position::Start).await?;
+    let ends = cluster.list_offsets(topic, Position::End).await?;
     ensure!(starts != ends, "topic {topic:?} has nothing to read");
     cluster
         .alter_group(&group, &[(RESET, Some("earliest"))])

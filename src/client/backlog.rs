@@ -30,14 +30,23 @@ impl Cluster {
         let Some(group) = self.describe_group(id).await? else {
             return Ok(None);
         };
-        let mut partitions = BTreeMap::new();
-        if !group.is_share_group() {
-            // Commits are read before ends, so that none lies past its end.
-            let committed = self.group_offsets(id).await?;
-            for topic in topics_of(&group, &committed) {
-                match self.backlogs(&topic, &committed).await {
-                    Err(error) if is_missing(&error) => {}
-                    found => partitions.extend(found?),
+        // Commits are read before ends, so that none lies past its end.
+        let committed = match group.is_share_group() {
+            true => BTreeMap::new(),
+            false => self.group_offsets(id).await?,
+        };
+        let (mut partitions, mut offline) = (BTreeMap::new(), BTreeMap::new());
+        let topics = topics_of(&group, &committed).into_iter();
+        for topic in topics.filter(|_| !group.is_share_group()) {
+            let backlogs = match self.backlogs(&topic, &committed).await {
+                Err(error) if is_missing(&error) => continue,
+                backlogs => backlogs?,
+            };
+            for (id, partition) in backlogs {
+                if let Some(partition) = partition {
+                    partitions.insert(id, partition);
+                } else {
+                    offline.insert(id.clone(), committed.get(&id).copied());
                 }
             }
         }
@@ -45,6 +54,7 @@ impl Cluster {
             at: env::wall_clock(),
             group,
             partitions,
+            offline,
         }))
     }
 
@@ -57,41 +67,45 @@ impl Cluster {
             let committed = self.group_offsets(id).await?;
             let mut ends = BTreeMap::new();
             for &topic in &topics {
-                ends.insert(topic, self.list_offsets(topic, Position::End).await?);
+                ends.insert(topic, self.online_offsets(topic, Position::End).await?);
             }
             watch.record(began.elapsed(), |id| {
                 let end = ends.get(&id.topic)?.get(id.partition as usize)?;
-                Some((committed.get(id).copied(), *end))
+                Some((committed.get(id).copied(), (*end)?))
             });
         }
         Ok(())
     }
 
+    /// `None` for a partition that is offline.
     async fn backlogs(
         &self,
         topic: &Arc<str>,
         committed: &BTreeMap<TopicPartition, Offset>,
-    ) -> Result<Vec<(TopicPartition, Partition)>> {
+    ) -> Result<Vec<(TopicPartition, Option<Partition>)>> {
         let lately = Timestamp(env::wall_clock().0 - RECENT.as_millis() as i64);
         let bounds = self.bounds(topic).await?;
-        let recents = self.list_offsets(topic, Position::Time(lately)).await?;
+        let recents = self.online_offsets(topic, Position::Time(lately)).await?;
         let retention = self.retention(topic).await?;
         let bounds = (0..).zip(bounds.into_iter().zip(recents));
-        let lookups = bounds.map(|(index, ((start, end), recent))| async move {
+        let lookups = bounds.map(|(index, (bounds, recent))| async move {
             let id = TopicPartition::new(topic, index);
+            let Some(((start, end), recent)) = bounds.zip(recent) else {
+                return Ok((id, None));
+            };
             let committed = committed.get(&id).copied();
             let oldest = match committed {
                 Some(committed) => self.oldest(&id, committed.max(start), end).await?,
-                None => Oldest::Unknown,
+                None => Some(Oldest::Unknown),
             };
-            let partition = Partition {
+            let partition = oldest.map(|oldest| Partition {
                 start,
                 end,
                 committed,
                 oldest,
                 has_recent: recent < end,
                 retention,
-            };
+            });
             Ok((id, partition))
         });
         stream::iter(lookups)
@@ -119,21 +133,31 @@ impl Cluster {
         })
     }
 
-    /// The first record that a consumer would get between `from` and `end`.
-    async fn oldest(&self, id: &TopicPartition, mut from: Offset, end: Offset) -> Result<Oldest> {
+    /// The first record that a consumer would get between `from` and `end`. `None` if the
+    /// partition is offline, as this very read may have made it.
+    async fn oldest(
+        &self,
+        id: &TopicPartition,
+        mut from: Offset,
+        end: Offset,
+    ) -> Result<Option<Oldest>> {
         while from < end {
-            let batches = match self.retrying(|| self.sample(id, from)).await {
-                Err(error) if is_out_of_reach(&error) => return Ok(Oldest::Unknown),
-                batches => batches?,
+            let sample = || async move { Error::unless_offline(self.sample(id, from).await) };
+            let sampled = match self.retrying(sample).await {
+                Err(error) if is_out_of_reach(&error) => return Ok(Some(Oldest::Unknown)),
+                sampled => sampled?,
+            };
+            let Ok(batches) = sampled else {
+                return Ok(None);
             };
             let next = batches.last().map(|batch| batch.header().next_offset());
             match (first_record(&batches, from), next) {
-                (Ok(Some(found)), _) => return Ok(found),
+                (Ok(Some(found)), _) => return Ok(Some(found)),
                 (Ok(None), Some(next)) if next > from => from = next,
-                _ => return Ok(Oldest::Unknown),
+                _ => return Ok(Some(Oldest::Unknown)),
             }
         }
-        Ok(Oldest::Absent)
+        Ok(Some(Oldest::Absent))
     }
 
     async fn sample(&self, id: &TopicPartition, from: Offset) -> Result<Vec<Batch>> {

@@ -152,21 +152,16 @@ impl Consumer {
     }
 
     async fn skip(&mut self) -> Result<Event> {
-        let starts = self
-            .cluster
-            .list_offsets(&self.topic, Position::Start)
-            .await?;
-        let ends = self
-            .cluster
-            .list_offsets(&self.topic, Position::End)
-            .await?;
         let positions = self.fetcher.as_ref().map(Fetcher::positions);
         let mut positions = positions.cloned().unwrap_or_default();
+        let partitions = Vec::from_iter(positions.keys().copied());
+        let (cluster, topic) = (&self.cluster, &self.topic);
+        let list = |at| cluster.offsets_in(topic, &partitions, at, Isolation::ReadUncommitted);
+        let (starts, ends) = (list(Position::Start).await?, list(Position::End).await?);
         let mut skipped = BTreeMap::new();
-        for (partition, (start, end)) in (0..).zip(starts.into_iter().zip(ends)) {
-            if let Some(position) = positions.get_mut(&partition)
-                && !(start..=end).contains(position)
-            {
+        for (&partition, position) in &mut positions {
+            let (start, end) = (starts[&partition], ends[&partition]);
+            if !(start..=end).contains(position) {
                 *position = (*position).min(end).max(start);
                 skipped.insert(partition, *position);
             }

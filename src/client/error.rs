@@ -7,7 +7,7 @@ use humantime::format_duration;
 use kafka_protocol::protocol::StrBytes;
 
 use crate::record::Corrupt;
-use crate::types::{ErrorCode, Offset, Refusal};
+use crate::types::{ErrorCode, OFFSETS_TOPIC, Offset, Refusal};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -57,6 +57,12 @@ pub enum Error {
 
     #[error("topic {0:?} does not exist; check the name, or create it")]
     UnknownTopic(String),
+
+    #[error(
+        "the commits of group {group:?} are in {OFFSETS_TOPIC}/{partition}, which is offline; \
+         see its broker's log"
+    )]
+    GroupOffline { group: String, partition: usize },
 
     #[error("cannot {action}: {refusal}{}", advice(refusal.code))]
     Refused { action: String, refusal: Refusal },
@@ -113,6 +119,16 @@ impl Error {
         }
     }
 
+    /// Sets apart the error of a partition that is damaged or has no leader. Clients retry those,
+    /// but they seldom pass without an operator.
+    pub(super) fn unless_offline<T>(outcome: Result<T>) -> Result<Result<T>> {
+        use ErrorCode::{KafkaStorageError, LeaderNotAvailable};
+        match outcome.as_ref().err().and_then(Self::code) {
+            Some(KafkaStorageError | LeaderNotAvailable) => Ok(outcome),
+            _ => outcome.map(Ok),
+        }
+    }
+
     /// Whether the same call may succeed later, perhaps on another broker.
     pub fn is_retriable(&self) -> bool {
         match self {
@@ -134,6 +150,7 @@ impl Error {
             Self::Corrupt { .. } => "CorruptBatch".into(),
             Self::Unencodable(_) => "Unencodable".into(),
             Self::UnknownTopic(_) => "UnknownTopic".into(),
+            Self::GroupOffline { .. } => "GroupOffline".into(),
             Self::Refused { refusal, .. } => refusal.code.to_string(),
         }
     }

@@ -15,23 +15,38 @@ use kafka_protocol::protocol::StrBytes;
 
 use super::assignor::{decode_assignments, decode_subscription};
 use super::cluster::address;
-use super::{Cluster, Error, Result, wire_name};
+use super::{Cluster, Error, Position, Result, wire_name};
 use crate::diagnosis::{Group, Member, Notes, Process, TopicPartition, pattern_label};
-use crate::types::{ErrorCode, Offset};
+use crate::types::{ErrorCode, OFFSETS_TOPIC, Offset, index_for};
+
+/// The groups of a cluster.
+pub struct GroupList {
+    /// Each one's type, by its id. Brokers before Kafka 3.8 leave the type empty.
+    pub types: BTreeMap<String, String>,
+    /// The partitions of the offsets topic whose groups are missing, since they are offline.
+    pub offline: Vec<TopicPartition>,
+}
 
 impl Cluster {
-    /// Every group's id and type, from all brokers. Brokers before Kafka 3.8 leave the type empty.
-    pub async fn list_groups(&self) -> Result<BTreeMap<String, String>> {
+    /// Asks every broker.
+    pub async fn list_groups(&self) -> Result<GroupList> {
         self.retrying(|| async {
-            let mut groups = BTreeMap::new();
+            let topic = Arc::from(OFFSETS_TOPIC);
+            let shards = (0..).zip(self.offsets_topic_ends().await?);
+            let offline = shards.filter(|(_, end)| end.is_none());
+            let offline = Vec::from_iter(offline.map(|(at, _)| TopicPartition::new(&topic, at)));
+            let mut types = BTreeMap::new();
             for broker in self.metadata(Some(&[])).await?.brokers {
                 let broker = address(&broker.host, broker.port);
                 let reply = self.call(&broker, &ListGroupsRequest::default()).await?;
-                Error::check(reply.error_code, None, || "list the groups".into())?;
+                match Error::check(reply.error_code, None, || "list the groups".into()) {
+                    Err(error) if lacks_coordinator(&error) && !offline.is_empty() => {}
+                    checked => checked?,
+                }
                 let listed = reply.groups.iter();
-                groups.extend(listed.map(|g| (g.group_id.to_string(), g.group_type.to_string())));
+                types.extend(listed.map(|g| (g.group_id.to_string(), g.group_type.to_string())));
             }
-            Ok(groups)
+            Ok(GroupList { types, offline })
         })
         .await
     }
@@ -39,20 +54,42 @@ impl Cluster {
     /// `None` if there is no such group.
     pub async fn describe_group(&self, id: &str) -> Result<Option<Group>> {
         self.retrying(|| async {
-            if let Some(group) = self.describe_classic_group(id).await? {
-                return Ok(Some(group));
-            }
-            let if_supported = |outcome: Result<Option<Group>>| match outcome {
-                Err(Error::Unsupported { .. }) => Ok(None),
-                Err(error) if error.code() == Some(ErrorCode::UnsupportedVersion) => Ok(None),
-                outcome => outcome,
+            let error = match self.try_describe_group(id).await {
+                Err(error) if lacks_coordinator(&error) => error,
+                outcome => return outcome,
             };
-            match if_supported(self.describe_consumer_group(id).await)? {
-                None => if_supported(self.describe_share_group(id).await),
-                found => Ok(found),
-            }
+            let ends = self.offsets_topic_ends().await?;
+            let offline = index_for(id, ends.len()).filter(|&index| ends[index].is_none());
+            Err(offline.map_or(error, |partition| Error::GroupOffline {
+                group: id.to_owned(),
+                partition,
+            }))
         })
         .await
+    }
+
+    /// A coordinator whose partition is offline answers as one that will soon be ready, so that
+    /// consumers wait. Only the partition tells the two apart. Empty if the topic cannot be seen.
+    async fn offsets_topic_ends(&self) -> Result<Vec<Option<Offset>>> {
+        match self.online_offsets(OFFSETS_TOPIC, Position::End).await {
+            Err(error) if !error.is_retriable() => Ok(Vec::new()),
+            ends => ends,
+        }
+    }
+
+    async fn try_describe_group(&self, id: &str) -> Result<Option<Group>> {
+        if let Some(group) = self.describe_classic_group(id).await? {
+            return Ok(Some(group));
+        }
+        let if_supported = |outcome: Result<Option<Group>>| match outcome {
+            Err(Error::Unsupported { .. }) => Ok(None),
+            Err(error) if error.code() == Some(ErrorCode::UnsupportedVersion) => Ok(None),
+            outcome => outcome,
+        };
+        match if_supported(self.describe_consumer_group(id).await)? {
+            None => if_supported(self.describe_share_group(id).await),
+            found => Ok(found),
+        }
     }
 
     async fn describe_classic_group(&self, id: &str) -> Result<Option<Group>> {
@@ -188,6 +225,14 @@ impl Cluster {
         })
         .await
     }
+}
+
+fn lacks_coordinator(error: &Error) -> bool {
+    use ErrorCode::{CoordinatorLoadInProgress, CoordinatorNotAvailable};
+    matches!(
+        error.code(),
+        Some(CoordinatorLoadInProgress | CoordinatorNotAvailable)
+    )
 }
 
 pub(super) fn exists(id: &str, code: i16, message: Option<&StrBytes>) -> Result<bool> {

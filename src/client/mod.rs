@@ -36,6 +36,7 @@ pub use connection::{Access, CLIENT_ID, Connection, RequestFrame};
 pub use consumer::{Consumer, Event};
 pub use error::{Error, Result};
 pub use fetcher::Fetched;
+pub use groups::GroupList;
 pub use isolation::Isolation;
 pub use nodes::{Listed, Placed, Quorum};
 pub use offsets::{Position, commit_request};

@@ -45,6 +45,9 @@ impl FromStr for Position {
 const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;
 
+/// What was asked for, or the error that shows it to be offline.
+type ByPartition<T> = BTreeMap<i32, Result<T>>;
+
 /// A commit from outside any generation, which a group without members accepts.
 pub fn commit_request(
     group: &str,
@@ -71,11 +74,41 @@ impl Cluster {
             .await
     }
 
-    /// The start and the end of each partition of the topic.
-    pub async fn bounds(&self, topic: &str) -> Result<Vec<(Offset, Offset)>> {
-        let starts = self.list_offsets(topic, Position::Start).await?;
-        let ends = self.list_offsets(topic, Position::End).await?;
-        Ok(starts.into_iter().zip(ends).collect())
+    /// As [`list_offsets`](Self::list_offsets) for some partitions, whatever the state of the
+    /// others. `isolation` decides where a partition ends.
+    pub async fn offsets_in(
+        &self,
+        topic: &str,
+        partitions: &[i32],
+        position: Position,
+        isolation: Isolation,
+    ) -> Result<BTreeMap<i32, Offset>> {
+        self.retrying(|| async {
+            let listed = self.try_offsets(topic, partitions, position, isolation);
+            (listed.await?.into_iter())
+                .map(|(partition, offset)| Ok((partition, offset?)))
+                .collect()
+        })
+        .await
+    }
+
+    /// As [`list_offsets`](Self::list_offsets), but a partition that is offline gives `None` and
+    /// is not waited for.
+    pub async fn online_offsets(
+        &self,
+        topic: &str,
+        position: Position,
+    ) -> Result<Vec<Option<Offset>>> {
+        let listed = self.retrying(|| self.try_all_offsets(topic, position));
+        Ok(listed.await?.into_values().map(Result::ok).collect())
+    }
+
+    /// The start and the end of each partition of the topic, or `None` where it is offline.
+    pub async fn bounds(&self, topic: &str) -> Result<Vec<Option<(Offset, Offset)>>> {
+        let starts = self.online_offsets(topic, Position::Start).await?;
+        let ends = self.online_offsets(topic, Position::End).await?;
+        let bounds = starts.into_iter().zip(ends);
+        Ok(bounds.map(|(start, end)| start.zip(end)).collect())
     }
 
     pub(super) async fn try_list_offsets(
@@ -83,54 +116,76 @@ impl Cluster {
         topic: &str,
         position: Position,
     ) -> Result<Vec<Offset>> {
-        // The end is read first: a record that arrives between the two calls is not skipped.
-        let isolation = Isolation::ReadUncommitted;
-        let mut offsets = self.try_end_offsets(topic, isolation).await?;
-        let time = match position {
-            Position::End => return Ok(offsets),
-            Position::Start | Position::Offset(_) => EARLIEST,
-            Position::Time(time) => time.0.max(0),
-        };
-        let found = self.offsets_at(topic, time, isolation).await?;
-        for (offset, found) in offsets.iter_mut().zip(found) {
-            let found = found.unwrap_or(*offset);
-            *offset = match position {
-                Position::Offset(wanted) => wanted.min(*offset).max(found),
-                _ => found,
-            };
-        }
-        Ok(offsets)
+        let listed = self.try_all_offsets(topic, position).await?;
+        listed.into_values().collect()
     }
 
-    /// How far a consumer with this isolation can read in each partition.
-    pub async fn end_offsets(&self, topic: &str, isolation: Isolation) -> Result<Vec<Offset>> {
-        self.retrying(|| self.try_end_offsets(topic, isolation))
+    async fn try_all_offsets(
+        &self,
+        topic: &str,
+        position: Position,
+    ) -> Result<ByPartition<Offset>> {
+        let partitions = Vec::from_iter(self.topic(topic).await?.partitions());
+        self.try_offsets(topic, &partitions, position, Isolation::ReadUncommitted)
             .await
     }
 
-    async fn try_end_offsets(&self, topic: &str, isolation: Isolation) -> Result<Vec<Offset>> {
-        let ends = self.offsets_at(topic, LATEST, isolation).await?;
-        Ok(ends.into_iter().map(Option::unwrap_or_default).collect())
+    async fn try_offsets(
+        &self,
+        topic: &str,
+        partitions: &[i32],
+        position: Position,
+        isolation: Isolation,
+    ) -> Result<ByPartition<Offset>> {
+        // The end is read first: a record that arrives between the two calls is not skipped.
+        let ends = self
+            .offsets_at(topic, partitions, LATEST, isolation)
+            .await?;
+        let time = match position {
+            Position::End => None,
+            Position::Start | Position::Offset(_) => Some(EARLIEST),
+            Position::Time(time) => Some(time.0.max(0)),
+        };
+        let mut found = match time {
+            Some(time) => self.offsets_at(topic, partitions, time, isolation).await?,
+            None => ByPartition::new(),
+        };
+        let mut settle = |partition, end: Result<Option<Offset>>| {
+            let end = end?.unwrap_or_default();
+            let found = found.remove(&partition).unwrap_or(Ok(None))?.unwrap_or(end);
+            Ok(match position {
+                Position::Offset(wanted) => wanted.min(end).max(found),
+                _ => found,
+            })
+        };
+        let ends = ends.into_iter();
+        Ok(ends.map(|(at, end)| (at, settle(at, end))).collect())
     }
 
     async fn offsets_at(
         &self,
         name: &str,
+        partitions: &[i32],
         time: i64,
         isolation: Isolation,
-    ) -> Result<Vec<Option<Offset>>> {
+    ) -> Result<ByPartition<Option<Offset>>> {
         let topic = self.topic(name).await?;
-        let mut offsets = vec![None; topic.leaders.len()];
-        for (leader, partitions) in topic.by_leader(topic.partitions())? {
+        let mut offsets = ByPartition::new();
+        for &partition in partitions {
+            let led = Error::unless_offline(topic.leader(partition))?;
+            offsets.insert(partition, led.map(|_| None));
+        }
+        let led = offsets.iter().filter(|(_, led)| led.is_ok());
+        for (leader, partitions) in topic.by_leader(led.map(|(partition, _)| *partition))? {
             let request = self.list_request(name, &partitions, time, isolation);
             let reply = self.call(&leader, &request).await?;
             for found in reply.topics.iter().flat_map(|topic| &topic.partitions) {
                 let index = found.partition_index;
-                Error::check(found.error_code, None, || {
+                let checked = Error::unless_offline(Error::check(found.error_code, None, || {
                     format!("list the offsets of partition {index} of {name:?}")
-                })?;
-                if let Some(offset) = offsets.get_mut(index as usize) {
-                    *offset = Offset::from_wire(found.offset);
+                }))?;
+                if let Some(offset) = offsets.get_mut(&index) {
+                    *offset = checked.map(|()| Offset::from_wire(found.offset));
                 }
             }
         }

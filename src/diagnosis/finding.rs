@@ -13,6 +13,9 @@ use crate::types::Offset;
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Finding {
+    Offline {
+        partitions: Vec<TopicPartition>,
+    },
     NoMembers {
         lag: u64,
     },
@@ -59,6 +62,11 @@ impl fmt::Display for Finding {
         let names = |partitions: &[TopicPartition]| listed(partitions.iter(), ", ");
         let time = |seconds: &u64| span(Duration::from_secs(*seconds));
         match self {
+            Self::Offline { partitions } => write!(
+                f,
+                "Nothing can be read from what is offline, and the lag leaves it out: {}.",
+                names(partitions)
+            ),
             Self::NoMembers { lag } => write!(
                 f,
                 "Records are arriving and the group has no member to read them: {} unread.",
@@ -148,6 +156,10 @@ impl Finding {
     /// What to do about it.
     pub fn advice(&self) -> &'static str {
         match self {
+            Self::Offline { .. } => {
+                "Start any broker that is down. If a broker's log tells of damage, stop it and \
+                 run `klamm check`."
+            }
             Self::NoMembers { .. } => "Start its consumers, or delete the group if it is retired.",
             Self::IdleMembers { partitions: 0, .. } => {
                 "No topic that they subscribe to exists: check the names, or create the topics."

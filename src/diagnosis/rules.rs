@@ -21,6 +21,7 @@ pub fn findings(now: &Snapshot, watch: &Watch) -> Vec<Finding> {
     let case = Case::new(now, watch);
     let duels = now.group.notes.iter().flat_map(|notes| &notes.duels);
     let mut findings = Vec::new();
+    findings.extend(case.offline());
     findings.extend(case.deleted());
     findings.extend(case.past_end());
     findings.extend(case.expiring());
@@ -90,6 +91,11 @@ impl<'a> Case<'a> {
 
     fn backlogs(&self) -> impl Iterator<Item = &Backlog<'a>> {
         self.desks.iter().flat_map(|desk| &desk.backlogs)
+    }
+
+    fn offline(&self) -> Option<Finding> {
+        let partitions = Vec::from_iter(self.now.offline.keys().cloned());
+        (!partitions.is_empty()).then_some(Finding::Offline { partitions })
     }
 
     fn deleted(&self) -> Option<Finding> {
@@ -228,7 +234,8 @@ impl<'a> Case<'a> {
         let group = Some(&self.now.group).filter(|group| group.has_settled_consumers())?;
         let topics = group.topics();
         let mut sizes = BTreeMap::<&str, usize>::new();
-        for id in (self.now.partitions.keys()).filter(|id| topics.contains(&*id.topic)) {
+        let all = self.now.partitions.keys().chain(self.now.offline.keys());
+        for id in all.filter(|id| topics.contains(&*id.topic)) {
             *sizes.entry(&id.topic).or_default() += 1;
         }
         // The range assignor deals out each topic by itself, from the same first member.

@@ -152,6 +152,8 @@ pub fn lag(committed: Offset, start: Offset, end: Offset) -> u64 {
 pub struct Snapshot {
     pub at: Timestamp,
     pub group: Group,
-    /// All partitions of each topic that the group subscribes to or has offsets for.
+    /// All partitions of each topic that the group subscribes to or has offsets for,
     pub partitions: BTreeMap<TopicPartition, Partition>,
+    /// but for those that are offline, of which only the commit is known.
+    pub offline: BTreeMap<TopicPartition, Option<Offset>>,
 }

@@ -114,6 +114,7 @@ fn observe_from(
             at: timestamp(time),
             group: group.clone(),
             partitions: partitions.collect(),
+            offline: [].into(),
         };
         adjust(time, &mut snapshot);
         snapshot
@@ -325,6 +326,7 @@ fn nobody_is_blamed_without_a_window() {
             at: timestamp(NOW),
             group,
             partitions: [(id(0), keeping_up(7.0).at(NOW))].into(),
+            offline: [].into(),
         };
         let watch = Watch::new(&now, Duration::ZERO);
         assert_eq!((watch.pause(), findings(&now, &watch)), (None, vec![]));

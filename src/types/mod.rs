@@ -25,6 +25,14 @@ pub fn is_internal_topic(name: &str) -> bool {
     name == OFFSETS_TOPIC || name == TRANSACTIONS_TOPIC
 }
 
+/// Which of an internal topic's partitions holds `key`, by Java's string hash, as in Kafka.
+pub fn index_for(key: &str, partitions: usize) -> Option<usize> {
+    let fold = |hash: i32, unit| hash.wrapping_mul(31).wrapping_add(i32::from(unit));
+    let hash = key.encode_utf16().fold(0, fold);
+    let hash = hash.checked_abs().unwrap_or(0) as usize;
+    hash.checked_rem(partitions)
+}
+
 /// How a batch's records are compressed. The values are those in its attributes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Codec {

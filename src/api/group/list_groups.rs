@@ -19,8 +19,10 @@ pub async fn handle(
         filter(&request.states_filter),
         filter(&request.types_filter),
     );
-    let outcome = groups.list(&cx.principal).await;
-    let listed = (outcome.iter().flatten())
+    let shards = groups.list(&cx.principal).await;
+    // Beside an error go the groups of the other shards, since a damaged one never loads.
+    let failed = shards.iter().find(|shard| shard.is_err());
+    let listed = (shards.iter().flatten().flatten())
         .filter(|group| state_wanted(group.state.name()) && type_wanted(group.group_type))
         .map(|group| {
             ListedGroup::default()
@@ -30,7 +32,7 @@ pub async fn handle(
                 .with_group_type(group.group_type.into())
         });
     ListGroupsResponse::default()
-        .with_error_code(code_of(&outcome))
+        .with_error_code(failed.map_or(0, code_of))
         .with_groups(listed.collect())
 }
 

@@ -22,19 +22,18 @@ pub struct GroupSummary {
 }
 
 impl Groups {
-    /// The groups that this node coordinates, and the principal may see.
-    pub async fn list(&self, principal: &Principal) -> Result<Vec<Listing>, ErrorCode> {
+    /// The groups that this node coordinates, and the principal may see, shard by shard.
+    pub async fn list(&self, principal: &Principal) -> Vec<Result<Vec<Listing>, ErrorCode>> {
         let shards = (self.runtime).read_all(|shard| shard.list().collect::<Vec<_>>());
         let is_visible = |group: &Listing| {
             self.authorizer()
                 .allows(principal, Action::ListGroup, &group.id)
         };
-        Ok(shards
-            .await?
-            .into_iter()
-            .flatten()
-            .filter(is_visible)
-            .collect())
+        let mut shards = shards.await;
+        for groups in shards.iter_mut().flatten() {
+            groups.retain(is_visible);
+        }
+        shards
     }
 
     /// Answers for each group in turn.

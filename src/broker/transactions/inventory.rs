@@ -61,7 +61,8 @@ impl Transactions {
         // Filtered outside the shards' locks, since a client chooses what a pattern costs.
         let shards = (self.0.runtime).read_all(|shard| Vec::from_iter(shard.list()));
         let mut listings = Vec::new();
-        for listing in shards.await?.into_iter().flatten() {
+        let shards: Result<Vec<_>, _> = shards.await.into_iter().collect();
+        for listing in shards?.into_iter().flatten() {
             let is_visible =
                 (self.authorizer()).allows(principal, Action::DescribeTransaction, &listing.id);
             listings.extend((is_visible && filter.accepts(&listing, now)).then_some(listing));

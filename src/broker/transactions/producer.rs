@@ -6,11 +6,10 @@ use std::time::Duration;
 use super::{Enlisted, Transactions};
 use crate::broker::groups::ByPartition;
 use crate::coordinator::group::Commit;
-use crate::coordinator::runtime::index_for;
 use crate::coordinator::transaction::{Enlisting, Partitions};
 use crate::record::Outcome;
 use crate::security::Action;
-use crate::types::{ErrorCode, Principal, ProducerIdAndEpoch, is_internal_topic};
+use crate::types::{ErrorCode, Principal, ProducerIdAndEpoch, index_for, is_internal_topic};
 
 impl Transactions {
     /// An id and epoch for a producer. With a transactional id, it fences those before it.

@@ -69,17 +69,19 @@ pub async fn run(args: Args, cluster: Cluster, json: bool) -> Result<()> {
         true => Isolation::ReadUncommitted,
         false => Isolation::ReadCommitted,
     };
-    let ends = cluster.end_offsets(&topic.name, isolation).await?;
+    let partitions = match args.partitions.is_empty() {
+        true => topic.partitions().collect(),
+        false => args.partitions.clone(),
+    };
+    let list = |at, isolation| cluster.offsets_in(&topic.name, &partitions, at, isolation);
+    let ends = list(Position::End, isolation).await?;
     let starts = match args.from {
         Position::End => ends.clone(),
-        from => cluster.list_offsets(&topic.name, from).await?,
+        from => list(from, Isolation::ReadUncommitted).await?,
     };
     if let Position::Time(time) = args.from {
         output::note(format_args!("Reading from {}.", format_time(time)));
     }
-    let wanted =
-        |partition: &i32| args.partitions.is_empty() || args.partitions.contains(partition);
-    let starts = (0..).zip(starts).filter(|(at, _)| wanted(at)).collect();
 
     let mut reader = Reader {
         consumer: Consumer::new(cluster, &topic.name, args.group.as_deref(), starts)
@@ -107,7 +109,7 @@ struct Reader<'a> {
     consumer: Consumer,
     printer: Printer<'a>,
     /// Where to stop in each partition, unless it follows the topic.
-    ends: Option<Vec<Offset>>,
+    ends: Option<BTreeMap<i32, Offset>>,
     /// The next offset in each assigned partition, once there is an assignment.
     positions: Option<BTreeMap<i32, Offset>>,
     /// How many more records are wanted.
@@ -193,7 +195,7 @@ impl Reader<'_> {
     fn end(&self, partition: i32) -> Offset {
         match &self.ends {
             // A partition that was added since had nothing when we began.
-            Some(ends) => ends.get(partition as usize).copied().unwrap_or_default(),
+            Some(ends) => ends.get(&partition).copied().unwrap_or_default(),
             None => Offset::MAX,
         }
     }

@@ -49,9 +49,10 @@ struct Description<'a> {
 struct Row<'a> {
     #[serde(flatten)]
     id: &'a TopicPartition,
-    start_offset: Offset,
+    /// `None`, as the end is, while the partition is offline.
+    start_offset: Option<Offset>,
     committed_offset: Option<Offset>,
-    end_offset: Offset,
+    end_offset: Option<Offset>,
     lag: Option<u64>,
     lag_seconds: Option<f64>,
     owner: Option<&'a Process>,
@@ -89,15 +90,26 @@ impl Describe {
 impl<'a> Description<'a> {
     fn new(name: &'a str, now: &'a Snapshot, watch: &Watch) -> Self {
         let owners = now.group.owners();
-        let partitions = Vec::from_iter(now.partitions.iter().map(|(id, partition)| Row {
+        let owner = |id| owners.get(id).map(|member| &member.process);
+        let mut partitions = Vec::from_iter(now.partitions.iter().map(|(id, partition)| Row {
             id,
-            start_offset: partition.start,
+            start_offset: Some(partition.start),
             committed_offset: partition.committed,
-            end_offset: partition.end,
+            end_offset: Some(partition.end),
             lag: partition.lag(),
             lag_seconds: partition.lag_time(now.at).map(|age| age.as_secs_f64()),
-            owner: owners.get(id).map(|member| &member.process),
+            owner: owner(id),
         }));
+        partitions.extend(now.offline.iter().map(|(id, &committed_offset)| Row {
+            id,
+            start_offset: None,
+            committed_offset,
+            end_offset: None,
+            lag: None,
+            lag_seconds: None,
+            owner: owner(id),
+        }));
+        partitions.sort_by_key(|row| row.id);
         let findings = diagnosis::findings(now, watch).into_iter();
         let findings = findings.map(|finding| Explained {
             message: finding.to_string(),
@@ -129,7 +141,10 @@ impl fmt::Display for Description<'_> {
         if !self.assignor.is_empty() {
             summary.row([&"Assignor", &self.assignor]);
         }
+        let is_partial = self.partitions.iter().any(|row| row.end_offset.is_none());
         let lag = match (self.lag, age(self.lag_seconds)) {
+            (None, _) if is_partial => "unknown".to_owned(),
+            (Some(lag), _) if is_partial => format!("at least {}", counted(lag, "record")),
             (None, _) => "unknown, as nothing is committed".to_owned(),
             (Some(lag @ 1..), Some(age)) => {
                 format!("{}, the oldest {age} old", counted(lag, "record"))
@@ -157,7 +172,7 @@ impl fmt::Display for Description<'_> {
                     &row.id.topic,
                     &row.id.partition,
                     &or_dash(row.committed_offset),
-                    &row.end_offset,
+                    &or_dash(row.end_offset),
                     &or_dash(row.lag),
                     &or_dash(row.lag_seconds.map(|seconds| seconds as u64)),
                     &or_dash(row.owner.map(|owner| &owner.client_id)),

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 
 use crate::cli::output::{self, Table, or_dash};
-use crate::client::{self, Cluster};
+use crate::client::{self, Cluster, GroupList};
+use crate::diagnosis::words::listed;
 use crate::diagnosis::{self, TopicPartition};
 use crate::types::Offset;
 
@@ -32,13 +33,19 @@ struct Summary {
     state: Option<String>,
     members: Option<usize>,
     lag: Option<u64>,
+    /// The partitions that `lag` leaves out.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    offline: Vec<TopicPartition>,
     #[serde(skip)]
     offsets: BTreeMap<TopicPartition, Offset>,
 }
 
 impl List {
     pub async fn run(self, cluster: &Cluster, json: bool) -> Result<()> {
-        let groups = cluster.list_groups().await?;
+        let GroupList {
+            types: groups,
+            offline,
+        } = cluster.list_groups().await?;
         let names = groups.keys();
         match (self.names, json) {
             (true, true) => output::print_json(&Vec::from_iter(names))?,
@@ -49,18 +56,31 @@ impl List {
             (false, true) => output::print_json(&summarise(cluster, groups).await?)?,
             (false, false) => {
                 let mut table = Table::new([&"GROUP", &"TYPE", &"STATE", &"MEMBERS", &"LAG"]);
-                for group in summarise(cluster, groups).await? {
+                let groups = summarise(cluster, groups).await?;
+                for group in &groups {
                     table.row([
                         &group.name,
                         &group.r#type,
-                        &or_dash(group.state),
+                        &or_dash(group.state.as_ref()),
                         &or_dash(group.members),
                         &or_dash(group.lag),
                     ]);
                 }
                 output::print(table)?;
+                for group in groups.iter().filter(|group| !group.offline.is_empty()) {
+                    output::note(format_args!(
+                        "warning: the lag of {:?} leaves out what is offline: {}",
+                        group.name,
+                        listed(group.offline.iter(), ", ")
+                    ));
+                }
             }
         }
+        ensure!(
+            offline.is_empty(),
+            "the list leaves out the groups whose commits are offline, in {}; see the broker's log",
+            listed(offline.iter(), ", ")
+        );
         Ok(())
     }
 }
@@ -82,6 +102,7 @@ async fn summarise(cluster: &Cluster, groups: BTreeMap<String, String>) -> Resul
             members: group.as_ref().map(|group| group.members.len()),
             state: group.map(|group| group.state),
             lag,
+            offline: Vec::new(),
             offsets,
         })
     });
@@ -100,9 +121,13 @@ async fn summarise(cluster: &Cluster, groups: BTreeMap<String, String>) -> Resul
                     bounds => bounds?,
                 }),
             };
-            if let Some(&(start, end)) = bounds.get(id.partition as usize) {
-                let lag = diagnosis::lag(committed, start, end);
-                summary.lag = Some(summary.lag.unwrap_or(0).saturating_add(lag));
+            match bounds.get(id.partition as usize) {
+                Some(&Some((start, end))) => {
+                    let lag = diagnosis::lag(committed, start, end);
+                    summary.lag = Some(summary.lag.unwrap_or(0).saturating_add(lag));
+                }
+                Some(None) => summary.offline.push(id.clone()),
+                None => {}
             }
         }
     }

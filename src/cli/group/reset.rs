@@ -13,7 +13,7 @@ use serde::Serialize;
 use super::{require_no_members, unknown};
 use crate::cli::confirm::Confirmation;
 use crate::cli::output::{self, Table, or_dash};
-use crate::client::{Cluster, Position, commit_request, wire_name};
+use crate::client::{Cluster, Isolation, Position, commit_request, wire_name};
 use crate::diagnosis::words::counted;
 use crate::diagnosis::{self, Group, TopicPartition};
 use crate::types::Offset;
@@ -193,7 +193,10 @@ impl Reset {
 
         let mut changes = Vec::new();
         for topic in &topics {
-            let bounds = cluster.bounds(topic).await?;
+            let all = cluster
+                .retrying(|| cluster.topic(topic))
+                .await?
+                .partitions();
             let given = exact
                 .keys()
                 .filter(|id| id.topic == *topic)
@@ -201,25 +204,26 @@ impl Reset {
             let chosen = BTreeSet::from_iter(self.partition.iter().chain(given).copied());
             for &partition in &chosen {
                 ensure!(
-                    (partition as usize) < bounds.len(),
+                    (partition as usize) < all.len(),
                     "topic {topic:?} has no partition {partition}; it has {}, counted from 0",
-                    bounds.len()
+                    all.len()
                 );
             }
+            let chosen = Vec::from_iter(all.filter(|it| chosen.is_empty() || chosen.contains(it)));
+            let list = |at| cluster.offsets_in(topic, &chosen, at, Isolation::ReadUncommitted);
+            let (starts, ends) = (list(Position::Start).await?, list(Position::End).await?);
             let targets = match self.to {
-                Some(position) => cluster.list_offsets(topic, position).await?,
-                None => Vec::new(),
+                Some(position) => list(position).await?,
+                None => BTreeMap::new(),
             };
-            for (partition, &(start, end)) in (0..).zip(&bounds) {
-                if !chosen.is_empty() && !chosen.contains(&partition) {
-                    continue;
-                }
+            for partition in chosen {
+                let (start, end) = (starts[&partition], ends[&partition]);
                 let id = TopicPartition::new(topic, partition);
                 let old_offset = committed.get(&id).copied();
                 let new_offset = match (self.shift, exact.get(&id)) {
                     (Some(by), _) => old_offset.map(|old| shifted(old, by, start, end)),
                     (_, Some(&offset)) => offset,
-                    _ => targets.get(partition as usize).copied().or(old_offset),
+                    _ => targets.get(&partition).copied().or(old_offset),
                 };
                 changes.push(Change {
                     id,

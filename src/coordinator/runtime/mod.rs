@@ -28,19 +28,11 @@ pub use shard::Uncommitted;
 
 use self::shard::{Shard, Term};
 use crate::metadata::{Image, Topic};
-use crate::types::{ErrorCode, NodeId, PartitionId};
+use crate::types::{ErrorCode, NodeId, PartitionId, index_for};
 
-/// Which partition holds `key`, by Java's string hash, as in Kafka. `None` if there are none.
+/// Which partition holds `key`. `None` if there are none.
 pub fn partition_for<'a, P>(key: &str, partitions: &'a [P]) -> Option<&'a P> {
     partitions.get(index_for(key, partitions.len())?)
-}
-
-/// As [`partition_for`], among this many.
-pub fn index_for(key: &str, partitions: usize) -> Option<usize> {
-    let fold = |hash: i32, unit| hash.wrapping_mul(31).wrapping_add(i32::from(unit));
-    let hash = key.encode_utf16().fold(0, fold);
-    let hash = hash.checked_abs().unwrap_or(0) as usize;
-    hash.checked_rem(partitions)
 }
 
 /// Where a runtime stands in the node.
@@ -153,17 +145,17 @@ impl<M: StateMachine> Runtime<M> {
         shard.hold(answer, load)?.committed().await?
     }
 
-    /// Reads every shard that this node leads.
-    pub async fn read_all<T>(&self, read: impl Fn(&M) -> T) -> Result<Vec<T>, ErrorCode> {
+    /// Reads every shard that this node leads. One that fails does not keep back the others.
+    pub async fn read_all<T>(&self, read: impl Fn(&M) -> T) -> Vec<Result<T, ErrorCode>> {
         let mut answers = Vec::new();
         for shard in self.shards() {
             match shard.submit(|state, _, _| read(state)).await {
-                Ok(answer) => answers.push(answer.committed().await?),
+                Ok(answer) => answers.push(answer.committed().await),
                 Err(ErrorCode::NotCoordinator) => {}
-                Err(error) => return Err(error),
+                Err(error) => answers.push(Err(error)),
             }
         }
-        Ok(answers)
+        answers
     }
 
     /// Shows the loaded shards as they are now, committed or not. For metrics, never for replies.

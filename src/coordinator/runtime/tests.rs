@@ -176,7 +176,7 @@ async fn only_the_leader_answers_and_it_replays_first() {
     node.elect(ELSEWHERE, 1);
     assert_eq!(parked.await, Err(ErrorCode::NotCoordinator));
     assert_eq!(node.say("f").await, Err(ErrorCode::NotCoordinator));
-    assert_eq!(node.runtime.read_all(|_| ()).await, Ok(vec![]));
+    assert_eq!(node.runtime.read_all(|_| ()).await, []);
 
     node.elect(HERE, 2);
     assert_eq!(node.words().await.unwrap(), "a b c d e");
