@@ -3,21 +3,17 @@
 import argparse
 import itertools
 import json
-import re
 import subprocess
-import tempfile
-import threading
 import time
-import urllib.request
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from . import wire
-from .brokers import ROOT, Broker, Kind
+from .brokers import ROOT
+from .cluster import Cluster, result
 
 MINUTE = 60
 TOLERANCE = 0.1
@@ -27,62 +23,20 @@ SPREAD = 0.3
 SMALL = ["--record-size=100", "--batch-size=20", "--partitions-per-request=1"]
 LARGE = ["--record-size=100KiB", "--batch-size=1", "--partitions-per-request=1"]
 
-_starting = threading.Lock()
 
-
-class Lab:
-    """One cluster, with a topic `hot` on one node and a topic `spread` on all."""
-
-    def __init__(self, klamm: Path, broker: Broker) -> None:
-        self.broker, self.size = broker, len(broker.nodes)
-        self._command = [str(klamm), "--brokers", broker.address, "--json"]
-        self.processes: list[subprocess.Popen[bytes]] = []
-
-    def start(self, *args: object) -> subprocess.Popen[bytes]:
-        command = [*self._command, *map(str, args)]
-        self.processes.append(subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL))
-        return self.processes[-1]
-
-    def run(self, *args: object) -> Any:
-        return result(self.start(*args))
-
+class Lab(Cluster):
     def bench(self, workload: str, topic: str, *args: object) -> subprocess.Popen[bytes]:
         connections = self.size if topic == "spread" else 2
         return self.start("bench", workload, f"--topic={topic}", f"--connections={connections}", *args)
 
-    def series(self, name: str, labels: str) -> list[float]:
-        """On each node, the sum of the series whose labels have this text."""
-
-        def read(port: int) -> float:
-            with urllib.request.urlopen(f"http://127.0.0.1:{port + 1}/metrics") as page:
-                return sum(map(float, re.findall(rf"(?m)^{name}{{.*{labels}.*}} (\S+)$", page.read().decode())))
-
-        return [read(node.port) for node in self.broker.nodes]
-
-
-def result(process: subprocess.Popen[bytes]) -> Any:
-    output = process.communicate()[0]
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, process.args)
-    return json.loads(output)
-
 
 @contextmanager
 def started(klamm: Path, size: int) -> Iterator[Lab]:
-    with tempfile.TemporaryDirectory() as scratch:
-        with _starting:
-            broker = Broker(Kind.KLAMM, size, klamm, Path(scratch, "data"), Path(scratch, "log"), [])
-            broker.wait_for_metadata()
-        lab = Lab(klamm, broker)
-        try:
-            lab.run("topic", "create", "hot", "--partitions=1")
-            lab.run("topic", "create", "spread", f"--partitions={size}")
-            yield lab
-        finally:
-            for process in lab.processes:
-                process.kill()
-                process.wait()
-            broker.close()
+    """With a topic `hot` on one node and a topic `spread` on all."""
+    with Lab(klamm, size) as lab:
+        lab.run("topic", "create", "hot", "--partitions=1")
+        lab.run("topic", "create", "spread", f"--partitions={size}")
+        yield lab
 
 
 def skewed(lab: Lab, flow: str, unit: str, spread_rate: float, shape: list[str]) -> list[float]:
