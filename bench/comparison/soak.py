@@ -94,7 +94,9 @@ def soak(cluster: Cluster, step_seconds: float) -> list[Figures]:
                 each.result()
             p99 = steady.result()["consume"]["latency_ms"]["p99"]
             steps.append(combine(readings, statistics.mean) | {"p99, ms": p99})
-            print(f"{step:2}", *(f"{name} {value:.1f}" for name, value in steps[-1].items()), sep="   ", file=sys.stderr)
+            print(
+                f"{step:2}", *(f"{name} {value:.1f}" for name, value in steps[-1].items()), sep="   ", file=sys.stderr
+            )
     return steps
 
 
