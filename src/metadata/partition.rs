@@ -173,11 +173,13 @@ impl Partition {
         self.replicas = joined(target, &self.removing);
     }
 
-    /// A move ends once it leaves as many copies in sync as there are, or as there are to be.
+    /// A move ends once it leaves as many copies in sync as there are, or as there are to be. It
+    /// never leaves one of several: a replica that is down may be all that backs that one up.
     fn finish_move(&mut self) {
         let (target, staying) = (self.target(), without(&self.isr, &self.removing));
         let copied = self.adding.iter().all(|node| self.isr.contains(node));
-        if copied && staying.len() >= self.isr.len().min(target.len()).max(1) {
+        let least = if self.removing.is_empty() { 1 } else { 2 };
+        if copied && staying.len() >= self.isr.len().max(least).min(target.len()).max(1) {
             (self.replicas, self.isr) = (target, staying);
             (self.adding, self.removing) = Default::default();
         }

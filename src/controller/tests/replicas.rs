@@ -255,6 +255,17 @@ fn a_move_ends_once_it_loses_no_copy_and_can_be_turned_back() {
 }
 
 #[test]
+fn a_complete_replica_that_is_down_is_not_dropped_for_one_that_is_behind() {
+    let mut model = three();
+    model.in_sync(&[1, 3]);
+    model.kill(&[3]);
+    model.reassign(Some(&[1, 2])).unwrap();
+    assert_eq!(ids(&model.partition().replicas), [1, 2, 3]);
+    model.in_sync(&[1, 2]);
+    assert_eq!(ids(&model.partition().replicas), [1, 2]);
+}
+
+#[test]
 fn a_default_topic_grows_to_three_and_then_needs_two() {
     let mut model = Model::of(1).with_topic(&[]);
     for (node, min_isr) in [(2, 1), (3, 2)] {
