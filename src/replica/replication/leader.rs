@@ -303,8 +303,10 @@ impl Leader {
         self.followers.iter().filter(may_lead).map(|it| it.node)
     }
 
-    pub fn awaits(&self, node: NodeId) -> bool {
-        self.follower(node).is_some_and(Follower::is_awaited)
+    /// Whether the controller might count on it to have all that is committed. One that is only
+    /// joining is waited for, yet can be far behind the high watermark.
+    pub fn may_lead(&self, node: NodeId) -> bool {
+        self.successors().any(|it| it == node)
     }
 
     fn follower(&self, node: NodeId) -> Option<&Follower> {

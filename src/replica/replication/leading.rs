@@ -105,11 +105,6 @@ impl Leading {
         self.copying.is_empty()
     }
 
-    /// Whether the controller might count on it to have all that is committed.
-    fn may_lead(&self, node: NodeId) -> bool {
-        self.leader.awaits(node) || self.leader.successors().any(|it| it == node)
-    }
-
     fn is_copying(&self, node: NodeId) -> bool {
         self.copying.iter().any(|copy| copy.0 == node)
     }
@@ -149,7 +144,7 @@ impl Partition {
             let theirs = match position {
                 Position::At(theirs) => theirs,
                 // Emptied while the controller counts on it, it could be elected empty.
-                Position::Damaged if !leading.may_lead(node) => {
+                Position::Damaged if !leading.leader.may_lead(node) => {
                     return Err(Verdict::Restart { start });
                 }
                 Position::Damaged | Position::Full => return Err(Verdict::Later { start }),
@@ -177,7 +172,7 @@ impl Partition {
     /// got. It would keep the deleted value, or the transaction open, for ever. At the very end of
     /// a hole, what it has may be from an epoch that the hole hides.
     fn has_outrun(&self, leading: &Leading, node: NodeId, end: Offset) -> bool {
-        let is_exposed = !leading.may_lead(node) && !leading.is_copying(node);
+        let is_exposed = !leading.leader.may_lead(node) && !leading.is_copying(node);
         is_exposed && end <= self.log.thinned_to() && end > Offset::ZERO
     }
 
@@ -266,7 +261,7 @@ impl Partition {
         for (_, done) in leading.deletions.extract_if(.., is_over) {
             let _ = done.send(());
         }
-        leading.copying.retain(|(node, _)| !leader.awaits(*node));
+        leading.copying.retain(|(node, _)| !leader.may_lead(*node));
         if !leading.watched && !leader.is_at_rest() {
             leading.watched = true;
             self.hub.watch(self.id());

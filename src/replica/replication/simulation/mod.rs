@@ -141,6 +141,11 @@ fn no_faults_make_replicas_lose_or_disagree_on_what_clients_were_told() {
 }
 
 #[test]
+fn a_follower_that_is_only_joining_does_not_miss_a_tombstone() {
+    simulate(9708);
+}
+
+#[test]
 fn a_seed_always_takes_the_same_course() {
     assert_eq!(simulate_all(7..9), simulate_all(7..9));
 }
