@@ -104,7 +104,7 @@ impl Enforcer {
             |operation, resource, name| self.permits(image.acls(), who, operation, resource, name);
         let writes_somewhere = || {
             permits(Operation::Write, ResourceType::Topic, WILDCARD)
-                || (image.acls()).allows_on_some(who, Operation::Write, ResourceType::Topic)
+                || image.acls().allows_some_write(who)
         };
         permits(need.operation, need.resource, name)
             || (need.or_on_cluster).is_some_and(|it| permits(it, ResourceType::Cluster, CLUSTER))

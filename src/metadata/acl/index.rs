@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::iter;
 use std::sync::Arc;
 
-use imbl::OrdMap;
+use imbl::{OrdMap, OrdSet};
 
 use super::{Acl, AclFilter, EVERY_USER, Operation, Pattern, PatternFilter, Permission};
 use super::{ResourceType, WILDCARD};
@@ -13,10 +13,14 @@ use crate::types::Principal;
 /// Each list is in order, and none is empty.
 type ByName = OrdMap<Arc<str>, Arc<Vec<Acl>>>;
 
+/// An ACL that allows writing to topics, after its principal. `None` is only for seeking the first.
+type Writer = (Arc<str>, Option<Acl>);
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Acls {
     /// None is empty.
     tables: BTreeMap<(ResourceType, Pattern), ByName>,
+    writers: OrdSet<Writer>,
     count: usize,
 }
 
@@ -48,6 +52,7 @@ impl Acls {
         let list = Arc::make_mut(table.entry(acl.name.clone()).or_default());
         if let Err(place) = list.binary_search(acl) {
             list.insert(place, acl.clone());
+            self.writers.extend(as_writer(acl));
             self.count += 1;
         }
     }
@@ -61,7 +66,10 @@ impl Acls {
         for (kind, name) in lists {
             let table = self.tables.get_mut(&kind).expect("it has a match");
             let mut list = table.remove(&name).expect("it has a match");
-            Arc::make_mut(&mut list).retain(|acl| !filter.accepts(acl));
+            let removed = Arc::make_mut(&mut list).extract_if(.., |acl| filter.accepts(acl));
+            for writer in removed.filter_map(|acl| as_writer(&acl)) {
+                self.writers.remove(&writer);
+            }
             if !list.is_empty() {
                 table.insert(name, list);
             }
@@ -93,28 +101,31 @@ impl Acls {
         verdict
     }
 
-    /// Whether there is a resource, existing or not, for which the verdict is yes. This reads the
-    /// list of each resource of that type until it finds one.
-    pub fn allows_on_some(
-        &self,
-        who: &Principal,
-        operation: Operation,
-        resource: ResourceType,
-    ) -> bool {
-        let tables = self.tables.iter().filter(|(kind, _)| kind.0 == resource);
-        let lists = tables.flat_map(|(_, table)| table.values());
-        lists
-            .filter_map(|list| bearing(list, who, operation).next())
+    /// Whether there is a topic, existing or not, that the principal may write to.
+    pub fn allows_some_write(&self, who: &Principal) -> bool {
+        let own = [who.name.clone(), EVERY_USER.into()]
+            .into_iter()
+            .flat_map(|principal| {
+                let from_first = self.writers.range((principal.clone(), None)..);
+                let acls = from_first.filter_map(|(_, acl)| acl.as_ref());
+                acls.take_while(move |acl| acl.principal == principal)
+            });
+        own.filter(|acl| acl.bears_on(Operation::Write, who.host))
             .any(|acl| {
                 // A ban on the name that is just the prefix leaves all the longer ones.
-                let longer = if acl.pattern == Pattern::Prefixed {
-                    WILDCARD
-                } else {
-                    ""
+                let name = match acl.pattern {
+                    Pattern::Prefixed => [&*acl.name, WILDCARD].concat(),
+                    Pattern::Literal => acl.name.to_string(),
                 };
-                self.verdict(who, operation, resource, &[&*acl.name, longer].concat()) == Some(true)
+                self.verdict(who, Operation::Write, ResourceType::Topic, &name) == Some(true)
             })
     }
+}
+
+fn as_writer(acl: &Acl) -> Option<Writer> {
+    let allows_write = (acl.resource, acl.permission) == (ResourceType::Topic, Permission::Allow)
+        && matches!(acl.operation, Operation::Write | Operation::All);
+    allows_write.then(|| (acl.principal.clone(), Some(acl.clone())))
 }
 
 fn bearing<'a>(

@@ -92,13 +92,15 @@ fn writing_somewhere_needs_a_name_that_no_denial_covers() {
     for (lines, want) in [
         ("allow alice read topic a, allow bob write topic b", false),
         ("allow alice write topic a", true),
+        ("allow al write topic a, allow alice all group a", false),
+        ("allow alice write topic a 10.9.9.9", false),
         ("allow alice write topic a, deny alice write topic a", false),
         ("allow alice write topic a+, deny alice write topic a", true),
         ("allow alice write topic ab+, deny * all topic a+", false),
         ("allow * all topic *, deny alice write topic a+", true),
         ("allow alice write topic a, deny alice write topic *", false),
     ] {
-        let allowed = acls(lines).allows_on_some(&alice(), Operation::Write, ResourceType::Topic);
+        let allowed = acls(lines).allows_some_write(&alice());
         assert_eq!(allowed, want, "{lines}");
     }
 }
