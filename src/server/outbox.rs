@@ -15,7 +15,7 @@ use crate::protocol::Frame;
 /// How many pieces one write takes.
 const PIECES_MAX: usize = 128;
 
-/// After a write of this much, other connections get a turn. Sending a whole fetch of old records
+/// After writes of this much, other connections get a turn. Sending a whole fetch of old records
 /// would hold up their replies for milliseconds.
 const TURN_BYTES: usize = 512 << 10;
 
@@ -75,6 +75,8 @@ impl<'a> Outbox<'a> {
         mut stream: Pin<&mut impl AsyncWrite>,
     ) -> Poll<io::Result<()>> {
         self.collect(cx);
+        // TLS takes less than a turn in one write.
+        let mut turn_bytes = 0;
         while !self.sending.is_empty() {
             let mut pieces = [IoSlice::new(&[]); PIECES_MAX];
             let mut count = 0;
@@ -97,8 +99,9 @@ impl<'a> Outbox<'a> {
                 Poll::Ready(0) => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
                 Poll::Ready(written) => {
                     self.advance(written);
+                    turn_bytes += written;
                     // Without room to count what is left, it is better sent than held.
-                    let is_long = written >= TURN_BYTES && !self.sending.is_empty();
+                    let is_long = turn_bytes >= TURN_BYTES && !self.sending.is_empty();
                     if is_long && self.count_unsent().is_ok() {
                         // Polled once, this wakes us after the sockets have been looked at.
                         let _ = pin!(tokio::task::yield_now()).poll(cx);
