@@ -10,6 +10,7 @@ from contextlib import ExitStack, closing
 from http.client import HTTPConnection, HTTPSConnection
 
 import confluent_kafka as ck
+import kafka
 import pytest
 
 from harness import ROOT
@@ -50,7 +51,8 @@ class Locked:
             "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
             "super.users": "User:ANONYMOUS",
             "sasl.enabled.mechanisms": ",".join(MECHANISMS),
-            "connections.max.reauth.ms": 1000,
+            # Kafka refuses a renewal that comes within a second of the last.
+            "connections.max.reauth.ms": 2000,
             "ssl.keystore.type": "PEM",
             "ssl.keystore.location": keystore,
             "ssl.truststore.type": "PEM",
@@ -117,18 +119,29 @@ def test_an_old_client_logs_in_with_bare_tokens(locked, mechanism):
 
 @pytest.mark.parametrize("tls", [False, True], ids=["plain", "tls"])
 @pytest.mark.parametrize("mechanism", MECHANISMS)
-def test_a_wrong_password_is_an_error_that_is_not_retried(locked, mechanism, tls):
+def test_a_wrong_password_is_reported_as_such(locked, mechanism, tls, caplog):
     errors = {JAVA: "SaslAuthenticationException", FRANZ_GO: "SASL_AUTHENTICATION_FAILED"}
-    for client, error in (errors | {KAFKA_PYTHON: "SaslAuthenticationFailed"}).items():
+    for client, error in errors.items():
         address, settings = locked.alice(client, mechanism, tls, "wrong")
         with pytest.raises(ClientError, match=error):
             locked.drivers[client].call("create_topic", brokers=address, settings=settings, topic="t", partitions=1)
 
     # librdkafka tells only its callback.
     (address, settings), heard = locked.alice(CONFLUENT, mechanism, tls, "wrong"), []
-    producer = ck.Producer({"bootstrap.servers": address, "error_cb": heard.append, **settings})
-    wait_until(lambda: (producer.poll(0.05), heard)[1])
+    with closing(ck.Producer({"bootstrap.servers": address, "error_cb": heard.append, **settings})) as producer:
+        wait_until(lambda: (producer.poll(0.05), heard)[1])
     assert heard[0].code() == ck.KafkaError._AUTHENTICATION
+
+    # kafka-python only logs it, and tries again until its time to bootstrap is up.
+    address, settings = locked.alice(KAFKA_PYTHON, mechanism, tls, "wrong")
+    options = {key.replace(".", "_"): value for key, value in settings.items()}
+
+    def log_of_an_attempt():
+        with pytest.raises(kafka.errors.KafkaTimeoutError):
+            kafka.KafkaAdminClient(bootstrap_servers=address, bootstrap_timeout_ms=500, **options)
+        return caplog.text
+
+    wait_until(log_of_an_attempt, lambda log: "SaslAuthenticationFailedError" in log)
 
 
 @pytest.mark.parametrize("client", [JAVA, CONFLUENT, FRANZ_GO])
@@ -229,9 +242,96 @@ def test_the_load_generator_renews_its_logins_under_load(locked):
     locked.run("acl allow loader all --topic * --group * --cluster")
     loader = {"username": "loader", "password": PASSWORD, "tls_ca": locked.trusted}
     report = json.loads(
-        klamm(locked.at["SASL_SSL"], "bench e2e --rate 1000 --warmup 1ms --duration 2s --json", **loader)
+        klamm(locked.at["SASL_SSL"], "bench e2e --rate 1000 --warmup 1ms --duration 4s --json", **loader)
     )
     assert (report["produce"]["errors"], report["produce"]["retries"]) == ({}, {})
+
+
+def test_the_commands_for_quotas_policies_and_nodes_log_in_and_need_rights(locked):
+    if isinstance(locked.broker, Kafka):
+        pytest.skip("is about Klamm's own commands")
+    locked.run("user set operator", PASSWORD)
+    locked.run("acl allow operator all --cluster")
+    address, shared = locked.at["SASL_SSL"], {"password": PASSWORD, "tls_ca": locked.trusted}
+    for line in [
+        "quota set --user nobody producer_byte_rate=1000",
+        "quota list",
+        "quota status",
+        "policy set nothing ^nothing$ --replicas 1",
+        "policy list",
+        "cluster moves",
+        "cluster status",
+    ]:
+        klamm(address, line, username="operator", **shared)
+        assert "ask for an ACL" in klamm(address, line, status=1, username="alice", **shared), line
+    topic = locked.topic()
+    locked.run(f"acl allow alice describe-configs --topic {topic}")
+    assert topic in klamm(address, f"topic describe {topic}", username="alice", **shared)
+
+
+def test_a_node_set_up_as_for_kafkas_images_follows_its_certificate_and_shows_no_secret(
+    pytestconfig, tmp_path, monkeypatch, capfd
+):
+    if pytestconfig.option.brokers or pytestconfig.option.kafka:
+        pytest.skip("reads Klamm's log and metrics")
+    (old, keystore), (new, renewed) = (certificate(tmp_path, name) for name in ("old", "new"))
+    jaas = tmp_path / "jaas.conf"
+    jaas.write_text("KafkaServer {\n" + login_module("PLAIN", 'user_filed="hunter-file"') + "\n};\n")
+    with closing(Klamm(tmp_path, {"klamm.log.level": "trace"})) as broker, claim_ports() as claim:
+        inner, outer = broker.address, f"{HOST}:{claim.getsockname()[1]}"
+        broker.listeners = f"INNER://{inner},OUTER://{outer},CONTROLLER://{HOST}:{claim.getsockname()[1] + 1}"
+        for name, value in {
+            "PROCESS_ROLES": "broker,controller",
+            "CONTROLLER_LISTENER_NAMES": "CONTROLLER",
+            "LISTENER_SECURITY_PROTOCOL_MAP": "INNER:SASL_PLAINTEXT,OUTER:SASL_SSL,CONTROLLER:SASL_PLAINTEXT",
+            "INTER_BROKER_LISTENER_NAME": "INNER",
+            "SASL_ENABLED_MECHANISMS": "PLAIN",
+            "SASL_MECHANISM_INTER_BROKER_PROTOCOL": "PLAIN",
+            "SASL_MECHANISM_CONTROLLER_PROTOCOL": "PLAIN",
+            "LISTENER_NAME_INNER_PLAIN_SASL_JAAS_CONFIG": login_module(
+                "PLAIN", 'username="admin" password="hunter-admin" user_admin="hunter-admin"'
+            ),
+            "LISTENER_NAME_CONTROLLER_PLAIN_SASL_JAAS_CONFIG": login_module("PLAIN", 'user_admin="hunter-admin"'),
+            "OPTS": f"-Djava.security.auth.login.config={jaas}",
+            "AUTHORIZER_CLASS_NAME": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "SUPER_USERS": "User:admin;User:ANONYMOUS",
+            "ALLOW_EVERYONE_IF_NO_ACL_FOUND": "false",
+            "SSL_KEYSTORE_TYPE": "PEM",
+            "SSL_KEYSTORE_LOCATION": keystore,
+            "SSL_KEY_PASSWORD": "hunter-key",
+            "SSL_TRUSTSTORE_PASSWORD": "hunter-store",
+            "SSL_ENDPOINT_IDENTIFICATION_ALGORITHM": "https",
+        }.items():
+            monkeypatch.setenv(f"KAFKA_{name}", str(value))
+        monkeypatch.setenv("KLAMM_HTTP_TOKEN", "hunter-token")
+        monkeypatch.setenv("KLAMM_SASL_MECHANISM", "PLAIN")
+        broker.start()
+        admin, filed = (
+            {"username": "admin", "password": "hunter-admin"},
+            {"username": "filed", "password": "hunter-file"},
+        )
+        klamm(inner, "user set stored", "hunter-stored", **admin)
+        klamm(outer, "topic create denied", status=1, tls_ca=old, **filed)
+        klamm(outer, "topic list", status=1, tls_ca=old, username="stored", password="hunter-wrong")
+
+        renewed.replace(keystore)
+        served = ssl.PEM_cert_to_DER_cert
+        wait_until(lambda: served(ssl.get_server_certificate(claim.getsockname())) == served(new.read_text()))
+        klamm(outer, "topic list", tls_ca=new, username="stored", password="hunter-stored")
+
+        own = properties(tmp_path / "admin.properties", login(JAVA, "PLAIN", *admin.values()))
+        everything = ["--describe", "--all", "--entity-type", "brokers", "--entity-name", 1]
+        configs = kafka_tool("configs", "--bootstrap-server", inner, "--command-config", own, *everything)
+        with closing(HTTPConnection(HOST, broker.port + 1)) as http:
+            http.request("GET", "/metrics", headers={"Authorization": "Bearer hunter-token"})
+            metrics = http.getresponse().read().decode()
+        broker.stop()
+    log = "".join(capfd.readouterr())
+    assert "klamm.http.token=null sensitive=true" in configs
+    assert 'api="SaslAuthenticate"' in metrics
+    assert re.search(rf'refused a client.* user="stored" from={HOST}', log)
+    assert re.search(rf'denied CreateTopic principal="User:filed" from={HOST} .*name="denied"', log)
+    assert not re.findall(r".*(?:hunter|PRIVATE KEY).*", configs + metrics + log)
 
 
 def test_the_first_screen_of_the_docs_locks_a_broker(pytestconfig, tmp_path, monkeypatch):

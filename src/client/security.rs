@@ -18,7 +18,8 @@ use crate::types::ScramHash;
 impl Cluster {
     /// The stored users in order, each with the hashes that it has a credential for.
     pub async fn users(&self) -> Result<Vec<(String, Vec<ScramHash>)>> {
-        let request = DescribeUserScramCredentialsRequest::default().with_users(None);
+        // A null list asks for all too, but Kafka never answers one that it denies.
+        let request = DescribeUserScramCredentialsRequest::default().with_users(Some(Vec::new()));
         let reply = self.call_any(&request).await?;
         Error::check(reply.error_code, reply.error_message.as_ref(), || {
             "list the users".into()

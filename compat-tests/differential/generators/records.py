@@ -61,6 +61,8 @@ def _batch(w: World, version: int, producer: Producer | None, topic: Topic, inde
 def _targets(w: World, version: int, producer: Producer | None) -> list[tuple[Topic, list[int]]]:
     if producer and producer.transactional_id and version < 12:
         topic, index = w.choice(producer.added) if producer.added else (w.some_topics()[0], 0)
+        # A topic that has been deleted since is a fault already.
+        w.may_err &= topic in w.topics.values()
         return [(topic, [index])]
     targets = [(topic, w.some_partitions(topic)) for topic in w.some_topics()]
     return w.pick(targets, [(targets[0][0], targets[0][1][:1])])
