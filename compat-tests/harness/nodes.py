@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import signal
 import subprocess
@@ -9,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.request import urlopen
 
 from harness.brokers import HOST, Klamm, Settings, claim_ports
 from harness.cluster import Cluster
@@ -131,6 +133,15 @@ class Nodes:
 
     def close(self) -> None:
         self._owned.close()
+
+
+def metric(name: str, *nodes: Node) -> float:
+    """The sum of its series over the nodes."""
+    total = 0.0
+    for node in nodes:
+        with urlopen(f"http://{HOST}:{node.port + 1}/metrics") as response:
+            total += sum(map(float, re.findall(rf"(?m)^{name}(?:{{.*}})? (\S+)$", response.read().decode())))
+    return total
 
 
 def start_together(*nodes: Node) -> None:

@@ -1,31 +1,19 @@
 """What replicas keep and serve on three processes: transactions, groups, racks and repairs."""
 
 import json
-import re
-from urllib.request import urlopen
 
 import pytest
 from confluent_kafka.admin import OffsetSpec
 
-from harness.brokers import HOST
 from harness.clients import Record, by_partition, numbered, unique
 from harness.cluster import QUICK
 from harness.drivers import CONFLUENT, FRANZ_GO, JAVA, ClientError
-from harness.nodes import klamm
+from harness.nodes import klamm, metric
 from harness.scan import scan
 from harness.waiting import wait_for, wait_until
 
 EAGER = {"reconnect.backoff.max.ms": 200, "metadata.max.age.ms": 500}
 COMMITTED = QUICK | EAGER | {"isolation.level": "read_committed"}
-
-
-def metric(name, *nodes):
-    """The sum of its series over the nodes."""
-    total = 0
-    for node in nodes:
-        with urlopen(f"http://{HOST}:{node.port + 1}/metrics") as response:
-            total += sum(map(float, re.findall(rf"(?m)^{name}(?:{{.*}})? (\S+)$", response.read().decode())))
-    return total
 
 
 def test_transactions_in_both_protocols_outlive_each_node(three):

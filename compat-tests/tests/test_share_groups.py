@@ -10,7 +10,7 @@ import pytest
 
 from harness.clients import Record, numbered, unique
 from harness.drivers import FRANZ_GO, JAVA
-from harness.nodes import klamm
+from harness.nodes import klamm, metric
 from harness.waiting import wait_for, wait_until
 from harness.workers import Workers
 
@@ -123,6 +123,8 @@ def test_a_failing_record_returns_on_schedule_through_a_failover_and_can_be_redr
         return [event for event in crew.since(0, "got") if event.offset == 1]
 
     wait_until(lambda: len(deliveries()) == 2 and positions(cluster, group, "held") == [1])
+    assert [metric(f"klamm_share_group_{name}", *three.all) for name in ("lag", "held", "dead")] == [1, 1, 0]
+    assert metric('klamm_share_records_total{outcome="released"}', leader) == 2
     leader.kill()
     (letter,) = wait_until(lambda: dead_letters(cluster), poll_seconds=0.2)
     assert [event.delivery for event in deliveries()] == [1, 2, 3]
