@@ -21,6 +21,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--seeds", type=int, nargs=2, default=[1, 2], metavar="N", help="the differential test's first and last seed"
     )
+    group.addoption(
+        "--unmatched-mb", type=int, default=64, metavar="N", help="what a view passes without a match (default: 64)"
+    )
     group.addoption("--cuts", type=int, metavar="N", help="power cuts (default: 3, and none of Kafka)")
 
 

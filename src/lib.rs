@@ -39,6 +39,8 @@ pub mod coordinator;
 
 pub mod share;
 
+pub mod view;
+
 pub mod broker;
 
 pub mod api;

@@ -369,3 +369,28 @@ fn each_kind_of_load_test_does_what_it_reports() {
     assert_eq!(report["commit"]["records"], 6);
     assert_eq!(shell.records("t --from start --uncommitted").len(), 6 * 4);
 }
+
+#[test]
+fn a_view_is_created_described_and_filled_with_tagged_records() {
+    let shell = Shell::with_topic("--set retention.ms=-1");
+    shell.run("produce t --tag new", "first\n");
+    shell.run("produce t --tag new --tag paid", "second\n");
+    shell.run("topic create v --view-of t --tags refunded||paid", "");
+    let record = shell.json("consume v --count 1", "");
+    assert_eq!(record["value"], "second");
+    assert_eq!(
+        record["headers"][2],
+        json!({"key": "klamm.source.offset", "value": "1"})
+    );
+    shell.fails("produce v", "third\n", "v is a view");
+    shell.fails(
+        "topic alter v --set klamm.view.tags=new",
+        "",
+        "cannot change",
+    );
+
+    let view = json!({"source": "t", "tags": "paid||refunded", "source_deleted": false});
+    assert_eq!(shell.json("topic describe v", "")["view"], view);
+    shell.run("topic delete t --yes", "");
+    assert!(shell.run("topic describe v", "").contains("t (deleted"));
+}

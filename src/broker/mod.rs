@@ -17,6 +17,8 @@ pub use records::{Records, Terms, TopicRef, Writable, Written};
 pub use shares::Shares;
 pub use transactions::Transactions;
 
+use crate::view::Views;
+
 pub struct Broker {
     pub admin: Admin,
     pub groups: Groups,
@@ -25,4 +27,5 @@ pub struct Broker {
     pub records: Records,
     pub shares: Shares,
     pub transactions: Transactions,
+    pub views: Views,
 }

@@ -8,11 +8,12 @@ use bytes::Bytes;
 use tokio::time::timeout_at;
 
 use super::transactions::Enlisted;
-use crate::config::{Settings, TimestampType};
+use crate::config::{Settings, TimestampType, Writer};
 use crate::env::{Share, monotonic};
 use crate::record::{self, Batch, Invalid, Rules};
 use crate::replica::{
     Accepted, Acks, Fetch, FetchLimits, Fetched, Partition, Replicas, Topic, offer,
+    on_reader_thread,
 };
 use crate::security::{Action, Authorizer};
 use crate::types::{
@@ -103,7 +104,11 @@ impl Records {
         topic: TopicRef<'_>,
     ) -> Result<Writable, Refusal> {
         Ok(Writable {
-            topic: outside_only(self.find(principal, Action::Produce, topic)?)?,
+            topic: no_view(outside_only(self.find(
+                principal,
+                Action::Produce,
+                topic,
+            )?)?)?,
             unpacked_bytes_max: self.unpacked_bytes_max,
         })
     }
@@ -116,7 +121,7 @@ impl Records {
     /// For what the broker writes on its own account.
     pub(super) fn writable_by_broker(&self, topic: TopicId) -> Result<Writable, Refusal> {
         Ok(Writable {
-            topic: self.replicas.topic_by_id(topic)?,
+            topic: no_view(self.replicas.topic_by_id(topic)?)?,
             unpacked_bytes_max: self.unpacked_bytes_max,
         })
     }
@@ -163,12 +168,23 @@ impl Records {
         deletions: impl IntoIterator<Item = (&'a str, i32, Option<Offset>)>,
         patience: Duration,
     ) -> Vec<Result<Offset, Refusal>> {
-        let delete = |(name, index, before)| {
-            let topic = self.find(principal, Action::DeleteRecords, TopicRef::Name(name))?;
-            outside_only(topic)?.partition(index)?.delete_before(before)
-        };
         let deadline = (monotonic() + patience).into();
-        let deleting: Vec<Result<_, Refusal>> = deletions.into_iter().map(delete).collect();
+        let mut deleting: Vec<Result<_, Refusal>> = Vec::new();
+        for (name, index, mut before) in Vec::from_iter(deletions) {
+            let deletion = async {
+                let topic = self.find(principal, Action::DeleteRecords, TopicRef::Name(name))?;
+                let topic = outside_only(topic)?;
+                let partition = topic.partition(index)?;
+                if topic.config.writer == Writer::Filler {
+                    let view = partition.clone();
+                    // If this fails, the deletion says why.
+                    let bookmark = on_reader_thread(move || view.update_bookmark()).await?;
+                    before = before.or(bookmark.ok().map(|it| it.end));
+                }
+                partition.delete_before(before)
+            };
+            deleting.push(deletion.await);
+        }
         self.replicas.storage().synced().await;
         let mut starts = Vec::with_capacity(deleting.len());
         for deletion in deleting {
@@ -203,6 +219,17 @@ impl Records {
 fn outside_only(topic: Arc<Topic>) -> Result<Arc<Topic>, Refusal> {
     if is_internal_topic(&topic.name) {
         let reason = format!("only the broker may change {}", topic.name);
+        return Err(Refusal::new(ErrorCode::InvalidTopicException, reason));
+    }
+    Ok(topic)
+}
+
+fn no_view(topic: Arc<Topic>) -> Result<Arc<Topic>, Refusal> {
+    if topic.config.writer != Writer::Clients {
+        let reason = format!(
+            "{} is a view, and read-only: write to its source",
+            topic.name
+        );
         return Err(Refusal::new(ErrorCode::InvalidTopicException, reason));
     }
     Ok(topic)

@@ -92,6 +92,16 @@ impl Budget {
         self.part(16)
     }
 
+    /// The matches that are on their way to views.
+    pub fn match_bytes(self) -> usize {
+        self.part(32)
+    }
+
+    /// How many reads for views are under way at once. Each may unpack a batch.
+    pub fn sieves(self) -> usize {
+        self.part(128 << 20).clamp(1, 4)
+    }
+
     pub fn connections(self) -> usize {
         self.part(16 << 10)
     }

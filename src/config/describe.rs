@@ -1,8 +1,8 @@
 //! What DescribeConfigs says of a topic, a group or a broker.
 
-use super::setting::{OURS, Setting, ValueType};
+use super::setting::{Kind, OURS, Setting, ValueType};
 use super::topic::{Candidate, Defaults, value_of};
-use super::{Overrides, table};
+use super::{Overrides, VIEW_SOURCE, VIEW_SOURCE_DELETED, VIEW_TAGS, table};
 
 /// One setting of a resource. A secret one has no value.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,9 +43,10 @@ impl Defaults<'_> {
     /// appears only once it has been set.
     pub fn describe_topic(self, overrides: &Overrides) -> Vec<Entry> {
         let unlisted = |name: &str| name.starts_with(OURS) || name.starts_with("internal.");
+        let is_fixed = |row: &Setting| [VIEW_SOURCE, VIEW_TAGS].contains(&row.name);
         table::TOPIC
             .iter()
-            .map(|row| Entry::new(row, self.topic_candidates(row, overrides), false))
+            .map(|row| Entry::new(row, self.topic_candidates(row, overrides), is_fixed(row)))
             .filter(|entry| entry.source != Source::Default || !unlisted(entry.name))
             .collect()
     }
@@ -103,6 +104,24 @@ impl Defaults<'_> {
 }
 
 impl Entry {
+    /// What tells a client that a view gains no more.
+    pub fn source_deleted() -> Self {
+        let row = Setting::new(VIEW_SOURCE_DELETED, Kind::Boolean).default("true");
+        Self::new(
+            &row.doc("The view's source has been deleted."),
+            Vec::new(),
+            true,
+        )
+    }
+
+    /// For a value that a view has from its source. A tool that copies overrides must not fix it.
+    pub fn mark_inherited(&mut self) {
+        self.source = Source::DynamicDefault;
+        if let Some(strongest) = self.synonyms.first_mut() {
+            strongest.source = self.source;
+        }
+    }
+
     /// Has no effect on a setting that has been given a value.
     pub fn set_default(&mut self, value: String) {
         if self.source == Source::Default {

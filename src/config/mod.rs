@@ -31,6 +31,7 @@ mod table;
 mod tests;
 mod tls;
 mod topic;
+mod view;
 
 use std::collections::BTreeMap;
 
@@ -55,6 +56,8 @@ pub use share_groups::{ShareConfig, ShareGroups, Start};
 pub use startup_topics::StartupTopic;
 pub use tls::{ClientAuth, Tls};
 pub use topic::{Defaults, Durability, TimestampType, TopicConfig};
+pub use view::{TAG_HEADER, VIEW_SOURCE, VIEW_SOURCE_DELETED, VIEW_TAGS};
+pub use view::{Tags, Writer, inherited_by_views, view_source};
 
 /// The settings given for one topic or group, for one broker or for the whole cluster.
 pub type Overrides = BTreeMap<String, String>;

@@ -5,6 +5,8 @@ use std::str::FromStr;
 
 use bytesize::ByteSize;
 
+use super::view::{TAGS_BYTES_MAX, Tags};
+
 /// The prefix of the settings that Kafka does not have.
 pub(super) const OURS: &str = "klamm.";
 
@@ -48,6 +50,8 @@ pub(super) enum Kind {
     Replicas,
     /// Text that is never shown.
     Secret,
+    /// A view's filter.
+    Tags,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -170,6 +174,7 @@ impl Setting {
                 Some(chosen.join(","))
             }
             Kind::Text | Kind::Secret => Some(value.to_owned()),
+            Kind::Tags => Tags::parse(value).map(|tags| tags.spelling()),
             Kind::List => Some(items(value).collect::<Vec<_>>().join(",")),
             Kind::Replicas if value.is_empty() => Some(String::new()),
             Kind::Replicas => {
@@ -196,6 +201,10 @@ impl Kind {
             Self::AnyOf(words) => format!("any of {}", words.join(", ")),
             Self::Text => "text".into(),
             Self::List => "a list".into(),
+            Self::Tags => format!(
+                "tags with || between them, up to {TAGS_BYTES_MAX} bytes in all; none may be empty \
+                 or *, or have a | or a control character"
+            ),
             Self::Replicas => "*, or a list of partition:node".into(),
             Self::Secret => "text, which is never shown".into(),
         }
@@ -207,7 +216,7 @@ impl Kind {
             Self::Int { .. } => ValueType::Int,
             Self::Long { .. } | Self::Size { .. } => ValueType::Long,
             Self::Ratio => ValueType::Double,
-            Self::OneOf(_) | Self::Text => ValueType::String,
+            Self::OneOf(_) | Self::Text | Self::Tags => ValueType::String,
             Self::AnyOf(_) | Self::List | Self::Replicas => ValueType::List,
             Self::Secret => ValueType::Password,
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::describe::Source;
 use super::setting::{Setting, items, typed};
-use super::{Overrides, Settings, table};
+use super::{Overrides, Settings, Writer, table};
 use crate::types::Codec;
 
 /// From here up, a `flush.*` setting asks for no flushing. Testcontainers' modules set it so.
@@ -25,6 +25,8 @@ pub struct Defaults<'a> {
 /// How one topic behaves. A span can be 2^63-1 ms long, so arithmetic on it must saturate.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct TopicConfig {
+    /// Overrides alone do not say: the image knows which topics are views.
+    pub writer: Writer,
     pub durability: Durability,
     pub min_insync_replicas: usize,
 
@@ -88,6 +90,7 @@ impl<'a> Defaults<'a> {
             .iter()
             .any(|key| topic.get::<u64>(key) < FLUSH_NEVER);
         TopicConfig {
+            writer: Writer::Clients,
             durability: match topic.get::<String>("klamm.durability").as_str() {
                 "async" if !flushes => Durability::Async,
                 _ => Durability::Fsync,

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use imbl::OrdMap;
 use imbl::ordmap::DiffItem;
+use imbl::{OrdMap, OrdSet};
 
 use super::acl::Acls;
 use super::topic::collision_key;
@@ -32,6 +32,8 @@ pub struct Image {
     // The rest is derived from `topics`.
     pub(super) topics_by_name: OrdMap<Arc<str>, Arc<Topic>>,
     pub(super) names_by_collision_key: OrdMap<String, Arc<str>>,
+    /// By source.
+    pub(super) views: OrdMap<TopicId, OrdSet<TopicId>>,
     pub(super) partition_count: usize,
     pub(super) loads: Arc<BTreeMap<NodeId, Load>>,
 }
@@ -174,7 +176,10 @@ impl Image {
 
     /// How a topic behaves on the node that runs with `settings`. This parses text: keep the result.
     pub fn topic_config(&self, settings: &Settings, topic: &Topic) -> TopicConfig {
-        self.defaults(settings).topic_config(&topic.configs)
+        TopicConfig {
+            writer: topic.writer(),
+            ..self.defaults(settings).topic_config(&topic.overrides())
+        }
     }
 
     /// Whether a broker's configs or their cluster-wide defaults differ from those in `old`. Such a

@@ -14,6 +14,7 @@ mod steering;
 mod tests;
 mod topic;
 mod user;
+mod view;
 
 pub use broker::{Broker, BrokerEpoch, Endpoint, MIN_ISR, MemberId, Registration, Role, Standing};
 pub use image::{Image, TopicChange};
@@ -26,6 +27,7 @@ pub use replay::Impossible;
 pub use steering::{Load, Steering};
 pub use topic::{NAME_BYTES_MAX, Topic, check_topic_name};
 pub use user::{Credential, UserChange, Users};
+pub use view::View;
 
 /// The most partitions that one topic may have.
 pub const TOPIC_PARTITIONS_MAX: usize = 100_000;

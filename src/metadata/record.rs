@@ -64,6 +64,11 @@ pub enum Record {
     AddAcl(Acl),
     RemoveAcls(AclFilter),
     ChangeUser(UserChange),
+    /// Follows the view's `CreateTopic`, in the same entry.
+    MakeView {
+        view: TopicId,
+        source: TopicId,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -49,6 +49,7 @@ impl Image {
                 self.broker(*node).is_some()
             }
             Record::Steer(steering) => self.can_steer(steering),
+            Record::MakeView { view, source } => self.can_make_view(*view, *source),
             Record::DeleteTopic(id)
             | Record::SetConfigs {
                 resource: Resource::Topic(id),
@@ -86,6 +87,7 @@ impl Image {
                 configs: configs.clone(),
                 replicas: placement.pattern[0].len() as u16,
                 default_replicas: *default_replicas,
+                view: None,
             }),
             Record::AddPartitions { topic, placement } => {
                 let added = self.new_partitions(placement, self.configs(Resource::Topic(*topic)));
@@ -110,7 +112,10 @@ impl Image {
                 Resource::Group(id) => {
                     self.group_configs.insert(id, Arc::new(configs.clone()));
                 }
-                Resource::Topic(id) => self.edit_topic(id, |topic| topic.configs = configs.clone()),
+                Resource::Topic(id) => {
+                    self.edit_topic(id, |topic| topic.configs = configs.clone());
+                    self.hand_down_configs(id);
+                }
             },
             Record::SetQuotas { entity, values } => drop(match values.is_empty() {
                 true => self.quotas.remove(entity),
@@ -126,6 +131,7 @@ impl Image {
             Record::AddAcl(acl) => self.acls.add(acl),
             Record::RemoveAcls(filter) => self.acls.remove(filter),
             Record::ChangeUser(change) => self.users.apply(change),
+            Record::MakeView { view, source } => self.make_view(*view, *source),
             Record::RestoreBrokerEpoch(epoch) => self.last_broker_epoch = *epoch,
         }
         if let Record::SetConfigs { resource, .. } = record {
@@ -172,6 +178,9 @@ impl Image {
         if let Some(key) = collision_key(&topic.name) {
             self.names_by_collision_key.insert(key, topic.name.clone());
         }
+        if let Some(source) = topic.source() {
+            self.list_view(topic.id, source);
+        }
         self.partition_count += topic.partitions.len();
         self.count_load(&topic.partitions, 1);
         let replaced = self.put_topic(topic);
@@ -205,6 +214,7 @@ impl Image {
         }
         self.partition_count -= topic.partitions.len();
         self.count_load(&topic.partitions, -1);
+        self.untie(&topic);
     }
 }
 

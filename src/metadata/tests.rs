@@ -116,7 +116,7 @@ fn stored_bytes_are_pinned() {
         (
             Record::RestoreTopic(topic.unwrap()),
             format!(
-                "06 0174 {topic_id} 01 0102 00 00 020204 020204 00000000 01 00 00 01 016b 0176 02 01"
+                "06 0174 {topic_id} 01 0102 00 00 020204 020204 00000000 01 00 00 01 016b 0176 02 01 00"
             ),
         ),
         (fenced, "07 0102 01".into()),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Partition;
+use super::{Partition, View};
 use crate::config::Overrides;
 use crate::types::{ErrorCode, PartitionId, Refusal, TopicId};
 
@@ -23,6 +23,7 @@ pub struct Topic {
     pub replicas: u16,
     /// Whether it took the default replica count, and so may gain replicas as nodes join.
     pub default_replicas: bool,
+    pub view: Option<Box<View>>,
 }
 
 impl Topic {

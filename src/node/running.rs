@@ -28,6 +28,7 @@ use crate::quota::{Door, Throttles};
 use crate::replica::{Cleaner, Replicas, replicate};
 use crate::security::sasl::Accounts;
 use crate::server::{self, Limits, Server};
+use crate::view::Views;
 use crate::{console, storage};
 
 /// Descriptors that connections must leave for files and the HTTP port.
@@ -157,6 +158,7 @@ impl Running {
             log_dir: LogDir::new(&data_dir.path, admin.clone(), replicas.clone()),
             quotas: Quotas::new(&controller, admin.clone(), throttles),
             records,
+            views: Views::new(&controller, replicas.clone(), &settings),
             admin,
         });
         let coordinating = broker.clone();
@@ -165,6 +167,8 @@ impl Running {
         background.spawn(async move { transactions.run().await });
         let shares = broker.shares.clone();
         background.spawn(async move { shares.run().await });
+        let (tasks, stop) = (background.tasks.clone(), background.stop.clone());
+        background.spawn(broker.views.clone().run(tasks, stop));
 
         let dispatcher = Arc::new(Dispatcher {
             broker: broker.clone(),

@@ -36,7 +36,7 @@ pub use secret::Secret;
 use crate::client::local::Call;
 use crate::config::Address;
 use crate::metadata::{Image, MemberId};
-use crate::types::NodeId;
+use crate::types::{ErrorCode, NodeId, Refusal};
 use book::Book;
 use link::Link;
 use names::Names;
@@ -49,6 +49,7 @@ pub enum Lane {
     Heartbeats,
     Calls,
     Replication,
+    Views,
 }
 
 /// A call that one node can make to another.
@@ -178,6 +179,21 @@ impl Peers {
     ) -> Result<C::Reply, Error> {
         let callee = Callee::Member(self.member_of(node)?);
         self.ask_within(&callee, call, patience).await
+    }
+
+    /// Calls a partition's leader. To have none, or no answer, is a refusal like its own.
+    pub async fn call_leader<T, C>(
+        &self,
+        leader: Option<NodeId>,
+        call: C,
+        patience: Duration,
+    ) -> Result<T, Refusal>
+    where
+        C: Service + Call<Reply = Result<T, Refusal>>,
+    {
+        let leader = leader.ok_or(ErrorCode::LeaderNotAvailable)?;
+        let reply = self.call(leader, call, patience).await;
+        reply.map_err(|error| Refusal::new(ErrorCode::NetworkException, error.to_string()))?
     }
 
     pub async fn ask_within<C: Service>(

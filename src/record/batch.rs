@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use bytes::Bytes;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::header::{self, BASE_OFFSET, Draft, LEADER_EPOCH};
 use super::{Corrupt, HEADER_BYTES, Header, PREFIX_BYTES, codec};
@@ -80,6 +81,19 @@ impl Batch {
     pub(super) fn seal(draft: Draft, mut bytes: Vec<u8>) -> Self {
         draft.seal(&mut bytes);
         Self(bytes.into())
+    }
+}
+
+impl Serialize for Batch {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(&self.0)
+    }
+}
+
+impl<'de> Deserialize<'de> for Batch {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let bytes = Bytes::copy_from_slice(Deserialize::deserialize(deserializer)?);
+        Self::checked(bytes).map_err(de::Error::custom)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Writes new batches: the coordinators' records, and those of our own producers.
 
+use super::codec::UNPACKED_BYTES_MAX;
 use super::header::Draft;
 use super::{Batch, HEADER_BYTES, RecordHeader, records, varint};
 use crate::types::{Codec, ProducerId, ProducerIdAndEpoch, Timestamp};
@@ -51,6 +52,17 @@ impl BatchBuilder {
         value: Option<&[u8]>,
         headers: &[RecordHeader<'_>],
     ) {
+        self.push_with(timestamp, key, value, headers.iter().copied());
+    }
+
+    /// As [`Self::push`], for headers that are not in a slice.
+    pub fn push_with<'a>(
+        &mut self,
+        timestamp: Timestamp,
+        key: Option<&'a [u8]>,
+        value: Option<&'a [u8]>,
+        headers: impl Iterator<Item = RecordHeader<'a>> + Clone,
+    ) {
         let index = self.record_count();
         if index == 0 {
             self.draft.set_base_timestamp(timestamp);
@@ -62,10 +74,8 @@ impl BatchBuilder {
         self.draft.set_last_offset_delta(index);
         self.draft.set_record_count(index + 1);
 
-        let header_count = headers.len() as i64;
-        let header_fields = headers
-            .iter()
-            .flat_map(|header| [Some(header.key), header.value]);
+        let header_count = headers.clone().count() as i64;
+        let header_fields = headers.flat_map(|header| [Some(header.key), header.value]);
         let fields = [key, value].into_iter().chain(header_fields.clone());
         let content_bytes = varint::size(header_count) + fields.map(nullable_size).sum::<usize>();
 
@@ -91,7 +101,11 @@ impl BatchBuilder {
     }
 
     /// With no records, the batch spans one offset, like one that compaction has emptied.
-    pub fn finish(self) -> Batch {
+    pub fn finish(mut self) -> Batch {
+        // Nothing could unpack it again.
+        if self.bytes.len() - HEADER_BYTES > UNPACKED_BYTES_MAX {
+            self.draft.set_codec(Codec::None);
+        }
         match self.draft.header().codec() {
             Codec::None => Batch::seal(self.draft, self.bytes),
             _ => Batch::pack(self.draft, &self.bytes[HEADER_BYTES..]),

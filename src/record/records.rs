@@ -25,9 +25,14 @@ pub struct Record<'a> {
 
 impl<'a> Record<'a> {
     /// The headers in the producer's order. A key may repeat.
-    pub fn headers(&self) -> impl Iterator<Item = RecordHeader<'a>> + use<'a> {
+    pub fn headers(&self) -> impl Iterator<Item = RecordHeader<'a>> + Clone + use<'a> {
         let mut rest = self.headers;
         iter::from_fn(move || read_header(&mut rest))
+    }
+
+    /// The size of its key, its value and its headers, with their lengths.
+    pub fn size(&self) -> usize {
+        self.content.len()
     }
 }
 
@@ -68,6 +73,13 @@ impl Batch {
 }
 
 impl Records {
+    pub fn size(&self) -> usize {
+        self.unpacked
+            .as_deref()
+            .unwrap_or(self.batch.payload())
+            .len()
+    }
+
     /// The records in order, up to and including the first error.
     pub fn iter(&self) -> impl Iterator<Item = Result<Record<'_>, Corrupt>> {
         let header = self.batch.header();

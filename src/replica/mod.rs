@@ -2,6 +2,7 @@
 
 mod cleaner;
 mod fetch;
+mod filling;
 mod oldest;
 mod partition;
 mod replication;
@@ -18,6 +19,7 @@ use parking_lot::{Mutex, RwLock};
 
 pub use cleaner::Cleaner;
 pub use fetch::{Fetch, FetchLimits, Fetched, offer};
+pub use filling::{SOURCE_OFFSET_HEADER, Stretch};
 pub use partition::{
     Accepted, Acks, Isolation, Located, Lookup, Offsets, Partition, on_reader_thread,
 };
@@ -25,10 +27,10 @@ pub use replication::{Counts, replicate};
 pub use topic::{Topic, Traffic};
 pub use watermark::Goal;
 
-use crate::config::{Defaults, Settings};
+use crate::config::Settings;
 use crate::controller::Losses;
 use crate::env::monotonic;
-use crate::metadata::{self, Image, Resource, TopicChange};
+use crate::metadata::{self, Image, TopicChange};
 use crate::storage::Storage;
 use crate::types::{ErrorCode, PartitionId, Refusal, TopicId};
 use replication::Hub;
@@ -131,12 +133,7 @@ impl Replicas {
 
     fn update(&self, image: &Image, wanted: &metadata::Topic) {
         let node = self.settings.node_id;
-        let defaults = Defaults {
-            broker: image.configs(Resource::Broker(node)),
-            cluster: image.configs(Resource::Cluster),
-            settings: &self.settings,
-        };
-        let config = Arc::new(defaults.topic_config(&wanted.configs));
+        let config = Arc::new(image.topic_config(&self.settings, wanted));
         let old = self.topic_by_id(wanted.id).ok();
         let partitions = wanted.partitions_by_id().map(|(id, wanted_partition)| {
             let mut known = old.as_ref().and_then(|old| old.partition(id.index).ok());

@@ -13,7 +13,7 @@ use crate::types::{ErrorCode, Offset, Refusal, Timestamp};
 impl Partition {
     /// Deletes the records before `start`, or all that are readable. The future gives the log's
     /// start once that is durable on the other in-sync replicas; here, [`storage::Storage::synced`]
-    /// says when it is.
+    /// says when it is. In a view, [`Self::update_bookmark`] comes first.
     pub fn delete_before(
         &self,
         start: Option<Offset>,
@@ -32,6 +32,9 @@ impl Partition {
         if start > high_watermark {
             return Err(ErrorCode::OffsetOutOfRange.into());
         }
+        if start > self.removable_end(role).max(self.log.offsets().start) {
+            return Err(ErrorCode::LeaderNotAvailable.into());
+        }
         let start = (self.storage).trim(&self.log, start, role.config.file_delete_delay)?;
         let deleted = role.leading().map(|(leading, _)| leading.deleted(start));
         self.pass_on_start(role, true);
@@ -47,6 +50,7 @@ impl Partition {
         let role = &mut *self.role.lock();
         // A follower still forgets its silent producers.
         let until = (role.epoch).map_or(Offset::ZERO, |_| self.offsets().last_stable);
+        let until = until.min(self.removable_end(role));
         self.storage.expire(&self.log, retention, until, now);
         self.pass_on_start(role, false);
     }
@@ -72,7 +76,7 @@ impl Partition {
         if self.lead(Waker::wake, |leading, _| leading.lets_compact()) == Some(false) {
             return Ok(None);
         }
-        let until = self.offsets().last_stable;
+        let until = (self.offsets().last_stable).min(self.removable_end(&self.role.lock()));
         (self.storage).compact(&self.log, policy, until, now, cancelled)
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use bytes::Bytes;
 
 use crate::record::{Corrupt, HEADER_BYTES, Header};
-use crate::storage::Aborted;
+use crate::storage::Aborts;
 use crate::types::Offset;
 
 #[derive(Debug)]
@@ -26,17 +26,7 @@ pub(super) struct Shelved {
 
 impl Shelf {
     /// For whole batches that were read from offset `from`. Only their headers are looked at.
-    pub fn new(from: Offset, pieces: Vec<Bytes>, aborted: &mut [Aborted]) -> Result<Self, Corrupt> {
-        aborted.sort_unstable_by_key(|it| (it.producer, it.first));
-        let is_aborted = |header: Header| {
-            let producer = header.producer().filter(|_| header.is_transactional());
-            producer.is_some_and(|producer| {
-                let here = (producer.id, header.base_offset());
-                let begun = aborted.partition_point(|it| (it.producer, it.first) <= here);
-                let last = aborted[..begun].last();
-                last.is_some_and(|it| it.producer == here.0 && it.marker > here.1)
-            })
-        };
+    pub fn new(from: Offset, pieces: Vec<Bytes>, aborts: &Aborts) -> Result<Self, Corrupt> {
         let (mut batches, mut next) = (Vec::new(), from);
         let (mut rest, mut passed, mut at) = (&pieces[..], 0, 0);
         loop {
@@ -66,7 +56,7 @@ impl Shelf {
             batches.push(Shelved {
                 offsets: header.base_offset()..header.next_offset(),
                 bytes: at..at + header.size(),
-                is_void: header.is_control() || header.record_count() == 0 || is_aborted(header),
+                is_void: aborts.is_void(header),
             });
             (next, at) = (header.next_offset(), at + header.size());
         }

@@ -15,6 +15,7 @@ use super::segment_reader::Problem;
 use super::transactions::{Aborted, Chunk, Open, Transactions, overlapping};
 use super::{Error, Records, Storage, Wanted};
 use crate::env::{Fault, replace_file};
+use crate::record::Header;
 use crate::types::{Offset, ProducerId};
 
 /// What transactions mean for a log's readers.
@@ -24,6 +25,28 @@ pub struct Stability {
     pub last_stable: Offset,
     /// From here to `last_stable`, nothing is aborted.
     pub aborted_end: Offset,
+}
+
+/// The aborted transactions that came with a read, in order of producer and offset.
+pub struct Aborts(Vec<Aborted>);
+
+impl Aborts {
+    pub fn new(mut aborted: Vec<Aborted>) -> Self {
+        aborted.sort_unstable_by_key(|it| (it.producer, it.first));
+        Self(aborted)
+    }
+
+    /// Whether a batch of that read has nothing for an application: it is a marker, was aborted, or
+    /// has lost its records to compaction.
+    pub fn is_void(&self, header: Header<'_>) -> bool {
+        let producer = header.producer().filter(|_| header.is_transactional());
+        let is_aborted = producer.is_some_and(|producer| {
+            let here = (producer.id, header.base_offset());
+            let begun = self.0.partition_point(|it| (it.producer, it.first) <= here);
+            (self.0[..begun].last()).is_some_and(|it| it.producer == here.0 && it.marker > here.1)
+        });
+        header.is_control() || header.record_count() == 0 || is_aborted
+    }
 }
 
 impl LogState {

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::Error;
+use super::bookmark::Bookmark;
 use super::epochs::Epochs;
 use super::journal::Change;
 use super::layout::{Era, Stem};
@@ -76,6 +77,8 @@ pub struct Ledger {
     pub tombstones_due: Option<Timestamp>,
     /// What the journal lost of this log. The evidence is recycled, so the finding must last.
     pub loss: Option<Box<Loss>>,
+    /// Only a view has one.
+    pub bookmark: Option<Box<Bookmark>>,
 }
 
 impl Ledger {

@@ -12,6 +12,7 @@
 
 mod admission;
 mod append;
+mod bookmark;
 pub mod check;
 mod checkpoint;
 mod commit;
@@ -56,10 +57,11 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use parking_lot::Mutex;
 
 pub use append::{AppendTerms, Appended};
+pub use bookmark::{Bookmark, Position};
 pub use commit::Synced;
 pub use compaction::{Compacted, Compaction};
 pub use error::{Error, OpenError};
-pub use isolation::Stability;
+pub use isolation::{Aborts, Stability};
 pub use layout::{METADATA_LOG, is_claimed};
 pub use log::{Log, LogOffsets, SyncListener};
 pub use lookup::Found;

@@ -11,6 +11,7 @@ mod quotas;
 mod security;
 mod share;
 mod transactions;
+mod views;
 
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};

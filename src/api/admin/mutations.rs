@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use super::items::carry_out;
 use crate::api::Context;
 use crate::broker::admin::Admin;
+use crate::config::view_source;
 use crate::controller::{NewPartitions, NewTopic, TopicRef};
 use crate::metadata::Image;
 use crate::security::Action;
@@ -89,7 +90,10 @@ impl Mutation for NewTopic {
         match (self.partitions, self.assignment.len()) {
             _ if image.topic(&self.name).is_some() => 0,
             (Some(count), _) => count.max(0) as u64,
-            (None, 0) => admin.default_partitions(),
+            (None, 0) => match view_source(&self.configs).and_then(|name| image.topic(name)) {
+                Some(source) => source.partitions.len() as u64,
+                None => admin.default_partitions(),
+            },
             (None, assigned) => assigned as u64,
         }
     }
@@ -105,7 +109,10 @@ impl Mutation for NewPartitions {
 
     fn partitions(&self, _: &Admin, image: &Image) -> u64 {
         let (topic, total) = (image.topic(&self.topic), self.total.max(0) as u64);
-        topic.map_or(0, |it| total.saturating_sub(it.partitions.len() as u64))
+        topic.map_or(0, |it| {
+            let topics = 1 + image.views_of(it.id).count() as u64;
+            topics * total.saturating_sub(it.partitions.len() as u64)
+        })
     }
 }
 

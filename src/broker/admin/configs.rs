@@ -66,7 +66,11 @@ impl Admin {
             return Err(ErrorCode::TopicAuthorizationFailed);
         }
         let image = self.image();
-        let mut entries = image.defaults(&self.settings).describe_topic(overrides);
+        let defaults = image.defaults(&self.settings);
+        let mut entries = match image.topic_by_id(id).filter(|it| it.view.is_some()) {
+            Some(view) => view.describe_view(defaults),
+            None => defaults.describe_topic(overrides),
+        };
         // This default follows from the replicas.
         let partitions = image
             .topic_by_id(id)

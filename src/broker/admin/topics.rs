@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::Admin;
+use crate::config::view_source;
 use crate::controller::{CreatedTopic, DeletedTopic, NewPartitions, NewTopic, TopicRef};
 use crate::metadata::{Topic, check_topic_name};
 use crate::security::{Action, Denials};
@@ -24,7 +25,10 @@ impl Admin {
             return vec![Err(Refusal::new(ErrorCode::PolicyViolation, message)); topics.len()];
         }
         let denials = Denials::sift(&mut topics, |topic| {
-            (self.authorizer).check(principal, Action::CreateTopic, &topic.name)
+            (self.authorizer).check(principal, Action::CreateTopic, &topic.name)?;
+            // Or a view would be a way round its source's ACLs.
+            let may_read = |source| self.authorizer.check(principal, Action::Fetch, source);
+            view_source(&topic.configs).map_or(Ok(()), may_read)
         });
         denials.among(self.controller.create_topics(topics, validate_only).await)
     }

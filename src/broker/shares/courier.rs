@@ -138,7 +138,7 @@ impl Shares {
             .partition(id)
             .and_then(|it| it.leader);
         let mail = Mail(id, batch.bytes().to_vec());
-        self.call_leader(leader, mail, PATIENCE).await?;
+        self.0.peers.call_leader(leader, mail, PATIENCE).await?;
         Ok(covered)
     }
 

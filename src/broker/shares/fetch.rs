@@ -17,7 +17,7 @@ use crate::config::ShareConfig;
 use crate::env::monotonic;
 use crate::replica::{Fetch, FetchLimits, Isolation, Traffic};
 use crate::share::{Appetite, Haul, Shelf};
-use crate::storage;
+use crate::storage::{self, Aborts};
 use crate::types::{ErrorCode, Offset, PartitionId, Principal, Refusal};
 
 /// A fetch waits this long for a ledger to be opened, even if it would not wait for records.
@@ -318,8 +318,8 @@ impl Gathering<'_> {
             wait_max: Duration::ZERO,
         };
         let mut results = self.shares.0.records.fetch(&[fetch], limits).await;
-        let mut read = results.pop().expect("one for each fetch")?;
-        let shelf = Shelf::new(from, read.records.pieces, &mut read.aborted);
+        let read = results.pop().expect("one for each fetch")?;
+        let shelf = Shelf::new(from, read.records.pieces, &Aborts::new(read.aborted));
         let shelf = shelf.map_err(storage::Error::from)?;
         (shelf.end() > from)
             .then_some(shelf)

@@ -28,7 +28,6 @@ pub use sessions::{Tether, Visit};
 
 use self::queue::{Queue, Surroundings};
 use super::{Admin, Groups, Records};
-use crate::client::local::Call;
 use crate::config::Settings;
 use crate::coordinator::allowance::Allowance;
 use crate::env::Share;
@@ -37,7 +36,7 @@ use crate::peer::{Peers, Service};
 use crate::replica::{Partition, Replicas};
 use crate::security::Authorizer;
 use crate::share::Haul;
-use crate::types::{ErrorCode, NodeId, PartitionId, Refusal};
+use crate::types::{PartitionId, Refusal};
 
 /// The part of the broker that delivers to share groups. Clones are the same part.
 #[derive(Clone)]
@@ -183,20 +182,5 @@ impl Shares {
         let mut queues = self.0.queues.lock();
         let is_spent = Arc::strong_count(queue) == 2 && queue.is_idle();
         is_spent && queues.remove(&queue.group).is_some()
-    }
-
-    /// Calls a partition's leader, which may be this node.
-    async fn call_leader<T, C>(
-        &self,
-        leader: Option<NodeId>,
-        call: C,
-        patience: Duration,
-    ) -> Result<T, Refusal>
-    where
-        C: Service + Call<Reply = Result<T, Refusal>>,
-    {
-        let leader = leader.ok_or(ErrorCode::LeaderNotAvailable)?;
-        let reply = self.0.peers.call(leader, call, patience).await;
-        reply.map_err(|error| Refusal::new(ErrorCode::NetworkException, error.to_string()))?
     }
 }

@@ -92,7 +92,11 @@ impl Shares {
             partition: found_in,
             from,
         };
-        let (letters, unread) = self.call_leader(leader(found_in), read, PATIENCE).await?;
+        let (letters, unread) = self
+            .0
+            .peers
+            .call_leader(leader(found_in), read, PATIENCE)
+            .await?;
 
         let mut by_partition = BTreeMap::<PartitionId, Vec<_>>::new();
         for letter in letters {
@@ -124,7 +128,9 @@ impl Shares {
                 dry_run: redrive.dry_run,
             };
             total.include(
-                self.call_leader(leader(partition), revive, PATIENCE)
+                self.0
+                    .peers
+                    .call_leader(leader(partition), revive, PATIENCE)
                     .await?,
             );
         }

@@ -111,6 +111,8 @@ impl Shares {
                 .ok_or(ErrorCode::GroupIdNotFound)?;
             let coordinator = partition_for(&call.group, &home.partitions).and_then(|it| it.leader);
             match self
+                .0
+                .peers
                 .call_leader(coordinator, call.clone(), SESSION_TIMEOUT)
                 .await
             {

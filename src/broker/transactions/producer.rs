@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::{Enlisted, Transactions};
 use crate::broker::groups::ByPartition;
+use crate::config::Writer;
 use crate::coordinator::group::Commit;
 use crate::coordinator::transaction::{Enlisting, Partitions};
 use crate::record::Outcome;
@@ -43,7 +44,7 @@ impl Transactions {
         self.authorizer().check(principal, Action::Produce, topic)?;
         let topic = self.0.replicas.topic(topic).map_err(|it| it.code)?;
         topic.partition(index).map_err(|refusal| refusal.code)?;
-        match is_internal_topic(&topic.name) {
+        match is_internal_topic(&topic.name) || topic.config.writer != Writer::Clients {
             true => Err(ErrorCode::TopicAuthorizationFailed),
             false => Ok((topic.name.clone(), index)),
         }

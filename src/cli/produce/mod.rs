@@ -20,6 +20,7 @@ use super::json_line::JsonLine;
 use super::output::{self, counted};
 use super::{check_partition, key_value};
 use crate::client::{self, Cluster, Producer, Topic};
+use crate::config::TAG_HEADER;
 use crate::env;
 use crate::record::RecordHeader;
 use crate::types::{Codec, Timestamp};
@@ -48,6 +49,10 @@ pub struct Args {
     #[arg(short = 'H', long = "header", value_name = "KEY=VALUE", value_parser = key_value)]
     headers: Vec<(String, String)>,
 
+    /// Give every record this tag, for views to filter by. May be repeated
+    #[arg(long = "tag", value_name = "TAG", value_parser = NonEmptyStringValueParser::new())]
+    tags: Vec<String>,
+
     /// Write to this partition [default: by key, as Java clients choose]
     #[arg(short, long, value_name = "N")]
     partition: Option<i32>,
@@ -75,7 +80,9 @@ impl fmt::Display for Written {
     }
 }
 
-pub async fn run(args: Args, cluster: Cluster, json: bool) -> Result<()> {
+pub async fn run(mut args: Args, cluster: Cluster, json: bool) -> Result<()> {
+    let tags = args.tags.drain(..).map(|tag| (TAG_HEADER.into(), tag));
+    args.headers.extend(tags);
     let topic = match cluster.topic(&args.topic).await {
         Err(client::Error::UnknownTopic(_)) => {
             let topic = cluster.auto_create_topic(&args.topic).await?;

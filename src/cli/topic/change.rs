@@ -11,6 +11,7 @@ use crate::cli::output::{self, counted};
 use crate::cli::placement::arrange;
 use crate::cli::{edits, key_value};
 use crate::client::{self, Cluster, NewTopic};
+use crate::config::{VIEW_SOURCE, VIEW_TAGS};
 use crate::controller::Order;
 use crate::types::ErrorCode;
 
@@ -30,6 +31,14 @@ pub struct Create {
     /// A topic setting, such as retention.ms=86400000. May be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = key_value)]
     set: Vec<(String, String)>,
+
+    /// Make it a read-only view, which the broker fills from this topic
+    #[arg(long, value_name = "TOPIC", requires = "tags")]
+    view_of: Option<String>,
+
+    /// The tags whose records the view takes, such as 'paid||refunded'
+    #[arg(long, value_name = "FILTER", requires = "view_of")]
+    tags: Option<String>,
 
     /// Leave a topic that exists as it is, and succeed
     #[arg(long)]
@@ -126,12 +135,15 @@ async fn for_each(
 
 impl Create {
     pub async fn run(self, cluster: &Cluster, json: bool) -> Result<()> {
+        let mut configs = self.set.clone();
+        configs.extend(self.view_of.map(|source| (VIEW_SOURCE.into(), source)));
+        configs.extend(self.tags.map(|tags| (VIEW_TAGS.into(), tags)));
         for_each(&self.topics, json, async |name| {
             let new = NewTopic {
                 name: name.to_owned(),
                 partitions: self.partitions,
                 replicas: self.replicas,
-                configs: self.set.clone(),
+                configs: configs.clone(),
             };
             match cluster.create_topic(&new).await {
                 Err(error) if error.code() == Some(ErrorCode::TopicAlreadyExists) => {

@@ -11,6 +11,7 @@ use serde::Serialize;
 use crate::cli::output::{self, Table, commas, counted, or_dash};
 use crate::cli::placement::if_told;
 use crate::client::{Cluster, TopicSetting};
+use crate::config::{VIEW_SOURCE, VIEW_SOURCE_DELETED, VIEW_TAGS};
 use crate::controller::TopicRule;
 use crate::types::{NodeId, Offset, TopicId};
 
@@ -49,8 +50,28 @@ struct Description {
     internal: bool,
     #[serde(flatten)]
     rule: Option<TopicRule>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    view: Option<View>,
     partitions: Vec<Partition>,
     settings: Vec<TopicSetting>,
+}
+
+#[derive(Serialize)]
+struct View {
+    source: String,
+    tags: String,
+    source_deleted: bool,
+}
+
+impl View {
+    fn among(settings: &[TopicSetting]) -> Option<Self> {
+        let value = |name: &str| settings.iter().find(|it| it.name == name)?.value.clone();
+        Some(Self {
+            source: value(VIEW_SOURCE)?,
+            tags: value(VIEW_TAGS)?,
+            source_deleted: value(VIEW_SOURCE_DELETED).is_some(),
+        })
+    }
 }
 
 #[derive(Serialize)]
@@ -104,6 +125,7 @@ impl Describe {
         // A topic with a partition that is offline is the one most in need of describing.
         let [starts, ends] = cluster.known_bounds(&name).await?;
         let mut settings = cluster.topic_settings(&name).await?;
+        let view = View::among(&settings);
         settings.retain(|setting| self.all_settings || setting.overridden);
 
         let metadata = cluster.metadata(Some(&[&name])).await?;
@@ -124,6 +146,7 @@ impl Describe {
             name,
             id: TopicId::from_wire(topic.id).map(|id| id.to_string()),
             internal: metadata.topics.iter().any(|topic| topic.is_internal),
+            view,
             partitions,
             settings,
         };
@@ -135,6 +158,14 @@ impl fmt::Display for Description {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut summary = Table::new([&"Topic", &self.name]);
         summary.row([&"Id", &or_dash(self.id.as_ref())]);
+        if let Some(view) = &self.view {
+            let note = match view.source_deleted {
+                true => " (deleted: the view gains no more records)",
+                false => "",
+            };
+            summary.row([&"View of", &format_args!("{}{note}", view.source)]);
+            summary.row([&"Tags", &view.tags]);
+        }
         summary.row([&"Partitions", &self.partitions.len()]);
         if let Some(rule) = &self.rule {
             if rule.pinned_partitions < self.partitions.len() {
@@ -177,10 +208,10 @@ impl fmt::Display for Description {
         }
         let mut settings = Table::new([&"SETTING", &"VALUE", &"SOURCE"]);
         for setting in &self.settings {
-            let source = if setting.overridden {
-                "topic"
-            } else {
-                "broker"
+            let source = match (setting.overridden, &self.view) {
+                (true, _) => "topic",
+                (false, None) => "broker",
+                (false, Some(_)) => "inherited",
             };
             settings.row([&setting.name, &or_dash(setting.value.as_ref()), &source]);
         }

@@ -1,8 +1,9 @@
 //! The settings of a topic, and the broker settings that give their defaults.
 
 use super::{LONG_MAX, MIB, int, long};
-use crate::config::setting::Kind::{AnyOf, Boolean, OneOf, Ratio, Replicas};
+use crate::config::setting::Kind::{AnyOf, Boolean, OneOf, Ratio, Replicas, Tags, Text};
 use crate::config::setting::Setting;
+use crate::config::{VIEW_SOURCE, VIEW_TAGS};
 
 const MINUTE_MS: i64 = 60_000;
 const HOUR_MS: i64 = 60 * MINUTE_MS;
@@ -86,6 +87,12 @@ pub const TOPIC: &[Setting] = &[
         .broker("log.cleaner.max.compaction.lag.ms")
         .doc("The age of an uncompacted record at which compaction starts whatever the ratio. The newest \
               segment waits for the next append."),
+
+    // Views
+    Setting::new(VIEW_SOURCE, Text)
+        .doc("Makes a new topic a read-only view of this one. It cannot change."),
+    Setting::new(VIEW_TAGS, Tags)
+        .doc("The values of the header `tag` that a view takes. They cannot change."),
 
     // Tuning of Kafka's own files
     Setting::new("index.interval.bytes", int(0)).default("4096").harmless()

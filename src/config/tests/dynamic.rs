@@ -31,6 +31,7 @@ fn every_topic_setting_reaches_its_field_by_either_name() {
         log.cleaner.min.compaction.lag.ms=12 log.cleaner.max.compaction.lag.ms=13";
     let ms = Duration::from_millis;
     let wanted = TopicConfig {
+        writer: Writer::Clients,
         durability: Durability::Async,
         min_insync_replicas: 2,
         max_message_bytes: 3,

@@ -117,6 +117,7 @@ fn section(title: &str, rows: Vec<Setting>) -> String {
             (_, Kind::Int { min, max: i32::MAX }) => format!("{min} to 2^31-1"),
             (_, kind) => kind.allowed().replace("a whole number from ", ""),
         };
+        let allowed = allowed.replace('|', "\\|");
         text += &format!("| {name} | {default} | {allowed} | {} |\n", row.doc);
     }
     text

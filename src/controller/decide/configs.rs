@@ -1,6 +1,6 @@
 //! Changes the configs of topics, groups and brokers.
 
-use super::Decision;
+use super::{Decision, views};
 use crate::config::{self, Overrides, Scope, Settings};
 use crate::controller::request::{ConfigChange, ConfigResource, Reply};
 use crate::metadata::{Image, Record, Resource, check_topic_name};
@@ -16,14 +16,16 @@ const CONFIGURED_GROUPS_MAX: usize = 10_000;
 
 pub fn alter(change: &ConfigChange, image: &Image, settings: &Settings) -> Decision {
     let (resource, scope) = resolve(&change.resource, image)?;
-    let (present, none) = (image.configs(resource.clone()), Overrides::new());
-    let start = if change.replace { &none } else { present };
+    let present = image.configs(resource.clone());
+    let fixed = views::fixed(present);
+    let start = if change.replace { &fixed } else { present };
     let edits = (change.edits.iter()).map(|edit| (edit.key.as_str(), &edit.operation));
     let edited = config::apply(scope, start, edits)?;
     let configs = match &change.resource {
         ConfigResource::Topic(name) => validate_for_topic(name, &edited, image, settings)?,
         _ => image.defaults(settings).validate(scope, &edited)?,
     };
+    views::check_change(present, &configs)?;
     let is_new_group = scope == Scope::Group && present.is_empty() && !configs.is_empty();
     if is_new_group && image.configured_groups().len() >= CONFIGURED_GROUPS_MAX {
         let message = format!("At most {CONFIGURED_GROUPS_MAX} groups may have settings.");

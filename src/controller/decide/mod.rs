@@ -10,6 +10,7 @@ mod steering;
 #[cfg(test)]
 mod tests;
 mod topics;
+mod views;
 
 use uuid::Uuid;
 

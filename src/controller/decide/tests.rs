@@ -1,5 +1,5 @@
 use super::*;
-use crate::config::{Durability, Operation};
+use crate::config::{Durability, Operation, VIEW_SOURCE, VIEW_TAGS, Writer};
 use crate::controller::request::*;
 use crate::metadata::{Registration, TOPIC_PARTITIONS_MAX};
 use crate::types::ErrorCode::{self, *};
@@ -244,4 +244,167 @@ fn calls_and_their_outcomes_survive_encoding() {
     };
     let bytes = postcard::to_stdvec(&(&batch, &outcomes)).unwrap();
     assert_eq!(postcard::from_bytes(&bytes), Ok((batch, outcomes)));
+}
+
+fn view(name: &str, source: &str, more: &[(&str, &str)]) -> NewTopic {
+    let own = [(VIEW_SOURCE, source), (VIEW_TAGS, "refunded || paid")];
+    let configs = own.iter().chain(more).map(|it| (it.0.into(), it.1.into()));
+    NewTopic {
+        configs: configs.collect(),
+        ..NewTopic::named(name)
+    }
+}
+
+fn edit(topic: &str, key: &str, value: Option<&str>) -> Request {
+    let operation = value.map_or(Operation::Delete, |it| Operation::Set(it.into()));
+    let key = key.into();
+    Request::AlterConfigs(ConfigChange {
+        resource: ConfigResource::Topic(topic.into()),
+        replace: false,
+        edits: vec![ConfigEdit { key, operation }],
+    })
+}
+
+#[test]
+fn what_a_view_cannot_be_or_become_is_refused_with_the_reason() {
+    let mut cluster = Cluster::of(1, &[]);
+    cluster.accept(named(OFFSETS_TOPIC));
+    cluster.accept(sized("orders", 2, 1));
+    let create = Request::CreateTopic;
+    cluster.accept(create(view("paid", " orders ", &[])));
+    cluster.accept(edit("paid", VIEW_TAGS, Some("paid||refunded")));
+    let with = |key, value| create(view("v", "orders", &[(key, value)]));
+    let narrow = NewTopic {
+        partitions: Some(1),
+        ..view("v", "orders", &[])
+    };
+    let assigned = NewTopic {
+        assignment: vec![(0, nodes(&[1]))],
+        ..view("v", "orders", &[])
+    };
+    let stamps = "message.timestamp.type";
+    cluster.refuses(&[
+        (
+            configured("v", VIEW_SOURCE, "orders"),
+            InvalidConfig,
+            "needs both",
+        ),
+        (
+            configured("v", VIEW_TAGS, "paid"),
+            InvalidConfig,
+            "needs both",
+        ),
+        (create(view("v", "v", &[])), InvalidConfig, "does not exist"),
+        (create(view("v", "paid", &[])), InvalidConfig, "is a view"),
+        (
+            create(view("v", OFFSETS_TOPIC, &[])),
+            InvalidConfig,
+            "internal",
+        ),
+        (
+            create(view("__transaction_state", "orders", &[])),
+            InvalidConfig,
+            "internal",
+        ),
+        (with(VIEW_TAGS, "paid|new"), InvalidConfig, "|| between"),
+        (
+            with(stamps, "LogAppendTime"),
+            InvalidConfig,
+            "keep the timestamps",
+        ),
+        (create(narrow), InvalidPartitions, "orders has 2"),
+        (create(assigned), InvalidPartitions, "orders has 2"),
+        (
+            grow("paid", 3, None),
+            InvalidPartitions,
+            "its source, orders",
+        ),
+        (
+            edit("paid", VIEW_TAGS, Some("paid")),
+            InvalidConfig,
+            "cannot change",
+        ),
+        (
+            edit("paid", VIEW_SOURCE, None),
+            InvalidConfig,
+            "cannot change",
+        ),
+        (
+            edit("paid", stamps, Some("LogAppendTime")),
+            InvalidConfig,
+            "timestamps",
+        ),
+        (
+            edit("orders", VIEW_TAGS, Some("paid")),
+            InvalidConfig,
+            "when it is created",
+        ),
+    ]);
+    for number in 1..100 {
+        cluster.accept(create(view(&format!("v{number}"), "orders", &[])));
+    }
+    cluster.refuses(&[
+        (
+            create(view("v", "orders", &[])),
+            PolicyViolation,
+            "at most 100",
+        ),
+        (
+            grow("orders", 2000, None),
+            PolicyViolation,
+            "have 202050 partitions",
+        ),
+    ]);
+}
+
+#[test]
+fn a_view_follows_its_sources_size_and_retention_until_that_is_deleted() {
+    let mut cluster = Cluster::of(3, &[]);
+    cluster.accept(configured("orders", "retention.ms", "1000"));
+    let paid = view("paid", "orders", &[("retention.bytes", "7")]);
+    cluster.accept(Request::CreateTopic(paid));
+    let delete = |name: &str| Request::DeleteTopic(TopicRef::Name(name.into()));
+    let replace_all = Request::AlterConfigs(ConfigChange {
+        resource: ConfigResource::Topic("paid".into()),
+        replace: true,
+        edits: Vec::new(),
+    });
+    use Writer::{Filler, Nobody};
+    for (request, wanted) in [
+        (grow("orders", 4, None), (4, 1, Some(7), Filler)),
+        (
+            edit("orders", "retention.ms", Some("2000")),
+            (4, 2, Some(7), Filler),
+        ),
+        (
+            edit("orders", "retention.bytes", Some("9")),
+            (4, 2, Some(7), Filler),
+        ),
+        (replace_all, (4, 2, Some(9), Filler)),
+        (
+            Request::CreateTopic(view("brief", "orders", &[])),
+            (4, 2, Some(9), Filler),
+        ),
+        (delete("brief"), (4, 2, Some(9), Filler)),
+        (delete("orders"), (4, 2, Some(9), Nobody)),
+        (
+            configured("orders", "retention.ms", "3000"),
+            (4, 2, Some(9), Nobody),
+        ),
+        (grow("orders", 5, None), (4, 2, Some(9), Nobody)),
+    ] {
+        cluster.accept(request.clone());
+        let (image, view) = (&cluster.image, cluster.image.topic("paid").unwrap());
+        let config = image.topic_config(&cluster.settings, view);
+        let seconds = config.retention.unwrap().as_secs();
+        let found = (
+            view.partitions.len(),
+            seconds,
+            config.retention_bytes,
+            config.writer,
+        );
+        assert_eq!(found, wanted, "{request:?}");
+        let snapshot = postcard::to_stdvec(image).unwrap();
+        assert_eq!(postcard::from_bytes::<Image>(&snapshot).unwrap(), *image);
+    }
 }

@@ -3,15 +3,15 @@
 use uuid::Uuid;
 
 use super::placement::{self, invalid_assignment};
-use super::{Decision, configs, done};
+use super::{Decision, configs, done, views};
 use crate::config::Settings;
 use crate::controller::planner::{self, Goal};
 use crate::controller::request::{CreatedTopic, DeletedTopic, NewPartitions, NewTopic};
 use crate::controller::request::{Reply, TopicRef};
 use crate::metadata::{CLUSTER_PARTITIONS_MAX, TOPIC_PARTITIONS_MAX};
-use crate::metadata::{Image, Placement, Record, check_topic_name};
+use crate::metadata::{Image, Placement, Record, Topic, check_topic_name};
 use crate::types::{
-    ErrorCode, OFFSETS_TOPIC, Refusal, TRANSACTIONS_TOPIC, TopicId, is_internal_topic,
+    ErrorCode, NodeId, OFFSETS_TOPIC, Refusal, TRANSACTIONS_TOPIC, TopicId, is_internal_topic,
 };
 
 /// Kafka's name for its own Raft log. Tools assume that it is never a topic.
@@ -20,7 +20,9 @@ const RESERVED_NAME: &str = "__cluster_metadata";
 pub fn create(new: &NewTopic, image: &Image, settings: &Settings, fresh_id: Uuid) -> Decision {
     check_name_is_free(&new.name, image)?;
     let mut configs = configs::validate_for_topic(&new.name, &new.configs, image, settings)?;
-    let mut default_partitions = settings.num_partitions;
+    let source = views::source_of(new, &configs, image)?;
+    let mut default_partitions =
+        source.map_or(settings.num_partitions, |it| it.partitions.len() as i32);
     // A count that the operator set is a demand, except that coordinators must always work.
     let demanded = (settings.replicas_of(&new.name)).filter(|_| !is_internal_topic(&new.name));
     let default_replicas =
@@ -83,7 +85,11 @@ pub fn create(new: &NewTopic, image: &Image, settings: &Settings, fresh_id: Uuid
         configs,
         default_replicas: is_default,
     };
-    let records = [record].into_iter().chain(steering).collect();
+    let tie = source.map(|it| Record::MakeView {
+        view: id,
+        source: it.id,
+    });
+    let records = [record].into_iter().chain(steering).chain(tie).collect();
     Ok((records, Reply::Created(created)))
 }
 
@@ -96,6 +102,7 @@ pub fn grow(new: &NewPartitions, image: &Image, settings: &Settings) -> Decision
             format!("The internal topic {name} cannot grow: groups would lose their offsets."),
         ));
     }
+    views::check_may_grow(topic)?;
     let invalid = |message| Err(Refusal::new(ErrorCode::InvalidPartitions, message));
     let added = match usize::try_from(new.total).map(|total| total.checked_sub(present)) {
         Ok(Some(0)) => return invalid(format!("Topic already has {present} partition(s).")),
@@ -108,13 +115,31 @@ pub fn grow(new: &NewPartitions, image: &Image, settings: &Settings) -> Decision
             ));
         }
     };
+    let mut records = extend(topic, added, new.assignment.as_deref(), image, settings)?;
+    check_topic_limit(present + added)?;
+    let topics = 1 + image.views_of(topic.id).count();
+    check_cluster_limit(image, added * topics, settings)?;
+    for view in image.views_of(topic.id) {
+        records.extend(extend(view, added, None, image, settings)?);
+    }
+    done(records)
+}
+
+/// The records that give `topic` more partitions.
+fn extend(
+    topic: &Topic,
+    added: usize,
+    assignment: Option<&[Vec<NodeId>]>,
+    image: &Image,
+    settings: &Settings,
+) -> Result<Vec<Record>, Refusal> {
     // Removed nodes keep their places in a partition until there are others to take them.
     let replicas = topic.replication_factor().min(image.brokers().count());
     let mut goal = Goal::of(topic, image, settings);
     // As in Kafka, they follow a first partition that was reassigned to another count.
     let follows = topic.partitions[0].is_pinned && goal.policy.is_none() && goal.count != replicas;
     goal.count = if follows { replicas } else { goal.count };
-    let placement = match &new.assignment {
+    let placement = match assignment {
         None => placement::spread(image, &goal, &topic.partitions, added)?,
         Some(lists) if lists.len() == added => {
             let lists: Vec<_> = lists.iter().map(Vec::as_slice).collect();
@@ -128,16 +153,11 @@ pub fn grow(new: &NewPartitions, image: &Image, settings: &Settings) -> Decision
             )));
         }
     };
-    check_topic_limit(present + added)?;
-    check_cluster_limit(image, added, settings)?;
-    let topic = topic.id;
-    let is_pinned = follows || new.assignment.is_some();
+    let (topic, present) = (topic.id, topic.partitions.len());
+    let is_pinned = follows || assignment.is_some();
     let pinned = is_pinned.then(|| placement::pin(topic, present..present + added));
-    done(
-        [Record::AddPartitions { topic, placement }]
-            .into_iter()
-            .chain(pinned),
-    )
+    let record = Record::AddPartitions { topic, placement };
+    Ok([record].into_iter().chain(pinned).collect())
 }
 
 pub fn delete(topic: &TopicRef, image: &Image, settings: &Settings) -> Decision {

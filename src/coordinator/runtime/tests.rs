@@ -118,6 +118,7 @@ impl Node {
             configs: Default::default(),
             replicas: 1,
             default_replicas: false,
+            view: None,
         })));
         self.images.send_replace(Arc::new(image));
     }

@@ -74,6 +74,7 @@ impl Scraper {
         topics.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         storage::write(text, self.replicas.storage());
         topics::write(text, &topics);
+        topics::write_views(text, &self.broker.views);
         cluster::write_brokers(text, &image, node, &self.listener);
         health::write(text, &self.broker.admin);
         cluster::write_partitions(text, &image, node, &topics);

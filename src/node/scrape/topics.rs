@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::metrics::Exposition;
 use crate::replica::{Topic, Traffic};
+use crate::view::Views;
 
 pub fn write(text: &mut Exposition, topics: &[Arc<Topic>]) {
     write_traffic(text, topics);
@@ -24,6 +25,17 @@ pub fn write(text: &mut Exposition, topics: &[Arc<Topic>]) {
                 offline.sample(&[("topic", &topic.name), ("partition", &index)], 1);
             }
         }
+    }
+}
+
+pub fn write_views(text: &mut Exposition, views: &Views) {
+    let help = "Offsets of its source that a view has yet to pass.";
+    let mut family = text.gauge("klamm_view_lag", help);
+    for lag in views.lags() {
+        family.sample(
+            &[("topic", &lag.view), ("partition", &lag.index)],
+            lag.offsets,
+        );
     }
 }
 

@@ -145,6 +145,8 @@ impl Feed {
                 return self.close(slot);
             }
         };
+        let bookmark = offer.bookmark.map(|it| (slot, Entry::Bookmark(it)));
+        draft.shipment.entries.extend(bookmark);
         let (bounds, bytes) = (offer.bounds, offer.records.bytes);
         it.next = offer.records.next;
         let is_held = (self.copies).holds_after(slot, bytes, offer.reaches_end, draft.sent.at);
@@ -240,8 +242,8 @@ impl End for Feed {
             else {
                 continue;
             };
-            let partition = self.replicas.partition(partition).or(Err(Verdict::LATER));
-            let attached = partition.and_then(|partition| {
+            let known = self.replicas.partition(partition).ok();
+            let attached = known.clone().ok_or(Verdict::LATER).and_then(|partition| {
                 let link = (&self.outbox, slot);
                 Ok(Subscription {
                     next: partition.attach(link, report.broker_epoch, epoch, position)?,
@@ -258,7 +260,11 @@ impl End for Feed {
                     }
                     self.slots.insert(slot, subscription);
                 }
-                Err(verdict) => self.verdicts.push((slot, Entry::Verdict(verdict))),
+                Err(verdict) => {
+                    let bookmark = known.and_then(|it| it.log.bookmark()).map(Entry::Bookmark);
+                    let entries = bookmark.into_iter().chain([Entry::Verdict(verdict)]);
+                    self.verdicts.extend(entries.map(|entry| (slot, entry)));
+                }
             }
         }
         self.acknowledge(&report, now)

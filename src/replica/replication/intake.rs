@@ -223,6 +223,12 @@ impl End for Intake {
                     self.take(slot, frame.split_to(bytes as usize), bounds, (now, time));
                     needs_sync = true;
                 }
+                Entry::Bookmark(bookmark) => {
+                    if let Some(it) = self.slots.get(&slot) {
+                        (self.replicas.storage).raise_bookmark(&it.partition.log, bookmark);
+                        needs_sync = true;
+                    }
+                }
                 Entry::Verdict(verdict) => {
                     if let Some(it) = self.slots.get(&slot) {
                         self.cuts.extend(it.partition.heed(it.epoch, verdict));

@@ -12,7 +12,7 @@ use super::wire::{Bounds, Position, Slot, Verdict};
 use super::{Hub, reconcile};
 use crate::metadata::{self, Broker, BrokerEpoch};
 use crate::replica::Partition;
-use crate::storage::{Records, Wanted};
+use crate::storage::{Bookmark, Records, Wanted};
 use crate::types::{LeaderEpoch, NodeId, Offset};
 
 pub struct Leading {
@@ -52,6 +52,7 @@ impl Link {
 pub struct Offer {
     pub records: Records,
     pub bounds: Bounds,
+    pub bookmark: Option<Bookmark>,
     /// Nothing comes after these records yet.
     pub reaches_end: bool,
     /// Some of them count once they are in the follower's memory.
@@ -193,6 +194,7 @@ impl Partition {
         read: Option<Read>,
     ) -> Result<Option<Offer>, Verdict> {
         let mut role = self.role.lock();
+        let bookmark = self.bookmark(&role);
         let (leading, _) = role.leading().ok_or(Verdict::LATER)?;
         let link = leading.links.iter().position(|link| link.is(outbox, slot));
         let link = link.ok_or(Verdict::LATER)?;
@@ -214,6 +216,7 @@ impl Partition {
                 high_watermark: leader.high_watermark().min(records.next),
             },
             urgent: leader.counts_unsynced(records.next),
+            bookmark,
             reaches_end,
             records,
         }))

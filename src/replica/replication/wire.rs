@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::controller::LogEnd;
 use crate::metadata::BrokerEpoch;
+use crate::storage::Bookmark;
 use crate::types::{LeaderEpoch, Offset, PartitionId};
 
 /// Stands for one partition, from its `Follow` to its `Leave` or its verdict. Never used again.
@@ -60,6 +61,8 @@ pub enum Entry {
     Records { bounds: Bounds, bytes: u64 },
     /// The slot is closed.
     Verdict(Verdict),
+    /// A view's. It comes before each entry that could move the log's start.
+    Bookmark(Bookmark),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

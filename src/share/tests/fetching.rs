@@ -5,6 +5,7 @@ use bytes::Bytes;
 use super::*;
 use crate::record::{self, Batch, BatchBuilder, Marker, Outcome};
 use crate::share::letters::{self, Bundle, Origin};
+use crate::storage::Aborts;
 use crate::types::{Codec, LeaderEpoch, ProducerId, ProducerIdAndEpoch};
 
 /// Records of 100 bytes, whose keys are their offsets.
@@ -20,7 +21,7 @@ fn batch(range: Range<u64>) -> Batch {
 fn shelf(batches: &[Batch]) -> Shelf {
     let bytes = Vec::from_iter(batches.iter().flat_map(|it| it.bytes().iter().copied()));
     let pieces = bytes.chunks(50).map(Bytes::copy_from_slice).collect();
-    Shelf::new(Offset::ZERO, pieces, &mut []).unwrap()
+    Shelf::new(Offset::ZERO, pieces, &Aborts::new(Vec::new())).unwrap()
 }
 
 fn appetite(records_max: u64) -> Appetite {

@@ -16,6 +16,7 @@ use bytes::{Buf, BufMut};
 use serde::{Deserialize, Serialize};
 
 use super::Generation;
+use crate::storage::bookmark::Bookmark;
 use crate::storage::layout::{Era, is_partition_folder};
 use crate::storage::log::LogId;
 use crate::types::Offset;
@@ -50,6 +51,7 @@ pub enum Change {
         start: Offset,
     },
     Delete,
+    Bookmark(Bookmark),
 }
 
 impl Change {
@@ -162,6 +164,7 @@ impl Table {
                     && append.position.saturating_add(append.bytes) <= u32::MAX.into()
             }
             Change::Reset { start } => *start <= Offset::MAX,
+            Change::Bookmark(it) => it.end.max(it.source.offset) <= Offset::MAX,
             Change::Trim { .. } | Change::Truncate { .. } | Change::Delete => true,
         };
         let mut logs = self.entries.iter().map(|e| &e.log).chain(&self.previous);

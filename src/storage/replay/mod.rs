@@ -219,6 +219,7 @@ impl<'a> Replay<'a> {
                 self.redo_truncation(log, *end, entry.era)?;
             }
             Change::Reset { start } if entry.era > era => state.reset(*start, entry.era),
+            Change::Bookmark(bookmark) => _ = state.ledger.raise_bookmark(*bookmark),
             _ => {}
         }
         Ok(true)

@@ -225,8 +225,8 @@ impl Storage {
         Ok(Some(left))
     }
 
-    /// Shows `see` each batch from `from` on that does not reach past `until`.
-    pub(super) fn visit(
+    /// Shows `see` each batch from `from` on that does not reach past `until`. May wait for the disk.
+    pub fn visit(
         &self,
         log: &Log,
         mut from: Offset,
@@ -296,6 +296,7 @@ impl LogState {
         self.ledger = Ledger {
             start,
             end: start,
+            bookmark: self.ledger.bookmark.take(),
             ..Ledger::default()
         };
         (self.segments, self.damage) = (Vec::new(), None);

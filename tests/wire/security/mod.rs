@@ -164,3 +164,52 @@ fn only_a_client_that_has_logged_in_may_send_a_large_frame() {
         assert_eq!(wire.frame().is_some(), want);
     }
 }
+
+#[test]
+fn a_view_takes_the_right_to_read_its_source() {
+    use kafka_protocol::messages::CreateAclsRequest;
+    use kafka_protocol::messages::create_acls_request::AclCreation;
+    const READ: i8 = 3;
+    const CREATE: i8 = 5;
+
+    let node = locked(&[]);
+    let (mut admin, mut nobody) = (Wire::of(&node, "admin"), Wire::of(&node, "nobody"));
+    admin.create("orders", 1, &[]);
+    let configs = [
+        ("klamm.view.source", " orders"),
+        ("klamm.view.tags", "paid"),
+    ];
+    let configs = configs.map(|(key, value)| {
+        (CreatableTopicConfig::default().with_name(key.into())).with_value(Some(value.into()))
+    });
+    let view = (CreatableTopic::default().with_name(TopicName("paid".into())))
+        .with_num_partitions(-1)
+        .with_replication_factor(-1)
+        .with_configs(configs.into());
+    let request = CreateTopicsRequest::default().with_topics(vec![view]);
+    let denied = TopicAuthorizationFailed.code();
+    for (operation, topic, code) in [
+        (CREATE, "paid", denied),
+        (READ, "paid", denied),
+        (READ, "orders", 0),
+    ] {
+        let allowance = AclCreation::default()
+            .with_resource_type(2)
+            .with_resource_name(topic.into())
+            .with_resource_pattern_type(3)
+            .with_principal("User:nobody".into())
+            .with_host("*".into())
+            .with_operation(operation)
+            .with_permission_type(3);
+        let created = admin.call(
+            3,
+            &CreateAclsRequest::default().with_creations(vec![allowance]),
+        );
+        assert_eq!(created.results[0].error_code, 0);
+        assert_eq!(
+            nobody.call(7, &request).topics[0].error_code,
+            code,
+            "{topic}"
+        );
+    }
+}

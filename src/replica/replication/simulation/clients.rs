@@ -97,7 +97,7 @@ impl World {
     }
 
     /// Every node that is awake and says that it leads, in any order.
-    fn leaders(&mut self, id: PartitionId) -> Vec<(usize, Arc<Partition>, LeaderEpoch)> {
+    pub fn leaders(&mut self, id: PartitionId) -> Vec<(usize, Arc<Partition>, LeaderEpoch)> {
         let mut leaders = Vec::new();
         for (at, machine) in self.machines.iter().enumerate() {
             if let Some(partition) = machine.awake(self.now).and(machine.partition(id))

@@ -189,8 +189,9 @@ impl World {
     }
 
     fn reassign(&mut self, at: usize, _: Instant) -> bool {
+        let topics = 3 + usize::from(self.view.is_some());
         let reassignment = Reassignment {
-            topic: ["plain", "compacted", "async"][self.random.usize(..3)].into(),
+            topic: ["plain", "compacted", "async", "view"][self.random.usize(..topics)].into(),
             index: 0,
             replicas: Some(self.choose_replicas()),
             may_resize: true,
@@ -241,7 +242,8 @@ impl World {
         if !self.can_lose(at) || !self.stop(at, self.now) {
             return false;
         }
-        let folder = Path::new(["plain-0", "compacted-0"][self.random.usize(..2)]);
+        let folders = 2 + usize::from(self.view.is_some());
+        let folder = Path::new(["plain-0", "compacted-0", "view-0"][self.random.usize(..folders)]);
         let machine = &mut self.machines[at];
         let mut logs = machine.disk.list(folder).unwrap_or_default();
         logs.retain(|name| name.ends_with(".log"));

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use super::World;
 use super::clients::read_committed;
+use super::views::STRIDE;
 use crate::controller::SESSION_TIMEOUT;
 use crate::controller::core::Request;
 use crate::metadata::Image;
@@ -289,6 +290,10 @@ impl World {
                 match &**topic {
                     "compacted" => assert_eq!(latest(&rows), latest(&told), "on node {node}"),
                     "plain" => assert_eq!(rows, told, "on node {node}"),
+                    "view" => {
+                        let due = (offsets.start.0..offsets.end.0).map(|it| it * STRIDE);
+                        assert_eq!(values, Vec::from_iter(due), "on node {node}");
+                    }
                     // Its producers give up what they had in hand when records are lost.
                     _ => {
                         let lost = told.iter().find(|row| !rows.contains(row));

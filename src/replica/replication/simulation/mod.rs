@@ -15,6 +15,7 @@ mod machine;
 mod mending;
 mod network;
 mod planning;
+mod views;
 
 use std::ops::Range;
 use std::panic::catch_unwind;
@@ -32,6 +33,7 @@ use faults::Weather;
 use history::{History, Tally};
 use machine::Machine;
 use network::Network;
+use views::View;
 
 /// How long faults may strike, in steps of some 50 ms.
 const STEPS: usize = 200;
@@ -44,6 +46,7 @@ struct World {
     network: Network,
     quorum: Quorum,
     clients: Clients,
+    view: Option<View>,
     history: History,
     weather: Weather,
     /// No new faults or delays.
@@ -62,6 +65,7 @@ impl World {
             network: Network::new(nodes, now),
             quorum: Quorum::new(now),
             clients: Clients::default(),
+            view: None,
             history: History::default(),
             weather: Weather::new(&mut random),
             is_mending: false,
@@ -84,6 +88,7 @@ impl World {
         self.network.now = self.now;
         self.run_controller();
         self.run_clients();
+        self.run_view();
         for _ in 0..2 {
             for at in 0..self.machines.len() {
                 self.run_machine(at);
@@ -108,19 +113,24 @@ impl World {
     }
 }
 
-fn simulate(seed: u64) -> Tally {
+fn simulate(seed: u64, prepare: fn(&mut World)) -> Tally {
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let runtime = runtime.enable_time().start_paused(true).build().unwrap();
-    runtime.block_on(async { World::new(seed).run().await.tally })
+    runtime.block_on(async {
+        let mut world = World::new(seed);
+        prepare(&mut world);
+        world.run().await.tally
+    })
 }
 
 /// Shares the seeds out among the cores, and returns what their runs came to in all.
-fn simulate_all(seeds: Range<u64>) -> Tally {
+fn simulate_all(seeds: Range<u64>, prepare: fn(&mut World)) -> Tally {
     let (seeds, sum, failed) = (Mutex::new(seeds), Mutex::new(Tally::new()), OnceLock::new());
     let next = || seeds.lock().next().filter(|_| failed.get().is_none());
     let work = || {
         while let Some(seed) = next() {
-            let tally = catch_unwind(|| simulate(seed)).inspect_err(|_| _ = failed.set(seed));
+            let tally =
+                catch_unwind(|| simulate(seed, prepare)).inspect_err(|_| _ = failed.set(seed));
             for (event, count) in tally.unwrap_or_default() {
                 *sum.lock().entry(event).or_default() += count;
             }
@@ -134,7 +144,7 @@ fn simulate_all(seeds: Range<u64>) -> Tally {
 
 #[test]
 fn no_faults_make_replicas_lose_or_disagree_on_what_clients_were_told() {
-    let tally = simulate_all(0..300);
+    let tally = simulate_all(0..300, |_| ());
     for event in history::EVENTS {
         assert!(tally.contains_key(event), "no run had {event}: {tally:?}");
     }
@@ -142,19 +152,22 @@ fn no_faults_make_replicas_lose_or_disagree_on_what_clients_were_told() {
 
 #[test]
 fn a_follower_that_is_only_joining_does_not_miss_a_tombstone() {
-    simulate(9708);
+    simulate(9708, |_| ());
 }
 
 #[test]
 fn a_seed_always_takes_the_same_course() {
-    assert_eq!(simulate_all(7..9), simulate_all(7..9));
+    assert_eq!(simulate_all(7..9, |_| ()), simulate_all(7..9, |_| ()));
 }
 
 #[test]
 #[ignore = "a long campaign, over the range of seeds in SEEDS"]
 fn campaign() {
+    println!("{:#?}", simulate_all(chosen_seeds(), |_| ()));
+}
+
+fn chosen_seeds() -> Range<u64> {
     let seeds = std::env::var("SEEDS").expect("SEEDS is a range, such as 0..10000");
     let (first, end) = seeds.split_once("..").expect("SEEDS is a range");
-    let tally = simulate_all(first.parse().unwrap()..end.parse().unwrap());
-    println!("{tally:#?}");
+    first.parse().unwrap()..end.parse().unwrap()
 }
