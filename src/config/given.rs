@@ -63,9 +63,13 @@ impl Given {
                 reason,
             };
             let Some(row) = table::given(&key) else {
-                let notice = notice(why_unknown(&key));
+                let mut notice = notice(why_unknown(&key));
                 if key.starts_with(OURS) {
                     return Err(notice);
+                }
+                // It does not look like a setting's name, and may be a password that has strayed.
+                if matches!(origin, Origin::File { .. }) && !key.contains('.') {
+                    notice.key = "a line".into();
                 }
                 ignored.push(notice);
                 continue;

@@ -19,6 +19,13 @@ pub(super) fn read(path: &Path, mut each: impl FnMut(&str, &str, Origin)) -> io:
     for line in PropertiesIter::new_with_encoding(text.as_bytes(), UTF_8) {
         let line = line.map_err(io::Error::other)?;
         if let LineContent::KVPair(key, value) = line.content() {
+            if ends_lost_pem(&format!("{key} {value}")) {
+                return Err(io::Error::other(format!(
+                    "the PEM text that ends on or after line {} has lost its beginning: expected a \
+                     backslash after each of its lines but the last",
+                    line.line_number()
+                )));
+            }
             let origin = Origin::File {
                 path: path.to_owned(),
                 line: line.line_number(),
@@ -27,6 +34,11 @@ pub(super) fn read(path: &Path, mut each: impl FnMut(&str, &str, Origin)) -> io:
         }
     }
     Ok(())
+}
+
+/// Pasted as it is, each line of a private key would be taken for a setting.
+fn ends_lost_pem(line: &str) -> bool {
+    (line.split_once("-----END ")).is_some_and(|(before, _)| !before.contains("-----BEGIN "))
 }
 
 /// Decodes by the byte-order mark, else as UTF-8, and keeps every line in its place.

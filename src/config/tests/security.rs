@@ -150,3 +150,21 @@ fn a_password_file_may_or_may_not_end_its_line() {
         assert!(Hidden::from_line(text).is_err(), "{text:?}");
     }
 }
+
+#[test]
+fn a_secret_that_has_strayed_onto_a_line_of_its_own_is_not_quoted() {
+    let pasted = |first: &str, second: &str| {
+        let pem = format!("-----BEGIN KEY-----{first}\nhunter2{second}\n-----END KEY-----");
+        load(format!("ssl.keystore.key={pem}"), "", "")
+    };
+    assert_eq!(pasted("\\", "\\").unwrap().ignored, []);
+    for (first, second) in [("", ""), ("\\", ""), ("", "\\"), ("", " \\")] {
+        let error = pasted(first, second).unwrap_err();
+        assert!(
+            error.contains("backslash") && !error.contains("hunter2"),
+            "{error}"
+        );
+    }
+    let settings = load("klamm.http.token=\nhunter2", "", "").unwrap();
+    assert_eq!(ignored(&settings), ["a line"]);
+}

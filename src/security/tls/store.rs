@@ -85,6 +85,11 @@ impl Store {
 
 fn read_file(path: &Path) -> Result<String> {
     let name = path.display();
+    ensure!(
+        !path.to_string_lossy().contains("-----BEGIN "),
+        "PEM text was given as a file's name: expected a path, or the text in ssl.keystore.key, \
+         ssl.keystore.certificate.chain or ssl.truststore.certificates"
+    );
     let bytes = fs::read(path).with_context(|| format!("cannot read {name}"))?;
     match bytes[..] {
         [0xfe, 0xed, 0xfe, 0xed, ..] | [0xce, 0xce, 0xce, 0xce, ..] => bail!(

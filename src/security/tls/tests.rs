@@ -175,8 +175,10 @@ fn a_store_that_cannot_be_used_is_refused_with_what_to_do() {
         ("@a.key", "no certificate"),
         ("@a.crt", "no private key"),
         ("@absent", "cannot read"),
+        ("-----BEGIN PRIVATE KEY-----\nhunter2", "expected a path"),
     ] {
         let error = made.acceptor(&[(KEYSTORE, files)]).err().unwrap();
+        assert!(!format!("{error:#}").contains("hunter2"));
         assert!(format!("{error:#}").contains(want), "{files}: {error:#}");
     }
     made.openssl("pkcs12 -in a.p12 -passin pass:secret -nodes -out store.pem");
