@@ -1,9 +1,11 @@
 //! Text that must reach no log.
 
+use std::fmt;
 use std::path::PathBuf;
-use std::{fmt, fs};
 
 use anyhow::{Context, Result, ensure};
+
+use super::text_file;
 
 /// A password, a token or a private key.
 #[derive(Clone, PartialEq, Eq)]
@@ -58,7 +60,7 @@ impl Supplied {
         match self {
             Self::Text(text) => Ok(text.clone()),
             Self::File(path) => {
-                let read = || Hidden::from_line(&fs::read_to_string(path)?);
+                let read = || Hidden::from_line(&text_file::read(path)?);
                 read().with_context(|| format!("cannot use the secret in {}", path.display()))
             }
         }

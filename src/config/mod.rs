@@ -29,6 +29,7 @@ mod startup_topics;
 mod table;
 #[cfg(test)]
 mod tests;
+pub mod text_file;
 mod tls;
 mod topic;
 mod view;

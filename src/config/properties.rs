@@ -7,6 +7,7 @@ use encoding_rs::UTF_8;
 use java_properties::{LineContent, PropertiesIter};
 
 use super::given::Origin;
+use super::text_file;
 
 /// Calls `each` with every key and its value.
 pub(super) fn read(path: &Path, mut each: impl FnMut(&str, &str, Origin)) -> io::Result<()> {
@@ -41,12 +42,12 @@ fn ends_lost_pem(line: &str) -> bool {
     (line.split_once("-----END ")).is_some_and(|(before, _)| !before.contains("-----BEGIN "))
 }
 
-/// Decodes by the byte-order mark, else as UTF-8, and keeps every line in its place.
+/// Keeps every line in its place.
 ///
 /// A space after a backslash would stop it from continuing the line, and the parser would take
 /// `C:\users` in a comment for a bad escape.
 fn tidy(bytes: &[u8]) -> String {
-    let (text, ..) = UTF_8.decode(bytes);
+    let text = text_file::decode(bytes);
     text.replace("\r\n", "\n")
         .split(['\n', '\r'])
         .map(str::trim)

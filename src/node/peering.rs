@@ -1,11 +1,9 @@
 //! The port for other nodes, and the secret that guards it.
 
-use std::fs;
-
 use anyhow::{Context, Result};
 
 use super::running::bind;
-use crate::config::Settings;
+use crate::config::{Settings, text_file};
 use crate::peer::{Port, Secret};
 
 pub fn read_secret(settings: &Settings) -> Result<Option<Secret>> {
@@ -13,7 +11,7 @@ pub fn read_secret(settings: &Settings) -> Result<Option<Secret>> {
         return Ok(None);
     };
     let path = &peering.secret_file;
-    let read = || Secret::parse(&fs::read_to_string(path)?);
+    let read = || Secret::parse(&text_file::read(path)?);
     (read().map(Some)).with_context(|| format!("cannot use the secret in {}", path.display()))
 }
 

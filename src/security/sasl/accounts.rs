@@ -4,7 +4,6 @@
 //! a wrong password.
 
 use std::collections::HashMap;
-use std::fs;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -15,7 +14,7 @@ use uuid::Uuid;
 use super::keys::{ITERATIONS, SALT_BYTES, Salted, is_same, sign};
 use super::scram::{Challenge, Greeting};
 use super::{Fault, WRONG_PASSWORD, plain};
-use crate::config::{Hidden, Settings, jaas};
+use crate::config::{Hidden, Settings, jaas, text_file};
 use crate::metadata::{Credential, Image, UserChange, Users};
 use crate::security::Audit;
 use crate::types::{Mechanism, ScramHash};
@@ -85,7 +84,7 @@ impl Passwords {
             let users = match &settings.security.jaas_file {
                 Some(path) if sasl.plain_users.is_empty() => {
                     let parse = |text: String| jaas::users_in_file(&text, &listener.name);
-                    let read = || parse(fs::read_to_string(path)?).map_err(|why| anyhow!(why));
+                    let read = || parse(text_file::read(path)?).map_err(|why| anyhow!(why));
                     read()
                         .with_context(|| format!("cannot use the JAAS file {}", path.display()))?
                 }

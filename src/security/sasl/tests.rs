@@ -158,3 +158,36 @@ async fn each_kind_of_user_logs_in_where_it_should() {
     assert_eq!(ways("OUT", "admin:first").await, [false; 3]);
     assert_eq!(ways("OUT", "admin:second").await, [true, false, true]);
 }
+
+#[tokio::test]
+async fn files_with_passwords_may_have_a_byte_order_mark() {
+    let folder = tempfile::tempdir().unwrap();
+    let module = "org.apache.kafka.common.security.plain.PlainLoginModule required user_jay=j;";
+    for is_utf16 in [false, true] {
+        let save = |name: &str, text: &str| {
+            let (path, text) = (folder.path().join(name), format!("\u{feff}{text}\r\n"));
+            let bytes: Vec<u8> = match is_utf16 {
+                true => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+                false => text.into_bytes(),
+            };
+            std::fs::write(&path, bytes).unwrap();
+            path.display().to_string()
+        };
+        let settings = Settings::from_pairs([
+            ("listeners", "SASL_PLAINTEXT://:0".to_owned()),
+            (
+                "klamm.sasl.jaas.file",
+                save("jaas", &format!("KafkaServer {{ {module} }};")),
+            ),
+            ("klamm.admin.password.file", save("password", "first")),
+        ]);
+        let images = watch::channel(Arc::new(Image::default())).1;
+        let accounts = Accounts::new(Passwords::read(&settings.unwrap()).unwrap(), images);
+        for login in ["jay:j", "admin:first"] {
+            assert!(
+                logs_in(&accounts, "SASL_PLAINTEXT", Mechanism::Plain, login).await,
+                "{login}"
+            );
+        }
+    }
+}

@@ -10,7 +10,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{InconsistentKeys, RootCertStore};
 
-use crate::config::Supplied;
+use crate::config::{Supplied, text_file};
 
 const DASHES: &str = "-----";
 
@@ -101,7 +101,7 @@ fn read_file(path: &Path) -> Result<String> {
             "{name} looks like a PKCS#12 store, and only PEM is read. Convert it with `openssl \
              pkcs12 -in {name} -nodes -out store.pem`"
         ),
-        _ => Ok(String::from_utf8_lossy(&bytes).into_owned()),
+        _ => Ok(text_file::decode(&bytes)),
     }
 }
 

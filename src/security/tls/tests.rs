@@ -159,6 +159,10 @@ fn pem_is_read_from_one_file_or_from_settings_however_its_lines_end() {
         ];
         made.acceptor(&inline).unwrap();
     }
+    let marked = format!("\u{feff}{key}{chain}");
+    let utf16 = Vec::from_iter(marked.encode_utf16().flat_map(u16::to_le_bytes));
+    fs::write(made.path("both.pem"), utf16).unwrap();
+    made.acceptor(&[(KEYSTORE, "@both.pem")]).unwrap();
 }
 
 #[test]
