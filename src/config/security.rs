@@ -16,6 +16,13 @@ pub const HTTP_LISTENER: &str = "HTTP";
 const ADMIN_PASSWORD: [&str; 2] = ["klamm.admin.password", "klamm.admin.password.file"];
 const HTTP_TOKEN: [&str; 2] = ["klamm.http.token", "klamm.http.token.file"];
 const HTTP_TLS: &str = "klamm.http.tls";
+const LOCKS: [&str; 5] = [
+    "klamm.sasl.jaas.file",
+    "klamm.sasl.users",
+    "sasl.jaas.config",
+    "ssl.client.auth",
+    "super.users",
+];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Security {
@@ -71,6 +78,19 @@ impl Security {
             http_token: supplied(given, HTTP_TOKEN)?.map(|(_, token)| token),
             http_tls: given.get::<bool>(HTTP_TLS).then(http_tls).transpose()?,
         })
+    }
+
+    /// The settings that make an open node look locked.
+    pub(super) fn unenforced(&self, given: &Given) -> Vec<Notice> {
+        if self.authorizes {
+            return Vec::new();
+        }
+        let reason = "no listener asks for a login or a certificate, so anybody may do anything";
+        let is_set = |key: &&str| {
+            (given.explicit(key)).is_some_and(|value| !value.eq_ignore_ascii_case("none"))
+        };
+        let keys = LOCKS.into_iter().filter(is_set);
+        keys.map(|key| given.refuse(key, reason)).collect()
     }
 }
 

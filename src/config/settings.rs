@@ -148,6 +148,8 @@ impl Settings {
         let listeners = listeners::read(&given)?;
         let names = listeners.iter().map(|it| it.name.as_str());
         ignored.extend(given.for_no_listener(names.chain([HTTP_LISTENER])));
+        let security = Security::read(&given, &listeners)?;
+        ignored.extend(security.unenforced(&given));
         let node_id = node_id(&given);
         let count = |key| given.explicit(key).map(typed);
         let settings = Self {
@@ -158,7 +160,7 @@ impl Settings {
             ephemeral: given.get("klamm.ephemeral"),
             create_topics: startup_topics::read(&given)?,
 
-            security: Security::read(&given, &listeners)?,
+            security,
             listeners,
             forwarders: Forwarders::read(&given)?,
             http: given.address("klamm.http.listen", given.text("klamm.http.listen"))?,

@@ -168,3 +168,15 @@ fn a_secret_that_has_strayed_onto_a_line_of_its_own_is_not_quoted() {
     let settings = load("klamm.http.token=\nhunter2", "", "").unwrap();
     assert_eq!(ignored(&settings), ["a line"]);
 }
+
+#[test]
+fn settings_that_lock_nothing_are_reported() {
+    let locks = "ssl.client.auth=required super.users=User:a";
+    assert_eq!(
+        ignored(&settings(locks)),
+        ["ssl.client.auth", "super.users"]
+    );
+    assert_eq!(settings("ssl.client.auth=none").ignored, []);
+    let locked = settings(&format!("{locks} listeners=SASL_PLAINTEXT://:1"));
+    assert_eq!(locked.ignored, []);
+}
