@@ -394,3 +394,19 @@ fn a_view_is_created_described_and_filled_with_tagged_records() {
     shell.run("topic delete t --yes", "");
     assert!(shell.run("topic describe v", "").contains("t (deleted"));
 }
+
+#[test]
+fn a_rule_that_could_apply_to_nothing_is_refused() {
+    let shell = Shell(Node::ephemeral().unwrap());
+    for (line, advice) in [
+        ("acl deny alice all --topic pay*", "--prefix"),
+        ("acl deny alice all --topic a,b", "repeat --topic"),
+        (
+            "quota set --user User:alice producer_byte_rate=1MB",
+            "without \"User:\"",
+        ),
+        ("user set User:alice", "without \"User:\""),
+    ] {
+        shell.fails(line, "password\n", advice);
+    }
+}

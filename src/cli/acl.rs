@@ -8,6 +8,7 @@ use super::output::{self, Table, counted};
 use crate::client::Cluster;
 use crate::metadata::acl::{Acl, AclFilter, AddressRange, CLUSTER, WILDCARD};
 use crate::metadata::acl::{Operation, Pattern, PatternFilter, Permission, ResourceType};
+use crate::metadata::check_topic_name;
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
@@ -124,6 +125,13 @@ impl Rule {
             ensure!(
                 pattern == Pattern::Literal || name != WILDCARD,
                 "* stands for all only without --prefix"
+            );
+            ensure!(
+                resource != ResourceType::Topic
+                    || name == WILDCARD
+                    || check_topic_name(name).is_ok(),
+                "no topic can be named {name:?}; repeat --topic for several, or give the start of \
+                 their names with --prefix"
             );
             let meant =
                 |it: &&Operation| **it == Operation::All || resource.operations().contains(it);

@@ -30,6 +30,7 @@ pub async fn run(command: Command, cluster: Cluster, json: bool) -> Result<()> {
     let (name, status) = match command {
         Command::List => return list(&cluster, json).await,
         Command::Set { name } => {
+            check_name(&name)?;
             let password = new_password()?;
             for hash in ScramHash::ALL {
                 let set = || cluster.change_user(&name, hash, Some(password.reveal()));
@@ -52,6 +53,15 @@ pub async fn run(command: Command, cluster: Cluster, json: bool) -> Result<()> {
         true => output::print_json(&json!({ "user": name, "status": status }))?,
         false => output::print(format_args!("User {name:?} is {status}.\n"))?,
     }
+    Ok(())
+}
+
+/// An ACL's spelling of a user would here be the name of another.
+pub(super) fn check_name(name: &str) -> Result<()> {
+    ensure!(
+        !name.starts_with("User:"),
+        "give the user's name without \"User:\""
+    );
     Ok(())
 }
 

@@ -7,7 +7,7 @@ use bytesize::ByteSize;
 use clap::Args;
 use serde_json::json;
 
-use crate::cli::{key_value, output};
+use crate::cli::{key_value, output, user};
 use crate::client::{Cluster, EntityQuotas};
 use crate::config::{Split, ThroughputLimit};
 use crate::metadata::{EntityType, QuotaEntity, QuotaKey};
@@ -95,6 +95,9 @@ impl Entity {
 
 impl Set {
     pub async fn run(self, cluster: Cluster, json: bool) -> Result<()> {
+        if let Some(name) = &self.entity.user {
+            user::check_name(name)?;
+        }
         let entity = self.entity.read();
         let changes = Vec::from_iter(self.quotas.iter().map(|&(key, value)| (key, Some(value))));
         cluster.alter_quotas(&entity, &changes).await?;
