@@ -6,6 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use klamm::Node;
+use klamm::config::Settings;
 use rdkafka::ClientConfig;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rustix::process::{Pid, Signal, kill_process};
@@ -20,6 +21,15 @@ impl Shell {
         let shell = Self(Node::ephemeral().unwrap());
         shell.run(&format!("topic create t {options}"), "");
         shell
+    }
+
+    fn with_settings(more: &[(&str, &str)]) -> Self {
+        let pairs = [
+            ("klamm.ephemeral", "true"),
+            ("klamm.http.listen", "127.0.0.1:0"),
+        ];
+        let settings = Settings::from_pairs(pairs.iter().chain(more).copied());
+        Self(Node::start(settings.unwrap()).unwrap())
     }
 
     fn spawn(&self, line: &str) -> Child {
@@ -409,4 +419,19 @@ fn a_rule_that_could_apply_to_nothing_is_refused() {
     ] {
         shell.fails(line, "password\n", advice);
     }
+}
+
+#[test]
+fn a_password_in_a_variable_may_end_its_line() {
+    let shell = Shell::with_settings(&[
+        ("listeners", "SASL_PLAINTEXT://127.0.0.1:0"),
+        ("klamm.admin.password", "first\n"),
+    ]);
+    let output = Command::new(env!("CARGO_BIN_EXE_klamm"))
+        .args(["user", "list", "--username", "admin"])
+        .env("KLAMM_BROKERS", shell.0.address().to_string())
+        .env("KLAMM_PASSWORD", "first\n")
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{output:?}");
 }

@@ -104,8 +104,9 @@ impl ClientArgs {
         let variable = std::env::var(PASSWORD_VARIABLE)
             .ok()
             .filter(|it| !it.is_empty());
-        let password =
-            (variable.map(Hidden::new).or(password)).or(file.get("sasl.password").map(Hidden::new));
+        let variable = (variable.as_deref().map(Hidden::from_line).transpose())
+            .with_context(|| format!("cannot use ${PASSWORD_VARIABLE}"))?;
+        let password = (variable.or(password)).or(file.get("sasl.password").map(Hidden::new));
         let password = match (&self.password_file, password) {
             (Some(path), _) => Supplied::File(path.clone()).read()?,
             (None, Some(password)) => password,
