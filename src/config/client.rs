@@ -127,15 +127,19 @@ impl ClientArgs {
             if !flagged.is_empty() {
                 return flagged.iter().cloned().map(Supplied::File).collect();
             }
-            let paths = librdkafka.iter().filter_map(|key| file.get(key));
-            java.extend(paths.map(|path| Supplied::File(path.into())));
+            for name in librdkafka {
+                let [path, pem] =
+                    ["location", "pem"].map(|form| file.get(&format!("{name}.{form}")));
+                java.extend(path.map(|path| Supplied::File(path.into())));
+                java.extend(pem.map(|pem| Supplied::Text(Hidden::new(pem))));
+            }
             java
         };
-        let own = ["ssl.key.location", "ssl.certificate.location"];
+        let own = ["ssl.key", "ssl.certificate"];
         let (ca, trusted) = (self.tls_ca.as_slice(), tls::truststore(text));
         let algorithm = file.get("ssl.endpoint.identification.algorithm");
         ClientTls {
-            truststore: store(ca, trusted, &["ssl.ca.location"]),
+            truststore: store(ca, trusted, &["ssl.ca"]),
             keystore: store(&self.tls_cert, tls::keystore(text), &own),
             checks_host: !matches!(algorithm, Some("" | "none")),
         }

@@ -180,3 +180,21 @@ fn settings_that_lock_nothing_are_reported() {
     let locked = settings(&format!("{locks} listeners=SASL_PLAINTEXT://:1"));
     assert_eq!(locked.ignored, []);
 }
+
+#[test]
+fn librdkafkas_stores_may_be_files_or_text() {
+    #[derive(clap::Parser)]
+    struct Client {
+        #[command(flatten)]
+        args: ClientArgs,
+    }
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let text = "security.protocol=ssl\nssl.ca.pem=a\nssl.key.pem=b\nssl.certificate.location=c";
+    std::fs::write(file.path(), text).unwrap();
+    let words = ["klamm", "--command-config", file.path().to_str().unwrap()];
+    let client = <Client as clap::Parser>::try_parse_from(words).unwrap();
+    let stores = client.args.load().unwrap().tls.unwrap();
+    let [ca, key] = ["a", "b"].map(|pem| Supplied::Text(Hidden::new(pem)));
+    assert_eq!(stores.truststore, [ca]);
+    assert_eq!(stores.keystore, [key, Supplied::File("c".into())]);
+}
