@@ -435,3 +435,20 @@ fn a_password_in_a_variable_may_end_its_line() {
         .unwrap();
     assert!(output.status.success(), "{output:?}");
 }
+
+#[test]
+fn a_broker_with_an_authoritys_certificate_is_refused_with_what_to_do() {
+    let folder = tempfile::tempdir().unwrap();
+    let args = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=a \
+                -addext basicConstraints=CA:TRUE -keyout a.key -out a.crt";
+    let mut openssl = Command::new("openssl");
+    let made = openssl.args(args.split(' ')).current_dir(&folder).output();
+    assert!(made.unwrap().status.success());
+    let at = folder.path().display();
+    let store = format!("{at}/a.key,{at}/a.crt");
+    let shell = Shell::with_settings(&[
+        ("listeners", "SSL://127.0.0.1:0"),
+        ("ssl.keystore.location", store.as_str()),
+    ]);
+    shell.fails(&format!("topic list --tls-ca {at}/a.crt"), "", "CA:FALSE");
+}

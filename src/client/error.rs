@@ -19,10 +19,7 @@ pub enum Error {
     )]
     Unreachable { address: String, cause: io::Error },
 
-    #[error(
-        "TLS with {address} failed: {cause}; check that --tls-ca holds the authority that signed \
-         its certificate, and that the certificate names this host"
-    )]
+    #[error("TLS with {address} failed: {cause}; {}", tls_advice(cause))]
     Untrusted { address: String, cause: io::Error },
 
     #[error(
@@ -154,6 +151,16 @@ impl Error {
             Self::Refused { refusal, .. } => refusal.code.to_string(),
         }
     }
+}
+
+fn tls_advice(cause: &io::Error) -> &'static str {
+    // What `openssl req -x509` makes by default. rustls has no variant of its own for it.
+    if cause.to_string().contains("CaUsedAsEndEntity") {
+        return "its certificate is an authority's, so make one with `-addext \
+                basicConstraints=CA:FALSE`";
+    }
+    "check that --tls-ca holds the authority that signed its certificate, and that the \
+     certificate names this host"
 }
 
 fn advice(code: ErrorCode) -> &'static str {

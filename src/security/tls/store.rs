@@ -97,6 +97,11 @@ fn read_file(path: &Path) -> Result<String> {
              -importkeystore -srckeystore {name} -destkeystore store.p12 -deststoretype PKCS12 && \
              openssl pkcs12 -in store.p12 -nodes -out store.pem`"
         ),
+        // A certificate's first field is a sequence; that of a PKCS#12 store is a number.
+        [0x30, 0x82, _, _, 0x30, ..] => bail!(
+            "{name} looks like a certificate in DER, and only PEM is read. Convert it with \
+             `openssl x509 -inform der -in {name} -out certificate.pem`"
+        ),
         [0x30, 0x80..=0x84, ..] => bail!(
             "{name} looks like a PKCS#12 store, and only PEM is read. Convert it with `openssl \
              pkcs12 -in {name} -nodes -out store.pem`"

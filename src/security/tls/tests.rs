@@ -170,9 +170,11 @@ fn a_store_that_cannot_be_used_is_refused_with_what_to_do() {
     let made = Certificates::new(&["a", "b"]);
     made.openssl("pkcs12 -export -in a.crt -inkey a.key -passout pass:secret -out a.p12");
     made.openssl("pkey -in a.key -aes256 -passout pass:secret -out locked.key");
+    made.openssl("x509 -in a.crt -outform der -out a.cer");
     fs::write(made.path("a.jks"), [0xfe, 0xed, 0xfe, 0xed, 0, 0]).unwrap();
     for (files, want) in [
         ("@a.p12", "`openssl pkcs12 -in "),
+        ("@a.key,@a.cer", "`openssl x509 -inform der "),
         ("@a.jks", "`keytool -importkeystore "),
         ("@locked.key,@a.crt", "`openssl pkey "),
         ("@a.key,@b.crt", "does not belong"),
