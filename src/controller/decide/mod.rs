@@ -39,7 +39,7 @@ pub fn decide(request: &Request, image: &Image, settings: &Settings, random: Uui
         Request::Admit(node, epoch) => nodes::admit(*node, *epoch, image),
         Request::Fence(runs) => nodes::fence(runs, image),
         Request::Stop(node, epoch) => nodes::stop(*node, *epoch, image),
-        Request::Unregister(node) => nodes::unregister(*node, image),
+        Request::Unregister(node) => steering::remove(*node, image, settings),
         Request::SetRole(node, role) => nodes::set_role(*node, *role, image),
         Request::ReportDamage(report) => nodes::report_damage(report, image),
         Request::AlterPartition(change) => partitions::alter(change, image),

@@ -2,7 +2,7 @@
 
 use uuid::Uuid;
 
-use super::nodes::{invalid, registered};
+use super::nodes::{invalid, registered, unregister};
 use super::placement::too_few_nodes;
 use super::{Decision, done};
 use crate::config::Settings;
@@ -28,11 +28,25 @@ pub fn arrange(wanted: &Arrangement, image: &Image, settings: &Settings, id: Uui
     };
     let records = Vec::from_iter(steerings.into_iter().map(Record::Steer));
     if !wanted.may_lower {
-        let mut after = image.clone();
-        records.iter().for_each(|record| after.replay(record));
-        check_none_lowered(image, &after, settings)?;
+        check_none_lowered(image, &records, settings)?;
     }
     done(records)
+}
+
+/// A drain drops the copies that have nowhere to go, and nobody has agreed to one place fewer.
+pub fn remove(node: NodeId, image: &Image, settings: &Settings) -> Decision {
+    let (records, reply) = unregister(node, image)?;
+    if let Some(draining) = image.brokers().find(|it| it.is_draining) {
+        check_none_lowered(image, &records, settings).map_err(|lowering| {
+            invalid(format!(
+                "While node {} is being drained, this would {}. Cancel that drain, or drain node \
+                 {node} first.",
+                draining.id(),
+                lowering.message.unwrap_or_default()
+            ))
+        })?;
+    }
+    Ok((records, reply))
 }
 
 /// Unless the node has come back since the planner looked.
@@ -139,11 +153,17 @@ fn set_replicas(name: &str, replicas: u16, image: &Image) -> Result<Vec<Steering
 }
 
 /// The refusal's message completes "this would ...".
-fn check_none_lowered(before: &Image, after: &Image, settings: &Settings) -> Result<(), Refusal> {
+fn check_none_lowered(
+    before: &Image,
+    records: &[Record],
+    settings: &Settings,
+) -> Result<(), Refusal> {
+    let mut after = before.clone();
+    records.iter().for_each(|record| after.replay(record));
     let lowering = |(old, new): (&Topic, &Topic)| {
         let (was, will) = (
             Goal::of(old, before, settings),
-            Goal::of(new, after, settings),
+            Goal::of(new, &after, settings),
         );
         let partitions = old.partitions.iter().zip(&new.partitions);
         let counts = partitions

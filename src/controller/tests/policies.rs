@@ -181,6 +181,24 @@ fn whatever_lowers_the_number_of_copies_asks_first() {
 }
 
 #[test]
+fn a_removal_does_not_make_a_drain_drop_copies_unasked() {
+    let mut model = Model::of(4);
+    model.create("t", 4, None);
+    assert_eq!(question(&model, Order::Drain(NodeId(4))), None);
+    model.order(Order::Drain(NodeId(4))).unwrap();
+    model.settle();
+    model.kill(&[3]);
+    let remove = || Request::Unregister(NodeId(3));
+    assert_eq!(model.ask(remove()), Err(InvalidRequest));
+
+    let asked = question(&model, Order::Drain(NodeId(3)));
+    assert!(asked.unwrap().ends_with("(t from 3 to 2)"));
+    model.order(Order::Drain(NodeId(3))).unwrap();
+    model.ask(remove()).unwrap();
+    assert_eq!(counts(&mut model), [2]);
+}
+
+#[test]
 fn a_lower_default_takes_no_copy_away() {
     let mut model = Model::of(1).with_topic(&[]);
     (2..=3).for_each(|node| model.start(node));
