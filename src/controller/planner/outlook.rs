@@ -127,6 +127,16 @@ fn tally<'a>(policies: impl Iterator<Item = Option<&'a Policy>>) -> BTreeMap<&'a
     tally
 }
 
+/// Whether a move under way can end only with a node that is not expected back.
+fn is_stalled(partition: &Partition, image: &Image) -> bool {
+    let is_gone = |node: &NodeId| image.broker(*node).is_none_or(|it| it.is_lost);
+    let target = partition.target();
+    match partition.leader {
+        Some(_) => (target.iter()).all(|node| partition.isr.contains(node) || is_gone(node)),
+        None => partition.eligible.iter().all(is_gone) && partition.crashed.iter().all(is_gone),
+    }
+}
+
 fn drain(node: NodeId, plan: &[Planned<'_>], image: &Image) -> Draining {
     let leaving = plan.iter().filter(|it| !it.to.replicas.contains(&node));
     let leaving = BTreeMap::from_iter(leaving.map(|it| (it.to.partition, it.is_held())));
@@ -134,9 +144,12 @@ fn drain(node: NodeId, plan: &[Planned<'_>], image: &Image) -> Draining {
     for topic in image.topics() {
         let goal = Goal::new(&topic.name, 1, image);
         let reason = |id, partition: &Partition| match leaving.get(&id) {
-            _ if partition.removing.contains(&node) => None,
+            _ if partition.removing.contains(&node) && !is_stalled(partition, image) => None,
             Some(false) => None,
             Some(true) => Some("Waiting for `klamm policy sync`"),
+            None if partition.removing.contains(&node) => {
+                Some("In a move that waits for a node that is lost or removed")
+            }
             None if partition.is_pinned => Some(
                 "Assigned explicitly (reassign them, or give the topic a count with `klamm topic \
                  alter --replicas`)",

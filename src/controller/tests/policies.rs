@@ -275,6 +275,28 @@ fn a_drain_outlasts_a_restart_and_can_be_cancelled() {
 }
 
 #[test]
+fn a_drain_names_a_move_that_waits_for_a_lost_node() {
+    // The move lacks a second copy in sync, or a leader.
+    for from in [vec![1, 2, 3], vec![2, 3]] {
+        let mut model = Model::of(3).with_topic(&from);
+        model.kill(&[2, 3]);
+        model.reassign(Some(&[1, 2])).unwrap();
+        model.order(Order::Drain(NodeId(3))).unwrap();
+        let drain = outlook(&model).draining.remove(0);
+        assert_eq!((drain.replicas, drain.staying), (1, 0), "it may restart");
+
+        lose(&mut model, 2);
+        let drain = outlook(&model).draining.remove(0);
+        assert_eq!((drain.replicas, drain.staying), (1, 1));
+        assert!(drain.reasons[0].contains("is lost"));
+
+        model.start(2);
+        model.settle();
+        assert_eq!(outlook(&model).draining[0].replicas, 0);
+    }
+}
+
+#[test]
 fn bad_orders_are_refused() {
     let mut model = Model::of(2).with_topic(&[]);
     model.order(Order::Drain(NodeId(2))).unwrap();
