@@ -90,6 +90,11 @@ impl Case<'_> {
         self.sites.pick(self.count(), |site, chosen| {
             let node = self.sites.node(site);
             let (fits, is_in_sync) = (self.fits(site), isr.contains(&node));
+            // It would keep its move from ever ending.
+            let is_abandoned = adding.contains(&node) && self.sites.is_gone(site);
+            if is_abandoned && isr.len() > 1 && !self.partition.is_pinned {
+                return None;
+            }
             let claim = match self.target.contains(&site) {
                 true if is_in_sync => Claim::InSync,
                 true => Claim::Behind,

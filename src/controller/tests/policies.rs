@@ -158,6 +158,21 @@ fn a_replica_is_replaced_once_its_node_has_stayed_down() {
 }
 
 #[test]
+fn a_copy_to_a_node_that_is_lost_is_given_up_until_it_returns() {
+    let mut model = Model::of(2);
+    model.create("t", 2, None);
+    model.start(3);
+    model.wait(1.0);
+    assert_eq!(outlook(&model).moving, 2);
+    lose(&mut model, 3);
+    model.settle();
+    assert_eq!(outlook(&model).moving, 0);
+    assert_eq!(model.sets("t"), [[1, 2]; 2]);
+    model.start(3);
+    assert_eq!(counts(&mut model), [3]);
+}
+
+#[test]
 fn whatever_lowers_the_number_of_copies_asks_first() {
     let mut model = Model::of(3);
     model.create("a", 2, None);
