@@ -59,6 +59,7 @@ pub enum Change {
 
 /// What the rest of the image means for a topic's partitions.
 pub(super) struct Terms {
+    pub registered: Vec<NodeId>,
     /// The nodes that are registered but not active.
     pub down: Vec<NodeId>,
     /// `None` unless `min.insync.replicas` is set.
@@ -175,10 +176,11 @@ impl Partition {
 
     /// A move ends once it leaves as many copies in sync as there are, or as there are to be. It
     /// never leaves one of several: a replica that is down may be all that backs that one up.
-    fn finish_move(&mut self) {
+    fn finish_move(&mut self, terms: &Terms) {
         let (target, staying) = (self.target(), without(&self.isr, &self.removing));
         let copied = self.adding.iter().all(|node| self.isr.contains(node));
-        let least = if self.removing.is_empty() { 1 } else { 2 };
+        let drops_a_copy = self.removing.iter().any(|it| terms.registered.contains(it));
+        let least = if drops_a_copy { 2 } else { 1 };
         if copied && staying.len() >= self.isr.len().max(least).min(target.len()).max(1) {
             (self.replicas, self.isr) = (target, staying);
             (self.adding, self.removing) = Default::default();
@@ -194,7 +196,7 @@ impl Partition {
     fn settle(&mut self, terms: &Terms) {
         self.set_isr(without(&self.isr, &terms.down));
         if self.is_moving() {
-            self.finish_move();
+            self.finish_move(terms);
         }
         if self.isr.is_empty() {
             let can_lead = |node: &_| self.eligible.contains(node) && !terms.down.contains(node);

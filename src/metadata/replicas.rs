@@ -133,6 +133,7 @@ impl Image {
         let min_isrs = self.on_each_node(configs, MIN_ISR);
         let min_isrs = min_isrs.map(|text| text.parse().unwrap_or(u16::MAX));
         Terms {
+            registered: self.brokers().map(|broker| broker.id()).collect(),
             down: down.map(|broker| broker.id()).collect(),
             min_isr: min_isrs.max(),
             is_async: (self.on_each_node(configs, DURABILITY)).any(|text| text == "async"),

@@ -266,6 +266,16 @@ fn a_complete_replica_that_is_down_is_not_dropped_for_one_that_is_behind() {
 }
 
 #[test]
+fn a_node_that_was_removed_backs_nothing_up() {
+    let mut model = three();
+    model.kill(&[2, 3]);
+    model.reassign(Some(&[1, 2])).unwrap();
+    assert_eq!(ids(&model.partition().replicas), [1, 2, 3]);
+    model.ask(Request::Unregister(NodeId(3))).unwrap();
+    assert_eq!(ids(&model.partition().replicas), [1, 2]);
+}
+
+#[test]
 fn a_default_topic_grows_to_three_and_then_needs_two() {
     let mut model = Model::of(1).with_topic(&[]);
     for (node, min_isr) in [(2, 1), (3, 2)] {
