@@ -26,8 +26,9 @@ pub fn mend<'a>(subjects: &[Subject<'_>], sites: &'a Sites, balances: bool) -> L
                 goal,
                 sites,
             };
-            // Without a leader there is nothing to copy from.
-            let is_due = case.partition.leader.is_some() && !case.is_sound();
+            // Without a leader there is nothing to copy from, but an election needs a replica.
+            let can_move = case.partition.leader.is_some() || case.has_no_node();
+            let is_due = can_move && !case.is_sound();
             is_due.then(|| case.choose(index, weigh))
         });
     }
@@ -70,6 +71,11 @@ impl Case<'_> {
             true => self.sites.state(site) != State::Removed,
             false => self.sites.keeps(site) && self.goal.allows(self.sites.node(site)),
         }
+    }
+
+    fn has_no_node(&self) -> bool {
+        let held = self.sites.of(&self.partition.replicas);
+        (held.iter()).all(|site| self.sites.state(*site) == State::Removed)
     }
 
     fn is_sound(&self) -> bool {

@@ -326,6 +326,23 @@ fn a_removed_node_is_replaced_once_there_is_one_to_spare() {
 }
 
 #[test]
+fn a_partition_whose_nodes_were_all_removed_can_be_started_again_by_the_operator() {
+    let mut model = Model::of(3).with_topic(&[2, 3]);
+    model.kill(&[2, 3]);
+    model.ask(Request::Unregister(NodeId(2))).unwrap();
+    model.wait(1.0);
+    assert!(!model.partition().is_moving(), "node 3 may return");
+    model.ask(Request::Unregister(NodeId(3))).unwrap();
+    model.wait(1.0);
+    assert_eq!((model.state().0, surveys_due(&model.image)), (None, vec![]));
+
+    let survey = Survey::of(&model.image, model.id()).unwrap();
+    model.ask(answered(survey, &[Some((0, 0))])).unwrap();
+    assert_eq!(model.state(), (Some(1), vec![1], vec![]));
+    assert!(!model.partition().is_moving());
+}
+
+#[test]
 fn replicas_go_to_different_racks_and_leaders_to_running_nodes() {
     let mut model = Model::of(0);
     for (node, rack) in (1..).zip(["a", "a", "b", "b", "c", "c"]) {
