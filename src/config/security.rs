@@ -56,6 +56,9 @@ impl Security {
             |it: &Listener| it.sasl.is_some() || it.tls.as_ref().is_some_and(asks_for_certificates);
         let authorizes =
             listeners.iter().any(authenticates) || !given.text("authorizer.class.name").is_empty();
+        if !authorizes {
+            check_no_stray_lock(given, listeners)?;
+        }
         let (mut super_users, mut users) = (super_users(given)?, listed_users(given)?);
         if let Some((key, password)) = supplied(given, ADMIN_PASSWORD)? {
             if !authorizes {
@@ -86,10 +89,7 @@ impl Security {
             return Vec::new();
         }
         let reason = "no listener asks for a login or a certificate, so anybody may do anything";
-        let is_set = |key: &&str| {
-            (given.explicit(key)).is_some_and(|value| !value.eq_ignore_ascii_case("none"))
-        };
-        let keys = LOCKS.into_iter().filter(is_set);
+        let keys = LOCKS.into_iter().filter(|key| asks(given, key));
         keys.map(|key| given.refuse(key, reason)).collect()
     }
 }
@@ -124,14 +124,28 @@ impl Sasl {
     }
 }
 
+/// A slip in a listener's name must not leave the node open.
+fn check_no_stray_lock(given: &Given, listeners: &[Listener]) -> Result<(), Notice> {
+    let controllers = items(given.text("controller.listener.names"));
+    let names = listeners.iter().map(|it| it.name.as_str());
+    let strays = given.for_no_listener(names.chain(controllers).chain([HTTP_LISTENER]));
+    let locks = |it: &Notice| it.key.ends_with(".ssl.client.auth") && asks(given, &it.key);
+    strays.into_iter().find(locks).map_or(Ok(()), Err)
+}
+
+fn asks(given: &Given, key: &str) -> bool {
+    (given.explicit(key)).is_some_and(|value| !value.eq_ignore_ascii_case("none"))
+}
+
 /// Semicolons part them, since a certificate's name has commas.
 fn super_users(given: &Given) -> Result<Vec<String>, Notice> {
     let listed = given.text("super.users").split(';').map(str::trim);
-    let check = |principal: &str| match principal.starts_with("User:") {
+    let is_one = |it: &str| it.starts_with("User:") && !it.replace(' ', "").contains(",User:");
+    let check = |principal: &str| match is_one(principal) {
         true => Ok(principal.to_owned()),
         false => Err(given.refuse(
             "super.users",
-            format!("{principal:?} is not allowed: expected User:NAME"),
+            format!("{principal:?} is not allowed: expected User:NAME, with ; between several"),
         )),
     };
     listed.filter(|it| !it.is_empty()).map(check).collect()

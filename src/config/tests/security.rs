@@ -107,6 +107,12 @@ fn what_would_not_be_enforced_stops_the_node() {
             "StandardAuthorizer",
         ),
         ("", "super.users=alice", "User:NAME"),
+        ("", "super.users=User:a, User:b", "; between"),
+        (
+            "",
+            "listener.name.slip.ssl.client.auth=required",
+            "no listener",
+        ),
         (
             "klamm.sasl.passwords=hunter2",
             "klamm.sasl.users=a,b",
