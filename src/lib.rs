@@ -45,6 +45,8 @@ pub mod broker;
 
 pub mod api;
 
+pub mod operator;
+
 pub mod console;
 
 pub mod node;

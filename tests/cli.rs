@@ -137,7 +137,7 @@ fn a_topic_is_created_described_altered_and_deleted() {
     );
     assert_eq!(
         shell.json("topic list", ""),
-        json!([{"name": "a", "partitions": 1, "replicas": 1, "internal": false}])
+        json!([{"name": "a", "partitions": 1, "replicas": 1, "internal": false, "offline": 0, "under_replicated": 0}])
     );
 }
 

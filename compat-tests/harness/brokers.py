@@ -122,10 +122,12 @@ class Klamm(Broker):
     def __init__(self, directory: Path, settings: Settings) -> None:
         super().__init__(directory, settings)
         self.listeners = f"PLAINTEXT://{self.address}"
+        self.http_host = HOST
         self.flags: list[str] = []
 
     def _spawn(self) -> subprocess.Popen[bytes]:
-        flags = [f"--data-dir={self.data_dir}", f"--set=listeners={self.listeners}", f"--http={HOST}:{self.port + 1}"]
+        flags = [f"--data-dir={self.data_dir}", f"--set=listeners={self.listeners}"]
+        flags += [f"--http={self.http_host}:{self.port + 1}"]
         flags += [f"--set={key}={value}" for key, value in self.settings.items()]
         return subprocess.Popen([os.environ["KLAMM"], "serve", *flags, *self.flags])
 

@@ -17,7 +17,7 @@ use crate::config::{Forwarders, Listener};
 use crate::env::{Lease, Share, monotonic};
 use crate::metrics::Metrics;
 use crate::protocol::{self, Api, ErrorCodes, Frame, ThrottleTime};
-use crate::quota::{Account, Flow};
+use crate::quota::Flow;
 use crate::security::sasl::Accounts;
 use crate::server::{Handler, Lane, Peer, Reply, Standing};
 use crate::types::{ErrorCode, NodeId, Principal};
@@ -45,6 +45,13 @@ pub struct Session {
     login: Option<Box<Login>>,
 }
 
+impl Session {
+    /// For a principal that has been vouched for already.
+    pub(super) fn known(cx: Context) -> Self {
+        Self { cx, login: None }
+    }
+}
+
 trait Response: Encodable + HeaderVersion + ErrorCodes + ThrottleTime {}
 
 impl<T: Encodable + HeaderVersion + ErrorCodes + ThrottleTime> Response for T {}
@@ -66,16 +73,9 @@ impl Handler for Dispatcher {
         let sasl = &listener.expect("it came in on one").sasl;
         let login = (sasl.as_ref()).map(|sasl| Box::new(Login::new(self.accounts.clone(), sasl)));
         let user = peer.certified.as_deref().unwrap_or(Principal::ANONYMOUS);
-        let cx = Context {
-            version: 0,
-            principal: Principal::new(user, peer.remote.ip()),
-            listener: peer.listener,
-            peer: peer.remote,
-            local: self.forwarders.reached(peer.remote, peer.local),
-            client_id: StrBytes::default(),
-            account: Account::default(),
-            tether: Default::default(),
-        };
+        let principal = Principal::new(user, peer.remote.ip());
+        let local = self.forwarders.reached(peer.remote, peer.local);
+        let cx = Context::new(principal, peer.listener, peer.remote, local);
         Session { cx, login }
     }
 

@@ -7,6 +7,7 @@ pub mod data;
 mod dispatch;
 pub mod group;
 mod items;
+pub mod relay;
 pub mod security;
 pub mod share;
 pub mod transaction;
@@ -35,6 +36,22 @@ pub struct Context {
     pub client_id: StrBytes,
     pub account: Account,
     pub tether: Tether,
+}
+
+impl Context {
+    /// Before the first request.
+    fn new(principal: Principal, listener: Arc<str>, peer: SocketAddr, local: SocketAddr) -> Self {
+        Self {
+            version: 0,
+            principal,
+            listener,
+            peer,
+            local,
+            client_id: StrBytes::default(),
+            account: Account::default(),
+            tether: Default::default(),
+        }
+    }
 }
 
 fn text(text: impl AsRef<str>) -> StrBytes {

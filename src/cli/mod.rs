@@ -6,7 +6,6 @@ mod cluster;
 mod confirm;
 mod consume;
 mod group;
-mod json_line;
 mod output;
 mod placement;
 mod policy;
@@ -20,11 +19,11 @@ use std::io;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::bench;
-use crate::client::{Brokers, Cluster, Topic};
+use crate::client::{Brokers, Cluster};
 use crate::config::ServeArgs;
 
 /// How long a command waits for a reply, and goes on retrying an error that may pass.
@@ -133,16 +132,6 @@ fn completions(shell: clap_complete::Shell) -> Result<ExitCode> {
     clap_complete::generate(shell, &mut Cli::command(), "klamm", &mut script);
     output::print(String::from_utf8(script)?)?;
     Ok(ExitCode::SUCCESS)
-}
-
-fn check_partition(topic: &Topic, partition: i32) -> Result<()> {
-    ensure!(
-        topic.partitions().contains(&partition),
-        "topic {:?} has no partition {partition}; it has {}, numbered from 0",
-        topic.name,
-        topic.partitions().end
-    );
-    Ok(())
 }
 
 fn key_value(text: &str) -> Result<(String, String), &'static str> {

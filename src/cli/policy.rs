@@ -3,16 +3,17 @@
 use std::fmt;
 
 use anyhow::Result;
-use clap::{ArgGroup, Args, Subcommand, ValueEnum, value_parser};
+use clap::{ArgGroup, Args, Subcommand, value_parser};
 use serde::Serialize;
 use serde_json::json;
 
 use super::confirm::Confirmation;
 use super::output::{self, Table, counted, or_dash};
-use super::placement::{arrange, outlook, summary};
+use super::placement::arrange;
 use crate::client::Cluster;
-use crate::controller::{Order, PolicyOutlook};
+use crate::controller::Order;
 use crate::metadata::{Pattern, Policy, Replicas, Syncing};
+use crate::operator::placement::{Mode, PolicyRow, outlook, policies, summary};
 use crate::types::NodeId;
 
 #[derive(Debug, Subcommand)]
@@ -73,33 +74,16 @@ pub struct Clear {
     confirmation: Confirmation,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize)]
-#[serde(rename_all = "lowercase")]
-enum Mode {
-    Automatic,
-    Manual,
-}
-
 #[derive(Serialize)]
-struct Row {
-    name: String,
-    pattern: String,
-    /// A number, or "all".
-    replicas: serde_json::Value,
-    nodes: Option<Vec<NodeId>>,
-    sync: Mode,
-    priority: i32,
-    topics: usize,
-    waiting: usize,
-}
-
-#[derive(Serialize)]
-struct Rows(Vec<Row>);
+struct Rows(Vec<PolicyRow>);
 
 pub async fn run(command: Command, cluster: Cluster, json: bool) -> Result<()> {
     match command {
         Command::Set(set) => set.run(&cluster, json).await,
-        Command::List => Ok(output::report(&Rows(rows(&cluster).await?), json)?),
+        Command::List => Ok(output::report(
+            &Rows(policies(&outlook(&cluster).await?)),
+            json,
+        )?),
         Command::Clear(Clear { name, confirmation }) => {
             let action = format!("clear policy {name:?}");
             arrange(
@@ -167,7 +151,7 @@ impl Set {
 }
 
 async fn sync(name: Option<String>, cluster: &Cluster, json: bool) -> Result<()> {
-    let mut rows = rows(cluster).await?;
+    let mut rows = policies(&outlook(cluster).await?);
     rows.retain(|it| it.sync == Mode::Manual && name.as_ref().is_none_or(|name| it.name == *name));
     // The cluster says so if there is no policy of that name.
     let all = || rows.iter().map(|it| it.name.clone()).collect();
@@ -185,32 +169,6 @@ async fn sync(name: Option<String>, cluster: &Cluster, json: bool) -> Result<()>
         ))?,
     }
     Ok(())
-}
-
-async fn rows(cluster: &Cluster) -> Result<Vec<Row>> {
-    let row = |it: PolicyOutlook| {
-        let (replicas, nodes) = match it.policy.replicas {
-            Replicas::All => (json!("all"), None),
-            Replicas::Count(count) => (json!(count), None),
-            Replicas::Nodes(nodes) => (json!(nodes.len()), Some(nodes)),
-        };
-        Row {
-            name: it.policy.name,
-            pattern: it.policy.pattern.into(),
-            replicas,
-            nodes,
-            sync: match it.policy.sync {
-                Syncing::Automatic => Mode::Automatic,
-                Syncing::Manual | Syncing::Released(_) => Mode::Manual,
-            },
-            priority: it.policy.priority,
-            topics: it.topics,
-            waiting: it.waiting,
-        }
-    };
-    Ok(Vec::from_iter(
-        outlook(cluster).await?.policies.into_iter().map(row),
-    ))
 }
 
 impl fmt::Display for Rows {

@@ -5,16 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use kafka_protocol::messages::FetchRequest;
-use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use tokio::time::{Instant, sleep};
 
-use super::{Cluster, Error, Position, Result, wire_name};
+use super::{Cluster, Error, Isolation, Position, Result};
 use crate::diagnosis::{
     Group, Oldest, Partition, RECENT, Retention, Snapshot, TopicPartition, Watch,
 };
 use crate::env;
-use crate::record::{self, Batch, Corrupt};
+use crate::record::{Batch, Corrupt};
 use crate::types::{ErrorCode, Offset, Timestamp};
 
 /// Partitions whose oldest record is looked up at once.
@@ -142,13 +140,11 @@ impl Cluster {
         end: Offset,
     ) -> Result<Option<Oldest>> {
         while from < end {
-            let sample = || async move { Error::unless_offline(self.sample(id, from).await) };
-            let sampled = match self.retrying(sample).await {
+            let sample = self.fetch(id, from, SAMPLE_BYTES, Isolation::ReadUncommitted);
+            let batches = match sample.await {
                 Err(error) if is_out_of_reach(&error) => return Ok(Some(Oldest::Unknown)),
-                sampled => sampled?,
-            };
-            let Ok(batches) = sampled else {
-                return Ok(None);
+                Err(error) if error.is_offline() => return Ok(None),
+                fetched => fetched?.map(|it| it.batches).unwrap_or_default(),
             };
             let next = batches.last().map(|batch| batch.header().next_offset());
             match (first_record(&batches, from), next) {
@@ -158,31 +154,6 @@ impl Cluster {
             }
         }
         Ok(Some(Oldest::Absent))
-    }
-
-    async fn sample(&self, id: &TopicPartition, from: Offset) -> Result<Vec<Batch>> {
-        let topic = self.topic(&id.topic).await?;
-        let partition = FetchPartition::default()
-            .with_partition(id.partition)
-            .with_fetch_offset(from.to_wire())
-            .with_partition_max_bytes(SAMPLE_BYTES);
-        let asked = FetchTopic::default()
-            .with_topic(wire_name(&topic.name))
-            .with_topic_id(topic.id)
-            .with_partitions(vec![partition]);
-        let request = FetchRequest::default()
-            .with_max_bytes(SAMPLE_BYTES)
-            .with_topics(vec![asked]);
-        let reply = self.call(topic.leader(id.partition)?, &request).await?;
-        let check = |code| Error::check(code, None, || format!("read partition {id}"));
-        check(reply.error_code)?;
-        let mut batches = Vec::new();
-        for data in reply.responses.into_iter().flat_map(|t| t.partitions) {
-            check(data.error_code)?;
-            let sound = record::batches(data.records.unwrap_or_default());
-            batches.extend(sound.map_while(std::result::Result::ok));
-        }
-        Ok(batches)
     }
 }
 
@@ -199,13 +170,11 @@ fn is_missing(error: &Error) -> bool {
         || error.code() == Some(ErrorCode::InvalidTopicException)
 }
 
-/// Retention has just taken the record, or this user may describe the topic but not read it.
+/// Retention has just taken the record, it is damaged, or this user may not read the topic.
 fn is_out_of_reach(error: &Error) -> bool {
-    use ErrorCode::{OffsetOutOfRange, TopicAuthorizationFailed};
-    matches!(
-        error.code(),
-        Some(OffsetOutOfRange | TopicAuthorizationFailed)
-    )
+    error.code() == Some(ErrorCode::OffsetOutOfRange)
+        || error.is_denial()
+        || matches!(error, Error::Corrupt { .. })
 }
 
 fn first_record(batches: &[Batch], from: Offset) -> std::result::Result<Option<Oldest>, Corrupt> {

@@ -116,14 +116,24 @@ impl Error {
         }
     }
 
-    /// Sets apart the error of a partition that is damaged or has no leader. Clients retry those,
-    /// but they seldom pass without an operator.
-    pub(super) fn unless_offline<T>(outcome: Result<T>) -> Result<Result<T>> {
+    /// Whether a partition is damaged or has no leader. Clients retry those errors, but they seldom
+    /// pass without an operator.
+    pub fn is_offline(&self) -> bool {
         use ErrorCode::{KafkaStorageError, LeaderNotAvailable};
-        match outcome.as_ref().err().and_then(Self::code) {
-            Some(KafkaStorageError | LeaderNotAvailable) => Ok(outcome),
-            _ => outcome.map(Ok),
+        matches!(self.code(), Some(KafkaStorageError | LeaderNotAvailable))
+    }
+
+    /// Sets such an error apart, so that it is not retried.
+    pub(super) fn unless_offline<T>(outcome: Result<T>) -> Result<Result<T>> {
+        match outcome.as_ref().is_err_and(Self::is_offline) {
+            true => Ok(outcome),
+            false => outcome.map(Ok),
         }
+    }
+
+    /// Whether an ACL is lacking.
+    pub fn is_denial(&self) -> bool {
+        self.code().is_some_and(is_denial)
     }
 
     /// Whether the same call may succeed later, perhaps on another broker.
@@ -163,6 +173,16 @@ fn tls_advice(cause: &io::Error) -> &'static str {
      certificate names this host"
 }
 
+fn is_denial(code: ErrorCode) -> bool {
+    matches!(
+        code,
+        ErrorCode::TopicAuthorizationFailed
+            | ErrorCode::GroupAuthorizationFailed
+            | ErrorCode::TransactionalIdAuthorizationFailed
+            | ErrorCode::ClusterAuthorizationFailed
+    )
+}
+
 fn advice(code: ErrorCode) -> &'static str {
     match code {
         ErrorCode::MessageTooLarge | ErrorCode::RecordListTooLarge => {
@@ -178,10 +198,7 @@ fn advice(code: ErrorCode) -> &'static str {
         ErrorCode::InconsistentGroupProtocol => {
             "; its members do not offer the range assignor, so use another group"
         }
-        ErrorCode::TopicAuthorizationFailed
-        | ErrorCode::GroupAuthorizationFailed
-        | ErrorCode::TransactionalIdAuthorizationFailed
-        | ErrorCode::ClusterAuthorizationFailed => "; ask for an ACL that allows it",
+        code if is_denial(code) => "; ask for an ACL that allows it",
         _ => "",
     }
 }

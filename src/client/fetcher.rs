@@ -7,11 +7,13 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
+use kafka_protocol::messages::fetch_response::PartitionData;
 use kafka_protocol::messages::{FetchRequest, FetchResponse};
 
 use super::{
     Cluster, Connection, Error, Isolation, Result, Topic, throttle, wire_millis, wire_name,
 };
+use crate::diagnosis::TopicPartition;
 use crate::record::{self, Batch};
 use crate::types::{Offset, ProducerId};
 
@@ -31,6 +33,93 @@ pub struct Fetched {
     /// The first offset and the producer of each aborted transaction, under read-committed.
     pub aborted: Vec<(Offset, ProducerId)>,
     pub high_watermark: Offset,
+}
+
+impl Fetched {
+    /// `None` if there are no batches.
+    fn read(topic: &str, data: PartitionData, from: Offset) -> Result<Option<Self>> {
+        let partition = data.partition_index;
+        Error::check(data.error_code, None, || {
+            format!("read partition {partition} of {topic:?}")
+        })?;
+        let batches = record::batches(data.records.unwrap_or_default())
+            .collect::<std::result::Result<Vec<_>, _>>()
+            .map_err(|cause| Error::Corrupt {
+                partition,
+                from,
+                cause,
+            })?;
+        let aborted = (data.aborted_transactions.iter().flatten()).filter_map(|aborted| {
+            let first = Offset::from_wire(aborted.first_offset)?;
+            Some((first, ProducerId(aborted.producer_id.0)))
+        });
+        let Some(end) = batches.last().map(|last| last.header().next_offset()) else {
+            return Ok(None);
+        };
+        Ok(Some(Self {
+            partition,
+            from,
+            batches,
+            aborted: aborted.collect(),
+            high_watermark: Offset::from_wire(data.high_watermark).unwrap_or(end.max(from)),
+        }))
+    }
+
+    /// Where the next fetch goes on.
+    pub fn next_offset(&self) -> Offset {
+        let last = self.batches.last();
+        last.map_or(self.from, |it| it.header().next_offset().max(self.from))
+    }
+}
+
+impl Cluster {
+    /// What one partition has now at `from`, or `None`. A broker sends the first batch whole. A
+    /// partition that is offline is not waited for.
+    pub async fn fetch(
+        &self,
+        id: &TopicPartition,
+        from: Offset,
+        bytes_max: i32,
+        isolation: Isolation,
+    ) -> Result<Option<Fetched>> {
+        let attempt = || async {
+            let topic = self.topic(&id.topic).await?;
+            let request = request(&topic, [(id.partition, from)], bytes_max, isolation);
+            let reply = self.call(topic.leader(id.partition)?, &request).await?;
+            Error::check(reply.error_code, None, || format!("read partition {id}"))?;
+            let data = reply
+                .responses
+                .into_iter()
+                .flat_map(|it| it.partitions)
+                .next();
+            data.map_or(Ok(None), |data| Fetched::read(&topic.name, data, from))
+        };
+        self.retrying(|| async { Error::unless_offline(attempt().await) })
+            .await?
+    }
+}
+
+/// One that the broker answers at once.
+fn request(
+    topic: &Topic,
+    positions: impl IntoIterator<Item = (i32, Offset)>,
+    partition_bytes_max: i32,
+    isolation: Isolation,
+) -> FetchRequest {
+    let partitions = positions.into_iter().map(|(partition, offset)| {
+        FetchPartition::default()
+            .with_partition(partition)
+            .with_fetch_offset(offset.to_wire())
+            .with_partition_max_bytes(partition_bytes_max)
+    });
+    let topic = FetchTopic::default()
+        .with_topic(wire_name(&topic.name))
+        .with_topic_id(topic.id)
+        .with_partitions(partitions.collect());
+    FetchRequest::default()
+        .with_isolation_level(isolation as i8)
+        .with_max_bytes(FETCH_BYTES_MAX)
+        .with_topics(vec![topic])
 }
 
 /// A leader, and the partitions read from it.
@@ -143,22 +232,10 @@ impl Fetcher {
 
 impl Source {
     async fn ask(&mut self, positions: &BTreeMap<i32, Offset>) -> Result<()> {
-        let partitions = self.partitions.iter().map(|partition| {
-            FetchPartition::default()
-                .with_partition(*partition)
-                .with_fetch_offset(positions[partition].to_wire())
-                .with_partition_max_bytes(PARTITION_BYTES_MAX)
-        });
-        let topic = FetchTopic::default()
-            .with_topic(wire_name(&self.topic.name))
-            .with_topic_id(self.topic.id)
-            .with_partitions(partitions.collect());
-        let request = FetchRequest::default()
+        let positions = self.partitions.iter().map(|&it| (it, positions[&it]));
+        let request = request(&self.topic, positions, PARTITION_BYTES_MAX, self.isolation)
             .with_max_wait_ms(wire_millis(WAIT_MAX))
-            .with_min_bytes(1)
-            .with_isolation_level(self.isolation as i8)
-            .with_max_bytes(FETCH_BYTES_MAX)
-            .with_topics(vec![topic]);
+            .with_min_bytes(1);
         self.connection.send(&request, WAIT_MAX).await
     }
 
@@ -172,38 +249,12 @@ impl Source {
         Error::check(reply.error_code, None, || format!("read topic {name:?}"))?;
         let mut fetched = Vec::new();
         for data in reply.responses.into_iter().flat_map(|t| t.partitions) {
-            let partition = data.partition_index;
-            Error::check(data.error_code, None, || {
-                format!("read partition {partition} of {name:?}")
-            })?;
-            let Some(position) = positions.get_mut(&partition) else {
+            let Some(position) = positions.get_mut(&data.partition_index) else {
                 continue;
             };
-            let from = *position;
-            let batches = record::batches(data.records.unwrap_or_default())
-                .collect::<std::result::Result<Vec<_>, _>>()
-                .map_err(|cause| Error::Corrupt {
-                    partition,
-                    from,
-                    cause,
-                })?;
-            if let Some(last) = batches.last() {
-                *position = last.header().next_offset().max(from);
-                let aborted = data
-                    .aborted_transactions
-                    .iter()
-                    .flatten()
-                    .filter_map(|aborted| {
-                        let first = Offset::from_wire(aborted.first_offset)?;
-                        Some((first, ProducerId(aborted.producer_id.0)))
-                    });
-                fetched.push(Fetched {
-                    partition,
-                    from,
-                    batches,
-                    aborted: aborted.collect(),
-                    high_watermark: Offset::from_wire(data.high_watermark).unwrap_or(*position),
-                });
+            if let Some(found) = Fetched::read(name, data, *position)? {
+                *position = found.next_offset();
+                fetched.push(found);
             }
         }
         // The broker fills a reply in the order asked, so those just served go to the back.

@@ -32,7 +32,7 @@ mod transactional;
 pub use alter::TopicSetting;
 pub use brokers::Brokers;
 pub use cluster::{Cluster, Topic};
-pub use connection::{Access, CLIENT_ID, Connection, RequestFrame};
+pub use connection::{Access, CLIENT_ID, Carrier, Connection, RequestFrame};
 pub use consumer::{Consumer, Event};
 pub use error::{Error, Result};
 pub use fetcher::Fetched;

@@ -1,6 +1,7 @@
 //! Offsets: those of a partition's log, and those that a group has committed.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -214,16 +215,19 @@ impl Cluster {
             .with_topics(vec![asked])
     }
 
-    /// The starts and the ends, by partition, that leaders give when they are asked once. A partition
-    /// that is offline, or whose leader is away, is left out and not waited for.
-    pub async fn known_bounds(&self, name: &str) -> Result<[BTreeMap<i32, Offset>; 2]> {
+    /// From the start to the end of each partition, as leaders give them when they are asked once.
+    /// A partition that is offline, or whose leader is away, is left out and not waited for.
+    pub async fn known_bounds(
+        &self,
+        name: &str,
+        isolation: Isolation,
+    ) -> Result<BTreeMap<i32, Range<Offset>>> {
         let topic = self.topic(name).await?;
         let led = (topic.partitions()).filter(|partition| topic.leader(*partition).is_ok());
         let mut bounds = [BTreeMap::new(), BTreeMap::new()];
         for (leader, partitions) in topic.by_leader(led)? {
             for (time, offsets) in [EARLIEST, LATEST].into_iter().zip(&mut bounds) {
-                let request =
-                    self.list_request(name, &partitions, time, Isolation::ReadUncommitted);
+                let request = self.list_request(name, &partitions, time, isolation);
                 let reply = match self.call(&leader, &request).await {
                     Err(error) if error.is_retriable() => break,
                     reply => reply?,
@@ -236,7 +240,9 @@ impl Cluster {
                 );
             }
         }
-        Ok(bounds)
+        let [starts, ends] = bounds;
+        let both = |(partition, start)| Some((partition, start..*ends.get(&partition)?));
+        Ok(starts.into_iter().filter_map(both).collect())
     }
 
     /// What `group` has committed for those of `partitions` that have a commit.

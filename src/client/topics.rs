@@ -6,6 +6,7 @@ use std::time::Duration;
 use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::{CreateTopicsRequest, DeleteTopicsRequest, MetadataRequest};
+use serde::Deserialize;
 use tokio::time::timeout;
 
 use super::{Cluster, Error, Position, Result, Topic, wire_millis, wire_name};
@@ -14,7 +15,8 @@ use crate::types::ErrorCode;
 const AUTO_CREATE_WAIT: Duration = Duration::from_secs(3);
 
 /// A topic to create. `None` takes the broker's default.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
 pub struct NewTopic {
     pub name: String,
     pub partitions: Option<i32>,

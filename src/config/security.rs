@@ -15,6 +15,7 @@ pub const HTTP_LISTENER: &str = "HTTP";
 
 const ADMIN_PASSWORD: [&str; 2] = ["klamm.admin.password", "klamm.admin.password.file"];
 const HTTP_TOKEN: [&str; 2] = ["klamm.http.token", "klamm.http.token.file"];
+const CONSOLE_TOKEN: [&str; 2] = ["klamm.console.token", "klamm.console.token.file"];
 const HTTP_TLS: &str = "klamm.http.tls";
 const LOCKS: [&str; 5] = [
     "klamm.sasl.jaas.file",
@@ -37,6 +38,7 @@ pub struct Security {
     pub jaas_file: Option<PathBuf>,
     pub failure_delay: Duration,
     pub http_token: Option<Supplied>,
+    pub console_token: Option<Supplied>,
     pub http_tls: Option<Tls>,
 }
 
@@ -70,6 +72,12 @@ impl Security {
             super_users.push(format!("User:{name}"));
             users.push((name.to_owned(), password));
         }
+        let console_token = supplied(given, CONSOLE_TOKEN)?;
+        if let Some((key, _)) = console_token.as_ref().filter(|_| authorizes) {
+            let reason = "ACLs are enforced, so the console asks for a user and a password: \
+                          expected no token";
+            return Err(given.refuse(key, reason));
+        }
         let http_tls = || tls::read(given, HTTP_LISTENER, HTTP_TLS, true);
         Ok(Self {
             authorizes,
@@ -79,6 +87,7 @@ impl Security {
             jaas_file: given.optional("klamm.sasl.jaas.file"),
             failure_delay: given.millis("connection.failed.authentication.delay.ms"),
             http_token: supplied(given, HTTP_TOKEN)?.map(|(_, token)| token),
+            console_token: console_token.map(|(_, token)| token),
             http_tls: given.get::<bool>(HTTP_TLS).then(http_tls).transpose()?,
         })
     }

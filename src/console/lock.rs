@@ -1,4 +1,4 @@
-//! Who may see more than the health checks.
+//! Who may read `/metrics`.
 
 use std::net::IpAddr;
 use std::sync::{Arc, OnceLock};
@@ -11,6 +11,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
+use super::problem::Problem;
 use crate::config::{HTTP_LISTENER, Hidden, Security, Supplied};
 use crate::env::monotonic;
 use crate::security::sasl::{Accounts, keys};
@@ -35,8 +36,19 @@ pub(super) struct Caller {
     pub lacks_tls: bool,
 }
 
+impl Caller {
+    pub fn require_tls(self) -> Result<(), Problem> {
+        match self.lacks_tls {
+            true => Err(Problem::new(
+                StatusCode::BAD_REQUEST,
+                "this port needs https",
+            )),
+            false => Ok(()),
+        }
+    }
+}
+
 enum Refused {
-    LacksTls,
     Unknown,
     Denied,
     Starting,
@@ -61,9 +73,6 @@ impl Lock {
     }
 
     async fn check(&self, headers: &HeaderMap, caller: Caller) -> Result<(), Refused> {
-        if caller.lacks_tls {
-            return Err(Refused::LacksTls);
-        }
         if !self.is_closed {
             return Ok(());
         }
@@ -119,12 +128,12 @@ pub(super) async fn guard(
     request: Request,
     next: Next,
 ) -> Response {
+    if let Err(problem) = caller.require_tls() {
+        return problem.into_response();
+    }
     let (head, body) = request.into_parts();
     match lock.check(&head.headers, caller).await {
         Ok(()) => next.run(Request::from_parts(head, body)).await,
-        Err(Refused::LacksTls) => {
-            (StatusCode::BAD_REQUEST, "this port needs https\n").into_response()
-        }
         Err(Refused::Unknown) => {
             let challenge = [(
                 header::WWW_AUTHENTICATE,

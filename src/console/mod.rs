@@ -1,7 +1,15 @@
-//! The HTTP port: health checks, `/metrics` and a page that links them.
+//! The HTTP port: health checks, `/metrics` and the web console.
+//!
+//! The console is static `assets` that call `operations`. The `gate` says who is calling, and an
+//! operation then runs as that user's Kafka client, over [`relay`](crate::api::relay).
 
+mod assets;
+mod calls;
 mod connections;
+mod gate;
 mod lock;
+mod operations;
+mod problem;
 #[cfg(test)]
 mod tests;
 
@@ -11,12 +19,14 @@ use axum::Router;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::middleware::from_fn_with_state;
-use axum::response::{Html, IntoResponse};
+use axum::response::IntoResponse;
 use axum::routing::get;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
+pub use calls::{Backend, Console};
 pub use lock::Lock;
+pub use operations::{AskPulse, Pulse};
 
 use crate::security::tls::Acceptor;
 
@@ -37,18 +47,22 @@ pub async fn serve<S: Status>(
     listener: TcpListener,
     tls: Option<Arc<Acceptor>>,
     lock: Arc<Lock>,
+    console: Arc<Console>,
     status: Arc<S>,
     stop: CancellationToken,
 ) {
     let routes = Router::new()
-        .route("/", get(Html(include_str!("index.html"))))
         .route("/metrics", get(metrics::<S>))
         .layer(from_fn_with_state(lock, lock::guard))
-        // Only what follows is open to anybody.
+        // Only what follows is open to anybody, and the console has a gate of its own.
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(readiness::<S>))
+        .route("/", get(assets::index))
+        .route("/assets/{*path}", get(assets::file))
+        .route("/api/{name}", console.route())
         .with_state(status);
     connections::serve(listener, tls, routes, stop).await;
+    console.wait_until_idle().await;
 }
 
 async fn readiness<S: Status>(State(status): State<Arc<S>>) -> impl IntoResponse {

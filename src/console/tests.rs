@@ -46,6 +46,13 @@ impl Port {
             listener,
             tls,
             Arc::new(lock),
+            Arc::new(
+                Console::new(
+                    &Settings::from_pairs([("node.id", "1")]).unwrap().security,
+                    address.ip(),
+                )
+                .unwrap(),
+            ),
             Arc::clone(&node),
             stop.clone(),
         ));
@@ -86,6 +93,10 @@ async fn each_path_answers() {
         ("/healthz", 200, "\r\n\r\nok\n"),
         ("/metrics", 200, "\r\n\r\nklamm_up 1\n"),
         ("/metrics", 200, "content-type: text/plain; version=0.0.4"),
+        ("/", 200, "content-security-policy: default-src 'none'"),
+        ("/assets/main.js", 200, "content-type: text/javascript"),
+        ("/assets/../lib.rs", 404, "Not Found"),
+        ("/api/topics", 405, "allow: POST"),
         ("/missing", 404, "Not Found"),
     ] {
         let response = port.get(path).await;
@@ -171,7 +182,8 @@ async fn with_tls_and_a_token_only_the_health_checks_need_neither() {
         ("/metrics", false, "right", 400),
         ("/metrics", true, "wrong", 401),
         ("/metrics", true, "", 401),
-        ("/", true, "", 401),
+        ("/", true, "", 200),
+        ("/", false, "", 400),
         ("/missing", true, "", 401),
     ] {
         let request = format!("GET {path} HTTP/1.1\r\nauthorization: Bearer {token}\r\n\r\n");
@@ -188,4 +200,46 @@ async fn with_tls_and_a_token_only_the_health_checks_need_neither() {
         let wanted = format!("HTTP/1.1 {status}");
         assert!(response.starts_with(&wanted), "{request}{response}");
     }
+}
+
+#[test]
+fn every_asset_is_built_in() {
+    let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("src/console/assets");
+    let (mut unseen, mut found) = (vec![root.clone()], Vec::new());
+    while let Some(path) = unseen.pop() {
+        match path.read_dir() {
+            Ok(entries) => unseen.extend(entries.map(|entry| entry.unwrap().path())),
+            Err(_) => found.push(path.strip_prefix(&root).unwrap().display().to_string()),
+        }
+    }
+    found.retain(|path| path != "types.d.ts");
+    found.sort();
+    assert_eq!(found, Vec::from_iter(assets::FILES.iter().map(|it| it.0)));
+}
+
+#[test]
+fn the_console_is_open_only_on_loopback_and_without_any_lock() {
+    let (loopback, any) = ("127.0.0.1", "0.0.0.0");
+    let nothing = ("num.partitions", "1");
+    for (address, setting, asks_for, is_logged) in [
+        (loopback, nothing, "nothing", false),
+        ("::1", nothing, "nothing", false),
+        (any, nothing, "token", true),
+        ("::", nothing, "token", true),
+        ("192.0.2.1", nothing, "token", true),
+        (loopback, ("klamm.http.token", "t"), "token", true),
+        (loopback, ("klamm.console.token", "t"), "token", false),
+        (any, ("klamm.console.token", "t"), "token", false),
+        (any, ("listeners", "SASL_PLAINTEXT://:0"), "password", false),
+    ] {
+        let settings = Settings::from_pairs([setting]).unwrap();
+        let gate = gate::Gate::new(&settings.security, address.parse().unwrap()).unwrap();
+        let got = (gate.asks_for(), gate.made_up_token().is_some());
+        assert_eq!(got, (asks_for, is_logged), "{address} {setting:?}");
+    }
+    let both = [
+        ("listeners", "SASL_PLAINTEXT://:0"),
+        ("klamm.console.token", "t"),
+    ];
+    assert!(Settings::from_pairs(both).is_err());
 }

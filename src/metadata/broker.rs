@@ -34,6 +34,21 @@ impl MemberId {
 pub const MIN_ISR: &str = "min.insync.replicas";
 pub(super) const DURABILITY: &str = "klamm.durability";
 
+/// Stands for the way by which a node's console reaches every node. Real names are in upper case.
+pub const RELAY_LISTENER: &str = "relay";
+
+/// A node's address on that listener, which is only a name for it.
+pub fn relay_address(node: NodeId) -> Address {
+    let host = format!("node-{node}");
+    Address { host, port: 0 }
+}
+
+/// The reverse, from `HOST:PORT`.
+pub fn relayed_node(address: &str) -> Option<NodeId> {
+    let id = address.strip_prefix("node-")?.strip_suffix(":0")?;
+    id.parse().ok().map(NodeId)
+}
+
 /// What one listener advertises.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Endpoint {
@@ -157,6 +172,9 @@ impl Broker {
     /// The address for a client that came in on `listener` by connecting to `reached`, or `None`
     /// if this node has no such listener.
     pub fn address(&self, listener: &str, reached: SocketAddr) -> Option<Address> {
+        if listener == RELAY_LISTENER {
+            return Some(relay_address(self.id()));
+        }
         let Endpoint { host, port } = self.registration.listeners.get(listener)?.clone();
         // A dual-stack socket reports an IPv4 address in its IPv6 form.
         let host = host.unwrap_or_else(|| reached.ip().to_canonical().to_string());

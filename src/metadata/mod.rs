@@ -17,6 +17,7 @@ mod user;
 mod view;
 
 pub use broker::{Broker, BrokerEpoch, Endpoint, MIN_ISR, MemberId, Registration, Role, Standing};
+pub use broker::{RELAY_LISTENER, relay_address, relayed_node};
 pub use image::{Image, TopicChange};
 pub use partition::{Change, Nodes, Partition};
 pub use policy::{Pattern, Policy, Replicas, Syncing};

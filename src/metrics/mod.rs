@@ -145,6 +145,19 @@ impl Metrics {
             .record_error(error, &self.registry);
     }
 
+    /// The buckets of an API's latency: seconds, and how many requests took no longer. Those
+    /// beyond the last bucket are left out.
+    pub fn request_times(&self, api: ApiKey) -> Vec<(f64, u64)> {
+        // The recorder gives its histograms out in no other form.
+        let prefix = format!("{}_bucket{{api=\"{api:?}\",le=\"", requests::DURATION);
+        let bucket = |line: &str| {
+            let (bound, count) = line.strip_prefix(&prefix)?.split_once("\"} ")?;
+            let bound = bound.parse().ok().filter(|it: &f64| it.is_finite())?;
+            Some((bound, count.parse().ok()?))
+        };
+        self.registry.render().lines().filter_map(bucket).collect()
+    }
+
     /// Folds queued histogram samples into their buckets. Until then, each one takes memory.
     pub fn run_upkeep(&self) {
         self.registry.run_upkeep();

@@ -11,6 +11,8 @@ use parking_lot::Mutex;
 use super::registry::Registry;
 use crate::types::ErrorCode;
 
+pub(super) const DURATION: &str = "klamm_request_duration_seconds";
+
 /// Indexed by API key.
 pub(super) struct Requests(Box<[OnceLock<Box<ApiMetrics>>]>);
 
@@ -38,7 +40,7 @@ impl ApiMetrics {
         let api = Label::new("api", format!("{api:?}"));
         Self {
             duration: registry.histogram(
-                "klamm_request_duration_seconds",
+                DURATION,
                 "Time to answer a request, with any wait that it asked for.",
                 vec![api.clone()],
             ),

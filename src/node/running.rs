@@ -14,12 +14,13 @@ use super::Addresses;
 use super::data_dir::DataDir;
 use super::locks::{self, Locks};
 use super::peering;
-use super::scrape::Scraper;
+use super::scrape::{Scraper, pulse};
 use super::status::Status;
-use crate::api::Dispatcher;
 use crate::api::data::FetchSessions;
+use crate::api::{Dispatcher, relay};
 use crate::broker::{Admin, Broker, Groups, LogDir, Quotas, Records, Shares, Transactions};
 use crate::config::{Address, Settings};
+use crate::console::{Backend, Console};
 use crate::controller::{Arrival, Controller, SESSION_TIMEOUT};
 use crate::env::{Share, machine, monotonic};
 use crate::metadata::{Image, Registration};
@@ -63,6 +64,7 @@ impl Running {
             sockets.push(bind(&listener.bind, "Kafka clients", "--listen").await?);
         }
         let (http_socket, http) = bind(&settings.http, "HTTP", "--http").await?;
+        let console = Arc::new(Console::new(&settings.security, http.ip())?);
         let kafka: Vec<SocketAddr> = sockets.iter().map(|(_, address)| *address).collect();
 
         let metrics = Arc::new(Metrics::new());
@@ -72,14 +74,15 @@ impl Running {
         for tls in locks.tls.iter().chain([&locks.http_tls]).flatten() {
             background.spawn(tls.clone().follow_files());
         }
-        let console = console::serve(
+        let serving_http = console::serve(
             http_socket,
             locks.http_tls,
             locks.http.clone(),
+            console.clone(),
             status.clone(),
             stop,
         );
-        background.tasks.spawn(console);
+        background.tasks.spawn(serving_http);
         background.spawn(keep_up(metrics.clone()));
 
         // This is the node's own thread, which may wait for the disk.
@@ -175,7 +178,7 @@ impl Running {
             node: settings.node_id,
             forwarders: settings.forwarders.clone(),
             listeners: settings.listeners.clone(),
-            accounts,
+            accounts: accounts.clone(),
             sessions: FetchSessions::new(
                 settings.fetch_session_slots,
                 settings.memory.fetched_partitions(),
@@ -184,17 +187,31 @@ impl Running {
             fields: Share::new(settings.memory.request_fields()),
             metrics: metrics.clone(),
         });
+        relay::serve(&controller.peers(), dispatcher.clone());
         let server = Server::new(dispatcher, limits, metrics.connections.clone());
         for ((listener, (socket, _)), tls) in settings.listeners.iter().zip(sockets).zip(locks.tls)
         {
             server.listen(&listener.name, socket, tls);
         }
         let listener = (settings.listeners[0].name.clone(), kafka[0]);
-        let scraper = Scraper::new(broker, replicas, controller.peers(), listener, door);
-        *status.serving.lock() = Some(Arc::new(scraper));
+        let (admin, peers) = (broker.admin.clone(), controller.peers());
+        let scraper = Arc::new(Scraper::new(
+            broker,
+            replicas,
+            peers.clone(),
+            listener,
+            door,
+        ));
+        pulse::serve(&peers, scraper.clone(), metrics);
+        console.open(Backend {
+            admin,
+            peers,
+            accounts,
+        });
+        *status.serving.lock() = Some(scraper);
 
         let addresses = Addresses { kafka, http };
-        announce(&settings, &addresses, &data_dir);
+        announce(&settings, &addresses, &data_dir, &console);
         Ok(Self {
             addresses,
             status,
@@ -273,7 +290,7 @@ async fn keep_up(metrics: Arc<Metrics>) {
     }
 }
 
-fn announce(settings: &Settings, addresses: &Addresses, data_dir: &DataDir) {
+fn announce(settings: &Settings, addresses: &Addresses, data_dir: &DataDir, console: &Console) {
     let kafka: Vec<String> = addresses.kafka.iter().map(|a| a.to_string()).collect();
     let scheme = (settings.security.http_tls.as_ref()).map_or("http", |_| "https");
     tracing::info!(
@@ -285,4 +302,14 @@ fn announce(settings: &Settings, addresses: &Addresses, data_dir: &DataDir) {
         "Klamm {} is serving",
         env!("CARGO_PKG_VERSION"),
     );
+    let advertised = settings.listeners[0].advertised_host.clone();
+    let host = match addresses.http.ip() {
+        any if any.is_unspecified() => advertised.unwrap_or("localhost".into()),
+        own => own.to_string(),
+    };
+    let port = addresses.http.port();
+    // A browser keeps what follows the `#` to itself, and so out of any proxy's log.
+    let token = (console.made_up_token()).map(|token| format!("#token={}", token.reveal()));
+    let (address, token) = (Address { host, port }, token.unwrap_or_default());
+    tracing::info!("the console is at {scheme}://{address}/{token}");
 }

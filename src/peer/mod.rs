@@ -48,6 +48,7 @@ pub enum Lane {
     Raft,
     Heartbeats,
     Calls,
+    Console,
     Replication,
     Views,
 }

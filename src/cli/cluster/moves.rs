@@ -14,9 +14,10 @@ use tokio::time::{sleep, timeout};
 
 use crate::cli::confirm::Confirmation;
 use crate::cli::output::{self, Table, commas, counted, or_dash};
-use crate::cli::placement::{arrange, outlook, summary};
+use crate::cli::placement::arrange;
 use crate::client::{Cluster, Listed};
 use crate::controller::{Copying, Order, Outlook};
+use crate::operator::placement::{outlook, summary};
 use crate::types::NodeId;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);

@@ -14,8 +14,9 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use self::print::{Layout, Printer};
-use super::{check_partition, output};
+use super::output;
 use crate::client::{Cluster, Consumer, Event, Fetched, Isolation, Position, format_time};
+use crate::operator::topics::check_partition;
 use crate::types::Offset;
 
 /// What a shell reports for a process that Ctrl-C ended.

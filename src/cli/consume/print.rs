@@ -2,9 +2,9 @@
 
 use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
 
-use crate::cli::json_line::JsonLine;
 use crate::cli::output::{printable_json, printable_lines};
 use crate::client::format_time;
+use crate::operator::json_line::JsonLine;
 use crate::record::Record;
 
 const BUFFER_BYTES: usize = 64 << 10;

@@ -6,11 +6,11 @@ use anyhow::Result;
 use clap::Args;
 use serde_json::json;
 
-use super::{require_no_members, unknown};
 use crate::cli::confirm::Confirmation;
 use crate::cli::output;
 use crate::client::Cluster;
 use crate::diagnosis::words::counted;
+use crate::operator::groups::require_deletable;
 
 #[derive(Debug, Args)]
 pub struct Delete {
@@ -26,8 +26,7 @@ impl Delete {
         // A mistyped name or a live member stops the command before anything is deleted.
         let ids = Vec::from_iter(BTreeSet::from_iter(self.groups));
         for id in &ids {
-            let group = cluster.describe_group(id).await?;
-            require_no_members(id, &group.ok_or_else(|| unknown(id))?, "delete")?;
+            require_deletable(cluster, id).await?;
         }
         self.confirmation.ask(&format!(
             "delete {} ({}) and every offset committed there",

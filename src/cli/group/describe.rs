@@ -6,14 +6,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
-use serde::Serialize;
 
-use super::unknown;
 use crate::cli::output::{self, Table, or_dash};
 use crate::client::Cluster;
 use crate::diagnosis::words::{counted, span};
-use crate::diagnosis::{self, Finding, Member, Process, Snapshot, TopicPartition, Watch};
-use crate::types::Offset;
+use crate::diagnosis::{Member, Watch};
+use crate::operator::groups::{self, Description};
+use crate::operator::shares;
 
 #[derive(Debug, Args)]
 pub struct Describe {
@@ -31,104 +30,21 @@ fn window(text: &str) -> Result<Duration, &'static str> {
         .ok_or("give a time of up to an hour, such as 30s or 2m")
 }
 
-#[derive(Serialize)]
-struct Description<'a> {
-    name: &'a str,
-    state: &'a str,
-    protocol_type: &'a str,
-    assignor: &'a str,
-    lag: Option<u64>,
-    lag_seconds: Option<f64>,
-    members: &'a [Member],
-    partitions: Vec<Row<'a>>,
-    watched_seconds: f64,
-    findings: Vec<Explained>,
-}
-
-#[derive(Serialize)]
-struct Row<'a> {
-    #[serde(flatten)]
-    id: &'a TopicPartition,
-    /// `None`, as the end is, while the partition is offline.
-    start_offset: Option<Offset>,
-    committed_offset: Option<Offset>,
-    end_offset: Option<Offset>,
-    lag: Option<u64>,
-    lag_seconds: Option<f64>,
-    owner: Option<&'a Process>,
-}
-
-#[derive(Serialize)]
-struct Explained {
-    #[serde(flatten)]
-    finding: Finding,
-    message: String,
-    advice: &'static str,
-}
-
 impl Describe {
     pub async fn run(self, cluster: &Cluster, json: bool) -> Result<()> {
         let id = &self.group;
-        let snapshot = async || cluster.snapshot(id).await?.ok_or_else(|| unknown(id));
-        let mut now = snapshot().await?;
-        if now.group.is_share_group() {
-            return super::share::describe(cluster, id, &now.group, json).await;
+        let first = groups::snapshot(cluster, id).await?;
+        if first.group.is_share_group() {
+            let description = shares::describe(cluster, id, &first.group).await?;
+            return Ok(output::report(&description, json)?);
         }
-        let mut watch = Watch::new(&now, self.window);
-        if watch.pause().is_some() {
-            if !json && watch.length() > Duration::from_secs(1) {
-                let length = span(watch.length());
-                output::note(format_args!("Watching the backlog for up to {length}..."));
-            }
-            cluster.watch(id, &now, &mut watch).await?;
-            now = snapshot().await?;
+        let mut watch = Watch::new(&first, self.window);
+        if !json && watch.pause().is_some() && watch.length() > Duration::from_secs(1) {
+            let length = span(watch.length());
+            output::note(format_args!("Watching the backlog for up to {length}..."));
         }
+        let now = groups::after_watch(cluster, id, first, &mut watch).await?;
         Ok(output::report(&Description::new(id, &now, &watch), json)?)
-    }
-}
-
-impl<'a> Description<'a> {
-    fn new(name: &'a str, now: &'a Snapshot, watch: &Watch) -> Self {
-        let owners = now.group.owners();
-        let owner = |id| owners.get(id).map(|member| &member.process);
-        let mut partitions = Vec::from_iter(now.partitions.iter().map(|(id, partition)| Row {
-            id,
-            start_offset: Some(partition.start),
-            committed_offset: partition.committed,
-            end_offset: Some(partition.end),
-            lag: partition.lag(),
-            lag_seconds: partition.lag_time(now.at).map(|age| age.as_secs_f64()),
-            owner: owner(id),
-        }));
-        partitions.extend(now.offline.iter().map(|(id, &committed_offset)| Row {
-            id,
-            start_offset: None,
-            committed_offset,
-            end_offset: None,
-            lag: None,
-            lag_seconds: None,
-            owner: owner(id),
-        }));
-        partitions.sort_by_key(|row| row.id);
-        let findings = diagnosis::findings(now, watch).into_iter();
-        let findings = findings.map(|finding| Explained {
-            message: finding.to_string(),
-            advice: finding.advice(),
-            finding,
-        });
-        let rows = || partitions.iter();
-        Self {
-            name,
-            state: &now.group.state,
-            protocol_type: &now.group.protocol_type,
-            assignor: &now.group.assignor,
-            lag: rows().filter_map(|row| row.lag).reduce(u64::saturating_add),
-            lag_seconds: rows().filter_map(|row| row.lag_seconds).reduce(f64::max),
-            members: &now.group.members,
-            partitions,
-            watched_seconds: watch.elapsed().as_secs_f64(),
-            findings: findings.collect(),
-        }
     }
 }
 

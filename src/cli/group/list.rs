@@ -1,43 +1,18 @@
 //! Listing groups.
 
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
-use std::sync::Arc;
-
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::Args;
-use futures_util::{StreamExt, TryStreamExt, stream};
-use serde::Serialize;
 
 use crate::cli::output::{self, Table, or_dash};
-use crate::client::{self, Cluster, GroupList};
+use crate::client::{Cluster, GroupList};
 use crate::diagnosis::words::listed;
-use crate::diagnosis::{self, TopicPartition};
-use crate::types::Offset;
-
-/// Groups that are looked up at once.
-const LOOKUPS_MAX: usize = 8;
+use crate::operator::groups::{require_whole_list, summarise};
 
 #[derive(Debug, Args)]
 pub struct List {
     /// Print only the names, one to a line
     #[arg(short = 'q', long)]
     names: bool,
-}
-
-/// A Streams group has only a name and a type.
-#[derive(Serialize)]
-struct Summary {
-    name: String,
-    r#type: String,
-    state: Option<String>,
-    members: Option<usize>,
-    lag: Option<u64>,
-    /// The partitions that `lag` leaves out.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    offline: Vec<TopicPartition>,
-    #[serde(skip)]
-    offsets: BTreeMap<TopicPartition, Offset>,
 }
 
 impl List {
@@ -76,60 +51,6 @@ impl List {
                 }
             }
         }
-        ensure!(
-            offline.is_empty(),
-            "the list leaves out the groups whose commits are offline, in {}; see the broker's log",
-            listed(offline.iter(), ", ")
-        );
-        Ok(())
+        require_whole_list(&offline)
     }
-}
-
-async fn summarise(cluster: &Cluster, groups: BTreeMap<String, String>) -> Result<Vec<Summary>> {
-    let lookups = groups.into_iter().map(async |(name, r#type)| {
-        let group = cluster.describe_group(&name).await?;
-        let (mut offsets, mut lag) = (BTreeMap::new(), None);
-        match &group {
-            Some(group) if group.is_share_group() => {
-                lag = super::share::lag(cluster.share_positions(&name).await?.values());
-            }
-            Some(_) => offsets = cluster.group_offsets(&name).await?,
-            None => {}
-        }
-        client::Result::Ok(Summary {
-            name,
-            r#type,
-            members: group.as_ref().map(|group| group.members.len()),
-            state: group.map(|group| group.state),
-            lag,
-            offline: Vec::new(),
-            offsets,
-        })
-    });
-    let mut summaries: Vec<_> = stream::iter(lookups)
-        .buffered(LOOKUPS_MAX)
-        .try_collect()
-        .await?;
-
-    let mut bounds = BTreeMap::<Arc<str>, _>::new();
-    for summary in &mut summaries {
-        for (id, &committed) in &summary.offsets {
-            let bounds = match bounds.entry(id.topic.clone()) {
-                Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(new) => new.insert(match cluster.bounds(&id.topic).await {
-                    Err(client::Error::UnknownTopic(_)) => Vec::new(),
-                    bounds => bounds?,
-                }),
-            };
-            match bounds.get(id.partition as usize) {
-                Some(&Some((start, end))) => {
-                    let lag = diagnosis::lag(committed, start, end);
-                    summary.lag = Some(summary.lag.unwrap_or(0).saturating_add(lag));
-                }
-                Some(None) => summary.offline.push(id.clone()),
-                None => {}
-            }
-        }
-    }
-    Ok(summaries)
 }

@@ -8,12 +8,10 @@ mod redrive;
 mod reset;
 mod share;
 
-use anyhow::{Error, Result, anyhow, ensure};
+use anyhow::Result;
 use clap::Subcommand;
 
 use crate::client::Cluster;
-use crate::diagnosis::Group;
-use crate::diagnosis::words::{counted, listed};
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
@@ -42,20 +40,4 @@ pub async fn run(command: Command, cluster: Cluster, brokers: &[String], json: b
         Command::Redrive(redrive) => redrive.run(&cluster, json).await,
         Command::Delete(delete) => delete.run(&cluster, json).await,
     }
-}
-
-fn unknown(id: &str) -> Error {
-    anyhow!("group {id:?} does not exist; `klamm group list` shows those that do")
-}
-
-/// `action` completes "cannot ... the group".
-fn require_no_members(id: &str, group: &Group, action: &str) -> Result<()> {
-    ensure!(
-        group.members.is_empty(),
-        "cannot {action} group {id:?} while it has {}: {}; stop them first. A static or crashed \
-         member stays until its session times out",
-        counted(group.members.len() as u64, "live member"),
-        listed(group.members.iter().map(|member| &member.process), ", "),
-    );
-    Ok(())
 }

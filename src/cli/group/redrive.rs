@@ -4,11 +4,10 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use serde_json::json;
 
-use super::unknown;
 use crate::cli::confirm::Confirmation;
 use crate::cli::output::{self, counted};
 use crate::client::Cluster;
-use crate::protocol::share_tags::{self, Cursor, Redriven};
+use crate::operator::shares;
 
 #[derive(Debug, Args)]
 pub struct Redrive {
@@ -29,29 +28,11 @@ pub struct Redrive {
 impl Redrive {
     pub async fn run(self, cluster: &Cluster, json: bool) -> Result<()> {
         let (id, dry_run) = (self.group.as_str(), self.dry_run);
-        let group = cluster.describe_group(id).await?;
-        ensure!(
-            group.ok_or_else(|| unknown(id))?.is_share_group(),
-            "group {id:?} is not a share group, and only those have dead letters"
-        );
-        for topic in &self.topic {
-            cluster.retrying(|| cluster.topic(topic)).await?;
-        }
+        shares::check_redrive(cluster, id, &self.topic).await?;
         if !dry_run {
             (self.confirmation).ask(&format!("deliver the dead letters of group {id:?} again"))?;
         }
-        let (mut total, mut next) = (Redriven::default(), Some(Cursor::default()));
-        while let Some(from) = next {
-            let topics = self.topic.clone();
-            let step = share_tags::Redrive {
-                topics,
-                dry_run,
-                from,
-            };
-            let redriven = cluster.redrive(id, &step).await?;
-            total.include(redriven);
-            next = redriven.next;
-        }
+        let total = shares::redrive(cluster, id, &self.topic, dry_run).await?;
 
         let (records, gone) = (total.records, total.gone);
         if json {

@@ -1,21 +1,18 @@
 //! Moving a group's offsets.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::str::FromStr;
-use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::{ArgGroup, Args};
-use kafka_protocol::messages::OffsetCommitRequest;
 use serde::Serialize;
 
-use super::{require_no_members, unknown};
 use crate::cli::confirm::Confirmation;
 use crate::cli::output::{self, Table, or_dash};
-use crate::client::{Cluster, Isolation, Position, commit_request, wire_name};
+use crate::client::{Cluster, Position};
+use crate::diagnosis::TopicPartition;
 use crate::diagnosis::words::counted;
-use crate::diagnosis::{self, Group, TopicPartition};
+use crate::operator::reset::{self, Change, Target};
 use crate::types::Offset;
 
 #[derive(Debug, Args)]
@@ -99,15 +96,6 @@ impl fmt::Display for Exact {
 }
 
 #[derive(Serialize)]
-struct Change {
-    #[serde(flatten)]
-    id: TopicPartition,
-    old_offset: Option<Offset>,
-    new_offset: Option<Offset>,
-    new_lag: Option<u64>,
-}
-
-#[derive(Serialize)]
 struct Plan<'a> {
     group: &'a str,
     partitions: &'a [Change],
@@ -119,23 +107,22 @@ struct Plan<'a> {
 impl Reset {
     pub async fn run(self, cluster: &Cluster, brokers: &[String], json: bool) -> Result<()> {
         let id = self.group.as_str();
-        let group = cluster.describe_group(id).await?;
-        let names_topics = !self.topic.is_empty() || !self.offsets.is_empty();
-        ensure!(group.is_some() || names_topics, unknown(id));
-        let is_free = group
-            .as_ref()
-            .map_or(Ok(()), |it| require_no_members(id, it, "reset"));
-        match is_free {
+        let exact = self.offsets.iter().map(|it| (it.0.clone(), it.1));
+        let target = Target {
+            to: self.to,
+            shift: self.shift,
+            exact: exact.collect(),
+            topics: self.topic,
+            partitions: self.partition,
+        };
+        let reset = reset::Reset::begin(cluster, id, target).await?;
+        match reset.require_no_members() {
             Err(refusal) if self.dry_run => output::note(format_args!("warning: {refusal}")),
             is_free => is_free?,
         }
 
-        let shares = group.as_ref().is_some_and(Group::is_share_group);
-        let partitions = self.plan(cluster, shares).await?;
-        // At the same start, a share group still forgets what it has finished beyond it.
-        let is_change =
-            |c: &&Change| c.old_offset != c.new_offset || (shares && c.new_lag > Some(0));
-        let changes = Vec::from_iter(partitions.iter().filter(is_change));
+        let partitions = reset.plan().await?;
+        let changes = reset.changes(&partitions);
         let mut plan = Plan {
             group: id,
             partitions: &partitions,
@@ -158,17 +145,11 @@ impl Reset {
             false => output::print(&plan)?,
         }
         let count = counted(changes.len() as u64, "offset");
-        self.confirmation.ask(&match group {
-            Some(_) => format!("change {count} of group {id:?}"),
-            None => format!("create group {id:?} with {count}"),
+        self.confirmation.ask(&match reset.creates_group() {
+            false => format!("change {count} of group {id:?}"),
+            true => format!("create group {id:?} with {count}"),
         })?;
-        if let Err(error) = apply(cluster, id, shares, &changes).await {
-            // The coordinator refuses if someone has joined since.
-            if let Ok(Some(group)) = cluster.describe_group(id).await {
-                require_no_members(id, &group, "reset")?;
-            }
-            return Err(error);
-        }
+        reset.apply(&changes).await?;
         plan.applied = true;
         match json {
             true => output::print_json(&plan)?,
@@ -176,107 +157,6 @@ impl Reset {
         }
         Ok(())
     }
-
-    async fn plan(&self, cluster: &Cluster, shares: bool) -> Result<Vec<Change>> {
-        let committed = match shares {
-            true => (cluster.share_positions(&self.group).await?.into_iter())
-                .map(|(id, position)| (id, position.start_offset))
-                .collect(),
-            false => cluster.group_offsets(&self.group).await?,
-        };
-        let exact = BTreeMap::from_iter(self.offsets.iter().map(|exact| (&exact.0, exact.1)));
-        let named = self.topic.iter().map(|topic| Arc::from(topic.as_str()));
-        let mut topics = BTreeSet::from_iter(named.chain(exact.keys().map(|id| id.topic.clone())));
-        if topics.is_empty() {
-            topics.extend(committed.keys().map(|id| id.topic.clone()));
-        }
-
-        let mut changes = Vec::new();
-        for topic in &topics {
-            let all = cluster
-                .retrying(|| cluster.topic(topic))
-                .await?
-                .partitions();
-            let given = exact
-                .keys()
-                .filter(|id| id.topic == *topic)
-                .map(|id| &id.partition);
-            let chosen = BTreeSet::from_iter(self.partition.iter().chain(given).copied());
-            for &partition in &chosen {
-                ensure!(
-                    (partition as usize) < all.len(),
-                    "topic {topic:?} has no partition {partition}; it has {}, counted from 0",
-                    all.len()
-                );
-            }
-            let chosen = Vec::from_iter(all.filter(|it| chosen.is_empty() || chosen.contains(it)));
-            let list = |at| cluster.offsets_in(topic, &chosen, at, Isolation::ReadUncommitted);
-            let (starts, ends) = (list(Position::Start).await?, list(Position::End).await?);
-            let targets = match self.to {
-                Some(position) => list(position).await?,
-                None => BTreeMap::new(),
-            };
-            for partition in chosen {
-                let (start, end) = (starts[&partition], ends[&partition]);
-                let id = TopicPartition::new(topic, partition);
-                let old_offset = committed.get(&id).copied();
-                let new_offset = match (self.shift, exact.get(&id)) {
-                    (Some(by), _) => old_offset.map(|old| shifted(old, by, start, end)),
-                    (_, Some(&offset)) => offset,
-                    _ => targets.get(&partition).copied().or(old_offset),
-                };
-                changes.push(Change {
-                    id,
-                    old_offset,
-                    new_offset,
-                    new_lag: new_offset.map(|new| diagnosis::lag(new, start, end)),
-                });
-            }
-        }
-        ensure!(
-            !exact.is_empty() || changes.iter().any(|change| change.new_offset.is_some()),
-            "group {:?} has no offsets to move; give it some with --topic and --to",
-            self.group
-        );
-        Ok(changes)
-    }
-}
-
-/// Stays within what the partition holds.
-fn shifted(old: Offset, by: i64, start: Offset, end: Offset) -> Offset {
-    Offset(old.0.saturating_add_signed(by)).min(end).max(start)
-}
-
-async fn apply(cluster: &Cluster, group: &str, shares: bool, changes: &[&Change]) -> Result<()> {
-    if shares {
-        let starts = Vec::from_iter(changes.iter().map(|it| (&it.id, it.new_offset)));
-        return Ok(cluster.reset_share_group(group, &starts).await?);
-    }
-    let topics = || changes.chunk_by(|a, b| a.id.topic == b.id.topic);
-    // In one request, so that a consumer that joins meanwhile finds all of it or none.
-    let mut request = OffsetCommitRequest::default().with_group_id(wire_name(group));
-    for changes in topics() {
-        let offsets = changes
-            .iter()
-            .filter_map(|c| Some((c.id.partition, c.new_offset?)));
-        request
-            .topics
-            .extend(commit_request(group, &changes[0].id.topic, offsets).topics);
-    }
-    request.topics.retain(|topic| !topic.partitions.is_empty());
-    if !request.topics.is_empty() {
-        cluster.commit(&request).await?;
-    }
-    for changes in topics() {
-        let deleted = changes.iter().filter(|change| change.new_offset.is_none());
-        let deleted = Vec::from_iter(deleted.map(|change| change.id.partition));
-        if !deleted.is_empty() {
-            cluster
-                .delete_offsets(group, &changes[0].id.topic, &deleted)
-                .await?;
-        }
-    }
-    Ok(())
 }
 
 fn undo(group: &str, changes: &[&Change], brokers: &[String]) -> Option<String> {
@@ -339,16 +219,6 @@ impl fmt::Display for Plan<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_shift_stops_at_the_ends_of_the_log() {
-        for (by, want) in [(3, 18), (-3, 12), (6, 20), (i64::MAX, 20), (i64::MIN, 10)] {
-            assert_eq!(
-                shifted(Offset(15), by, Offset(10), Offset(20)),
-                Offset(want)
-            );
-        }
-    }
 
     #[test]
     fn exact_offsets_read_back_as_they_are_written() {

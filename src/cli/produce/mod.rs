@@ -16,12 +16,13 @@ use serde::Serialize;
 use tokio::sync::mpsc;
 
 use self::round::{Gatherer, Outgoing, Round};
-use super::json_line::JsonLine;
+use super::key_value;
 use super::output::{self, counted};
-use super::{check_partition, key_value};
 use crate::client::{self, Cluster, Producer, Topic};
 use crate::config::TAG_HEADER;
 use crate::env;
+use crate::operator::json_line::JsonLine;
+use crate::operator::topics::check_partition;
 use crate::record::RecordHeader;
 use crate::types::{Codec, Timestamp};
 
@@ -234,10 +235,7 @@ impl Feed<'_> {
             check_partition(self.topic, named)?;
             partition = Some(named);
         }
-        let own = json.headers.iter().map(|header| RecordHeader {
-            key: &header.key,
-            value: header.value.as_deref(),
-        });
+        let own = json.record_headers().into_iter();
         let record = Outgoing {
             partition,
             timestamp: json.time().unwrap_or(now),

@@ -3,14 +3,14 @@
 use std::net::IpAddr;
 
 use anyhow::{Result, ensure};
-use bytesize::ByteSize;
 use clap::Args;
 use serde_json::json;
 
 use crate::cli::{key_value, output, user};
 use crate::client::{Cluster, EntityQuotas};
-use crate::config::{Split, ThroughputLimit};
+use crate::config::Split;
 use crate::metadata::{EntityType, QuotaEntity, QuotaKey};
+use crate::operator::quotas::{parse_amount, set_limit};
 
 #[derive(Debug, Args)]
 #[group(required = true)]
@@ -134,16 +134,7 @@ impl Delete {
 
 impl Limit {
     pub async fn run(self, cluster: Cluster, json: bool) -> Result<()> {
-        let given = [
-            (ThroughputLimit::KEY, self.messages.map(|it| it.to_string())),
-            (
-                ThroughputLimit::SPLIT_KEY,
-                self.split.map(|it| it.to_string()),
-            ),
-        ];
-        let changes = given.iter().map(|(key, value)| (*key, value.as_deref()));
-        let changes: Vec<_> = changes.filter(|(_, value)| value.is_some()).collect();
-        cluster.alter_cluster(&changes).await?;
+        set_limit(&cluster, self.messages, self.split).await?;
         // The node that took the change has it by now, and is asked first.
         let limit = cluster.quota_status().await?.throughput;
         Ok(match json {
@@ -161,13 +152,7 @@ fn quota(text: &str) -> Result<QuotaKey, String> {
 fn quota_and_value(text: &str) -> Result<(QuotaKey, f64), String> {
     let (key, value) = key_value(text)?;
     let key = quota(&key)?;
-    let value = match key {
-        QuotaKey::ProducerByteRate | QuotaKey::ConsumerByteRate => {
-            value.parse::<ByteSize>()?.as_u64() as f64
-        }
-        _ => value.parse().or(Err("give a number"))?,
-    };
-    Ok((key, value))
+    Ok((key, parse_amount(key, &value)?))
 }
 
 fn messages(text: &str) -> Result<u64, &'static str> {

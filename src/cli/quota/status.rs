@@ -1,7 +1,6 @@
 //! What is being used, who is throttled, and why.
 
 use std::fmt;
-use std::time::Duration;
 
 use anyhow::Result;
 use serde::Serialize;
@@ -9,8 +8,9 @@ use serde::Serialize;
 use super::{amount, cells};
 use crate::cli::output::{self, Table};
 use crate::client::Cluster;
-use crate::diagnosis::words::{listed, span};
-use crate::quota::{Cause, Finding, Flow, FlowStatus, LimitStatus, Status};
+use crate::diagnosis::words::listed;
+use crate::operator::quotas::reasons;
+use crate::quota::{LimitStatus, Status};
 
 #[derive(Serialize)]
 struct Shown(Status);
@@ -35,11 +35,7 @@ impl fmt::Display for Shown {
         f.write_str(&headline(status.throughput.as_ref()))?;
         if let Some(limit) = &status.throughput {
             write!(f, "\n{}", flows(limit))?;
-            for flow in &limit.flows {
-                if let Some(finding) = flow.throttled {
-                    writeln!(f, "\n{}", explain(flow, finding))?;
-                }
-            }
+            reasons(limit).try_for_each(|reason| writeln!(f, "\n{reason}"))?;
         }
         if !status.clients.is_empty() {
             write!(f, "\n{}", clients(status))?;
@@ -87,36 +83,4 @@ fn clients(status: &Status) -> Table {
         table.row([&user, &id, &ip, &quota, &it.node, &limit, &used, &throttled]);
     }
     table
-}
-
-fn explain(status: &FlowStatus, finding: Finding) -> String {
-    let (own, other) = match status.flow {
-        Flow::Produce => ("Producing", "consuming"),
-        Flow::Consume => ("Consuming", "producing"),
-    };
-    let reason = match finding.cause {
-        Cause::LargeRecords {
-            messages_per_record,
-        } => format!(
-            "large records. Each counted as {messages_per_record:.1} messages, so only {:.0} fit in \
-             a second. Send smaller records, or raise the limit.",
-            status.limit / messages_per_record
-        ),
-        Cause::Burst {
-            peak,
-            minute_average,
-        } => format!(
-            "a short burst. It reached {peak:.0} messages a second, while the minute's average was \
-             {minute_average:.0}. Spread the traffic out, or raise the limit."
-        ),
-        Cause::Split { other_flow, better } => format!(
-            "a split that does not fit the traffic, since {other} needed only {other_flow:.0} \
-             messages a second. Try `klamm quota limit --split {better}`."
-        ),
-        Cause::Overload => "steady traffic over the limit, which no other split would ease. Raise \
-                            the limit."
-            .into(),
-    };
-    let ago = span(Duration::from_secs(finding.seconds_ago));
-    format!("{own} was throttled {ago} ago, by {reason}")
 }

@@ -4,16 +4,10 @@ use std::fmt;
 
 use anyhow::Result;
 use clap::Args;
-use kafka_protocol::messages::BrokerId;
-use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
-use serde::Serialize;
 
 use crate::cli::output::{self, Table, commas, counted, or_dash};
-use crate::cli::placement::if_told;
-use crate::client::{Cluster, TopicSetting};
-use crate::config::{VIEW_SOURCE, VIEW_SOURCE_DELETED, VIEW_TAGS};
-use crate::controller::TopicRule;
-use crate::types::{NodeId, Offset, TopicId};
+use crate::client::Cluster;
+use crate::operator::topics::{self, Description};
 
 #[derive(Debug, Args)]
 pub struct List {
@@ -35,63 +29,9 @@ pub struct Describe {
     all_settings: bool,
 }
 
-#[derive(Serialize)]
-struct Summary {
-    name: String,
-    partitions: usize,
-    replicas: usize,
-    internal: bool,
-}
-
-#[derive(Serialize)]
-struct Description {
-    name: String,
-    id: Option<String>,
-    internal: bool,
-    #[serde(flatten)]
-    rule: Option<TopicRule>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    view: Option<View>,
-    partitions: Vec<Partition>,
-    settings: Vec<TopicSetting>,
-}
-
-#[derive(Serialize)]
-struct View {
-    source: String,
-    tags: String,
-    source_deleted: bool,
-}
-
-impl View {
-    fn among(settings: &[TopicSetting]) -> Option<Self> {
-        let value = |name: &str| settings.iter().find(|it| it.name == name)?.value.clone();
-        Some(Self {
-            source: value(VIEW_SOURCE)?,
-            tags: value(VIEW_TAGS)?,
-            source_deleted: value(VIEW_SOURCE_DELETED).is_some(),
-        })
-    }
-}
-
-#[derive(Serialize)]
-struct Partition {
-    partition: i32,
-    leader: Option<NodeId>,
-    replicas: Vec<i32>,
-    in_sync: Vec<i32>,
-    start_offset: Option<Offset>,
-    end_offset: Option<Offset>,
-}
-
 impl List {
     pub async fn run(self, cluster: &Cluster, json: bool) -> Result<()> {
-        let metadata = cluster.metadata(None).await?;
-        let mut topics: Vec<_> = (metadata.topics.iter())
-            .filter(|topic| self.internal || !topic.is_internal)
-            .filter_map(summarise)
-            .collect();
-        topics.sort_by(|a, b| a.name.cmp(&b.name));
+        let topics = topics::list(cluster, self.internal).await?;
         let names = topics.iter().map(|topic| &topic.name);
         match (self.names, json) {
             (true, true) => output::print_json(&Vec::from_iter(names))?,
@@ -109,47 +49,11 @@ impl List {
     }
 }
 
-fn summarise(topic: &MetadataResponseTopic) -> Option<Summary> {
-    Some(Summary {
-        name: topic.name.as_ref()?.to_string(),
-        partitions: topic.partitions.len(),
-        replicas: (topic.partitions.first()).map_or(0, |first| first.replica_nodes.len()),
-        internal: topic.is_internal,
-    })
-}
-
 impl Describe {
     pub async fn run(self, cluster: &Cluster, json: bool) -> Result<()> {
-        let name = self.topic;
-        let topic = cluster.topic(&name).await?;
-        // A topic with a partition that is offline is the one most in need of describing.
-        let [starts, ends] = cluster.known_bounds(&name).await?;
-        let mut settings = cluster.topic_settings(&name).await?;
-        let view = View::among(&settings);
-        settings.retain(|setting| self.all_settings || setting.overridden);
-
-        let metadata = cluster.metadata(Some(&[&name])).await?;
-        let ids = |nodes: &[BrokerId]| nodes.iter().map(|node| node.0).collect();
-        let mut partitions: Vec<_> = (metadata.topics.iter().flat_map(|topic| &topic.partitions))
-            .map(|partition| Partition {
-                partition: partition.partition_index,
-                leader: NodeId::from_wire(partition.leader_id.0),
-                replicas: ids(&partition.replica_nodes),
-                in_sync: ids(&partition.isr_nodes),
-                start_offset: starts.get(&partition.partition_index).copied(),
-                end_offset: ends.get(&partition.partition_index).copied(),
-            })
-            .collect();
-        partitions.sort_by_key(|partition| partition.partition);
-        let description = Description {
-            rule: if_told(cluster, &name).await?,
-            name,
-            id: TopicId::from_wire(topic.id).map(|id| id.to_string()),
-            internal: metadata.topics.iter().any(|topic| topic.is_internal),
-            view,
-            partitions,
-            settings,
-        };
+        let mut description = topics::describe(cluster, &self.topic).await?;
+        description.add_settings(cluster).await?;
+        (description.settings).retain(|setting| self.all_settings || setting.overridden);
         Ok(output::report(&description, json)?)
     }
 }

@@ -3,6 +3,7 @@
 mod access;
 mod login;
 mod throttle;
+mod tunnel;
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
@@ -20,6 +21,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, Sleep, sleep, timeout};
 
 pub use access::Access;
+pub use tunnel::Carrier;
 
 use super::{Error, Request, Result};
 use crate::protocol::{self, LENGTH_BYTES, ThrottleTime};

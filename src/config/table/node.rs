@@ -45,7 +45,7 @@ pub const NODE: &[Setting] = &[
         .doc("Listeners meant for Kafka's controller. In a cluster that Kafka's settings describe, \
               the first stands for `klamm.peer.listen`. A single node does not open them."),
     Setting::new("klamm.http.listen", Text).default("127.0.0.1:9644")
-        .doc("Where to serve `/metrics`, `/healthz` and `/readyz`, as `host:port`."),
+        .doc("Where to serve the console, `/metrics`, `/healthz` and `/readyz`, as `host:port`."),
     Setting::new("num.network.threads", Int { min: 1, max: 1024 })
         .doc("Threads that serve connections. Unset, one fewer than the cores, from 1 to 8."),
     Setting::new("socket.request.max.bytes", int(1)).default("104857600")

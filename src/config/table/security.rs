@@ -35,6 +35,11 @@ pub const SECURITY: &[Setting] = &[
         .doc("A bearer token for `/metrics`. Set, it locks the HTTP port even if ACLs are off."),
     Setting::new("klamm.http.token.file", Text)
         .doc("A file with that token."),
+    Setting::new("klamm.console.token", Secret)
+        .doc("What the console asks for while ACLs are off. Unset, a node that needs one makes it \
+              up and logs it."),
+    Setting::new("klamm.console.token.file", Text)
+        .doc("A file with that token."),
     Setting::new("klamm.http.tls", Boolean).default("false")
         .doc("Whether the HTTP port speaks TLS, with the settings of a listener named `HTTP`. The \
               health checks still answer without it."),

@@ -1,5 +1,6 @@
 //! The groups that this node coordinates: their members, commits, lag and problems.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::ages::{Ages, Backlog};
@@ -52,6 +53,20 @@ pub fn write(
         }
     }
 
+    let mut rows = measured(groups, image, leaders);
+    write_offsets(text, &rows);
+    rows.retain(|row| row.leader.is_some());
+    write_ages(text, &rows, leaders, ages);
+}
+
+/// A group and its lag, for each partition in which that is known.
+pub fn lags(groups: &[GroupSummary], image: &Image, leaders: &Leaders) -> Vec<(Arc<str>, u64)> {
+    let lag = |row: Row| Some((row.backlog.group.clone(), row.lag()?));
+    let rows = measured(groups, image, leaders).into_iter();
+    rows.filter_map(lag).collect()
+}
+
+fn measured<'a>(groups: &'a [GroupSummary], image: &Image, leaders: &Leaders) -> Vec<Row<'a>> {
     let mut rows = rows(groups, image);
     let readable = leaders.readable(image, rows.iter().map(|row| row.backlog.partition));
     for row in &mut rows {
@@ -60,9 +75,7 @@ pub fn write(
             row.backlog.unread = row.committed.max(offsets.start)..offsets.end;
         }
     }
-    write_offsets(text, &rows);
-    rows.retain(|row| row.leader.is_some());
-    write_ages(text, &rows, leaders, ages);
+    rows
 }
 
 /// Those of one group and topic lie together.

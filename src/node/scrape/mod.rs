@@ -9,6 +9,7 @@ mod groups;
 mod health;
 mod leaders;
 pub mod process;
+pub mod pulse;
 mod quotas;
 mod replication;
 mod shares;

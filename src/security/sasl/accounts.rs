@@ -196,6 +196,11 @@ impl Accounts {
         tokio::time::sleep_until((started + self.passwords.failure_delay).into()).await;
     }
 
+    /// Changes when the user is deleted or given a password.
+    pub fn fingerprint(&self, user: &str) -> Vec<u8> {
+        (ScramHash::ALL.map(|hash| self.credential(user, hash).0.stored_key)).concat()
+    }
+
     /// With whether it is a decoy.
     fn credential(&self, user: &str, hash: ScramHash) -> (Credential, bool) {
         let image = self.images.borrow().clone();

@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 
-use crate::record::Record;
+use crate::record::{Record, RecordHeader};
 use crate::types::{Offset, Timestamp};
 
 /// An unknown field is refused and `value` must be spelled out, so that other JSON cannot pass for
@@ -61,6 +61,51 @@ impl<'a> JsonLine<'a> {
             value: record.value.map(data),
             headers: headers.collect(),
         }
+    }
+
+    /// A copy of the record's beginning: up to `bytes_max` of its key, of its value and of its
+    /// headers together. It also says whether that left anything out.
+    pub fn beginning(
+        topic: &str,
+        partition: i32,
+        record: &Record<'_>,
+        bytes_max: usize,
+    ) -> (Self, bool) {
+        let mut is_clipped = false;
+        let mut clip = |bytes: &[u8], room: usize| {
+            is_clipped |= bytes.len() > room;
+            // Text that is cut within a character would pass for bytes.
+            let end = str::from_utf8(bytes).map_or(room, |text| text.floor_char_boundary(room));
+            Data(bytes[..end.min(bytes.len())].to_vec().into())
+        };
+        let [key, value] = [record.key, record.value].map(|it| Some(clip(it?, bytes_max)));
+        let (mut headers, mut room, mut all) = (Vec::new(), bytes_max, record.headers());
+        while room > 0
+            && let Some(header) = all.next()
+        {
+            let [key, value] = [Some(header.key), header.value].map(|it| Some(clip(it?, room)));
+            let lengths = [&key, &value].map(|it| it.as_deref().map_or(0, <[u8]>::len));
+            room = room.saturating_sub(size_of::<JsonHeader>() + lengths[0] + lengths[1]);
+            headers.extend(key.map(|key| JsonHeader { key, value }));
+        }
+        let line = Self {
+            topic: Some(topic.to_owned().into()),
+            partition: Some(partition),
+            offset: Some(record.offset),
+            timestamp: record.timestamp.0.try_into().ok(),
+            key,
+            value,
+            headers,
+        };
+        (line, is_clipped || all.next().is_some())
+    }
+
+    pub fn record_headers(&self) -> Vec<RecordHeader<'_>> {
+        let headers = self.headers.iter().map(|header| RecordHeader {
+            key: &header.key,
+            value: header.value.as_deref(),
+        });
+        headers.collect()
     }
 
     pub fn time(&self) -> Option<Timestamp> {
