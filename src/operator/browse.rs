@@ -244,7 +244,7 @@ impl Step<'_> {
             reach = self.reach_of(&fetched);
             if self.backwards {
                 if read.end < left.end {
-                    reach = reach.min(read.end.since(from));
+                    reach = reach.min(left.end.since(read.end));
                     continue;
                 }
                 // The first batch comes whole, and would otherwise be fetched again and again.
