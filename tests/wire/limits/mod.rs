@@ -64,10 +64,14 @@ impl Broker {
     fn check_memory(&self) {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id()));
         let status = status.unwrap();
-        let peak = status.split("VmHWM:").nth(1).expect("it has ended");
-        let kib: usize = peak.split_whitespace().next().unwrap().parse().unwrap();
+        let field = |name| -> usize {
+            let value = status.split(name).nth(1).expect("it has ended");
+            value.split_whitespace().next().unwrap().parse().unwrap()
+        };
+        // Without its code, which is 50 MiB in a debug build and a quarter of that in a release.
+        let kib = field("VmHWM:") - field("RssFile:");
         println!("{}: {} MiB", thread::current().name().unwrap(), kib >> 10);
-        assert!(kib << 10 < 128 * MIB, "{kib} KiB");
+        assert!(kib << 10 < 100 * MIB, "{kib} KiB");
     }
 
     /// Runs `work` beside a crowd of which each sends one of `inputs`, and reads nothing.
