@@ -181,6 +181,7 @@ def test_lists_are_searched_and_paged_and_bad_requests_say_why(own_cluster):
         ("group", {"name": "missing"}, 400, "does not exist"),
         ("create-topic", {"name": "a b"}, 400, "cannot create topic"),
         ("records", {"topic": "Topic-00", "scope": {"from": "soon"}}, 400, "give a time"),
+        ("preview-reset", {"name": "g", "to": f"{2**64 - 1}s 1000ms"}, 400, "give a time"),
         ("records", {"topic": "Topic-00", "partition": 1, "scope": NEWEST}, 400, "no partition 1"),
         ("record", {"topic": "Topic-00", "partition": 0, "offset": 2**64 - 1}, 400, "no record"),
         ("send", {"topic": "Topic-00", "record": {"value": "x" * 1_500_000}}, 400, "max.message.bytes"),

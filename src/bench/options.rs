@@ -7,11 +7,10 @@ use anyhow::ensure;
 use bytesize::ByteSize;
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, Subcommand, value_parser};
-use humantime::parse_duration;
 
 use super::payload::Payload;
 use crate::client::{Acks, Position};
-use crate::types::Codec;
+use crate::types::{Codec, parse_duration};
 
 /// Kafka's default `socket.request.max.bytes`.
 const REQUEST_BYTES_MAX: u64 = 100 << 20;
@@ -290,7 +289,7 @@ fn rate(text: &str) -> Result<Rate, &'static str> {
 }
 
 fn span(text: &str) -> Result<Duration, &'static str> {
-    let span = parse_duration(text).ok();
+    let span = parse_duration(text);
     span.filter(|span| !span.is_zero() && *span <= SPAN_MAX)
         .ok_or("give a time above zero with its unit, such as 500us, 20ms, 10s or 5m")
 }

@@ -3,7 +3,7 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use crate::env;
-use crate::types::Timestamp;
+use crate::types::{Timestamp, parse_duration};
 
 const FORMS: &str = "give a time such as 2027-01-02T15:04:05Z or 2027-01-02T16:04:05+01:00, a date \
     (from midnight UTC), an age such as -1h or \"1h ago\", or epoch milliseconds such as \
@@ -39,7 +39,7 @@ fn parse(text: &str, now: Timestamp) -> Result<Timestamp, &'static str> {
         return Ok(now);
     }
     let age = (text.strip_prefix('-').or(text.strip_suffix(" ago"))).unwrap_or(text);
-    if let Ok(age) = humantime::parse_duration(age) {
+    if let Some(age) = parse_duration(age) {
         return Ok(before(now, age));
     }
     let text = text.to_ascii_uppercase();
@@ -108,6 +108,7 @@ mod tests {
             ("1970-01-02T00:00:00+24:00", Err(FORMS)),
             ("1970-02-30", Err(FORMS)),
             ("99999999999999999999", Err(FORMS)),
+            ("18446744073709551615s 1000ms", Err(FORMS)),
             ("-1", Err(FORMS)),
             ("é", Err(FORMS)),
             ("", Err(FORMS)),

@@ -6,6 +6,7 @@ use super::Overrides;
 use super::given::{Given, Notice};
 use super::group::Span;
 use super::setting::items;
+use crate::types::parse_duration;
 
 const RESET: &str = "share.auto.offset.reset";
 const BACKOFF: &str = "klamm.retry.backoff";
@@ -157,6 +158,5 @@ fn iso_duration(text: &str) -> Option<Duration> {
 }
 
 fn backoff(list: &str) -> Option<Vec<Duration>> {
-    let pause = |item| humantime::parse_duration(item).ok();
-    (items(list).map(|item| pause(item).filter(|pause| *pause <= BACKOFF_MAX))).collect()
+    (items(list).map(|item| parse_duration(item).filter(|pause| *pause <= BACKOFF_MAX))).collect()
 }

@@ -1,11 +1,13 @@
 //! Ids, offsets and the other small values that every module shares.
 
+mod duration;
 mod ids;
 mod offset;
 mod refusal;
 mod sasl;
 mod spans;
 
+pub use duration::parse_duration;
 pub use ids::{
     LeaderEpoch, NodeId, PartitionId, Principal, ProducerId, ProducerIdAndEpoch, TopicId,
 };

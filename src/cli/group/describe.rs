@@ -13,6 +13,7 @@ use crate::diagnosis::words::{counted, span};
 use crate::diagnosis::{Member, Watch};
 use crate::operator::groups::{self, Description};
 use crate::operator::shares;
+use crate::types::parse_duration;
 
 #[derive(Debug, Args)]
 pub struct Describe {
@@ -25,7 +26,7 @@ pub struct Describe {
 }
 
 fn window(text: &str) -> Result<Duration, &'static str> {
-    let window = humantime::parse_duration(text).ok();
+    let window = parse_duration(text);
     (window.filter(|&window| window <= Duration::from_hours(1)))
         .ok_or("give a time of up to an hour, such as 30s or 2m")
 }

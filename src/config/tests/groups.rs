@@ -87,6 +87,7 @@ fn a_share_group_begins_and_backs_off_as_it_is_told() {
     for refused in [
         "klamm.retry.backoff=10",
         "klamm.retry.backoff=8d",
+        "klamm.retry.backoff=18446744073709551615s1000ms",
         "share.delivery.count.limit=11",
         "share.record.lock.duration.ms=14999",
         "share.partition.max.record.locks=4001",
