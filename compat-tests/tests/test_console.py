@@ -114,6 +114,19 @@ def test_a_topic_is_created_and_its_records_are_sent_found_and_tailed(page, own_
     expect(records).to_have_count(1)
 
 
+def test_a_setting_that_is_not_listed_can_be_added(page, own_cluster):
+    topic = own_cluster.topic()
+    own_cluster.admin.commit("workers", topic, 0, 0)
+    for place, name, value in [
+        (f"topic/{topic}", "klamm.durability", "async"),
+        ("group/workers", "klamm.retry.backoff", "10s,1m"),
+    ]:
+        page.goto(f"{Console(own_cluster.broker).url}/#/{place}/settings")
+        expect(page.get_by_role("heading", level=1)).to_have_text(place.split("/")[1])
+        expect(submit(page, "Add a setting", {"Name": name, "Value": value}, "Save")).to_be_hidden()
+        expect(page.get_by_role("row", name=name)).to_contain_text(value)
+
+
 def test_a_reset_by_time_is_refused_while_a_member_is_live_and_then_allowed(page, own_cluster):
     topic, group = own_cluster.topic(), f"billing/{MARKUP}"
     start = int(NOON.timestamp() * 1000)

@@ -5,7 +5,7 @@ import { h } from "../dom.js";
 import { UNKNOWN, bytes, duration } from "../format.js";
 import { dialog } from "./dialog.js";
 import { input } from "./fields.js";
-import { badge, empty, muted, panel, rowButton, toast } from "./parts.js";
+import { badge, button, empty, muted, panel, rowButton, toast } from "./parts.js";
 import { table } from "./table.js";
 
 /**
@@ -58,6 +58,14 @@ export function settingsPanel(kind, name, refresh) {
     dialog({ title: setting.name, body: value.element, action: "Save", submit });
   }
 
+  function add() {
+    const example = kind === "topic" ? "klamm.durability" : "klamm.retry.backoff";
+    const hint = `Klamm's own settings, such as ${example}, are listed only once they are set.`;
+    const [setting, value] = [input("Name", { required: true }, hint), input("Value")];
+    const submit = () => alter(setting.control.value.trim(), value.control.value);
+    dialog({ title: "Add a setting", body: [setting.element, value.element], action: "Save", submit });
+  }
+
   /** @param {Setting} setting */
   function unset(setting) {
     const body = h("p", {}, `The ${kind} will follow the cluster's default again.`);
@@ -84,5 +92,5 @@ export function settingsPanel(kind, name, refresh) {
     const ownFirst = settings.toSorted((a, b) => Number(b.overridden) - Number(a.overridden));
     rows.show(ownFirst, empty("You may not see these", `Ask for an ACL that allows describe-configs on this ${kind}.`));
   }
-  return { element: panel("Settings", rows.element), show };
+  return { element: panel("Settings", rows.element, button("Add a setting", add)), show };
 }
