@@ -114,6 +114,19 @@ def test_a_topic_is_created_and_its_records_are_sent_found_and_tailed(page, own_
     expect(records).to_have_count(1)
 
 
+def test_a_topic_is_grown_and_deleted_by_keyboard(page, own_cluster):
+    topic = own_cluster.topic()
+    page.goto(f"{Console(own_cluster.broker).url}/#/topic/{topic}/partitions")
+    page.get_by_role("button", name="Add partitions").press("Enter")
+    page.keyboard.type("3\n")
+    expect(page.locator("tbody tr")).to_have_count(3)
+    expect(page.get_by_role("button", name="Add partitions")).to_be_focused()
+
+    page.get_by_role("button", name="Delete").press("Enter")
+    page.keyboard.type(f"{topic}\n")
+    expect(page.get_by_text("No topics yet")).to_be_visible()
+
+
 def test_a_setting_that_is_not_listed_can_be_added(page, own_cluster):
     topic = own_cluster.topic()
     own_cluster.admin.commit("workers", topic, 0, 0)

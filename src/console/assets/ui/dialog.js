@@ -37,5 +37,7 @@ export function dialog({ title, body, action, submit, isDangerous, isWide }) {
   element.addEventListener("close", () => element.remove());
   document.body.append(element);
   element.showModal();
+  // Otherwise what is typed goes in front of a suggested value.
+  if (document.activeElement instanceof HTMLInputElement) document.activeElement.select();
   return { form, go, cancel };
 }
