@@ -44,6 +44,9 @@ pub(super) struct Head {
     pub holder: Option<(u64, u64)>,
     /// The latest in which it was opened.
     pub leader_epoch: Option<LeaderEpoch>,
+    /// The one whose log its offsets are of. Opening does not move it on, since a leader that finds
+    /// the log shorter may fail before it has written that.
+    pub written_in: Option<LeaderEpoch>,
     /// An older dead letter is about another topic or group of the same name.
     pub created_at: Timestamp,
     pub redriven: Bookmarks,
@@ -62,7 +65,7 @@ struct Entry<H, C> {
 pub struct Stored {
     pub end: Offset,
     pub unfinished: Vec<Change>,
-    /// That of the leader that had it before.
+    /// The one whose log these offsets are of.
     pub leader_epoch: Option<LeaderEpoch>,
     pub redriven: Bookmarks,
 }

@@ -95,6 +95,7 @@ impl GroupShard {
             let head = Head {
                 holder: None,
                 leader_epoch: None,
+                written_in: None,
                 created_at,
                 redriven,
             };

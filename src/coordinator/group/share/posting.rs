@@ -68,6 +68,7 @@ impl GroupShard {
             (Act::Write { changes, redriven }, Some(mut head)) if last.is_some() => {
                 if last < Some(number) && (!changes.is_empty() || redriven.is_some()) {
                     head.holder = holder;
+                    head.written_in = head.leader_epoch;
                     head.redriven = redriven.clone().unwrap_or(head.redriven);
                     self.ledgers.change(place, head, changes, step.records);
                 }
@@ -81,9 +82,10 @@ impl GroupShard {
                 }
                 if last.is_none() {
                     head.holder = holder;
+                    head.written_in = head.written_in.or(head.leader_epoch);
                     self.ledgers.change(place, head, &[], step.records);
                 }
-                Ok(self.stored(place, before))
+                Ok(self.stored(place))
             }
             (
                 &Act::Open {
@@ -102,11 +104,12 @@ impl GroupShard {
                 let head = Head {
                     holder,
                     leader_epoch: Some(leader_epoch),
+                    written_in: Some(leader_epoch),
                     created_at: now,
                     redriven: Bookmarks::new(),
                 };
                 self.ledgers.reset(place, head, start, step.records);
-                Ok(self.stored(place, None))
+                Ok(self.stored(place))
             }
         }
     }
@@ -123,16 +126,12 @@ impl GroupShard {
         Ok(())
     }
 
-    fn stored(
-        &self,
-        (group, id): (&str, PartitionId),
-        leader_epoch: Option<LeaderEpoch>,
-    ) -> Option<Stored> {
+    fn stored(&self, (group, id): (&str, PartitionId)) -> Option<Stored> {
         let (head, progress) = self.ledgers.get(group, id)?;
         Some(Stored {
             end: progress.end,
             unfinished: progress.changes(),
-            leader_epoch,
+            leader_epoch: head.written_in,
             redriven: head.redriven.clone(),
         })
     }

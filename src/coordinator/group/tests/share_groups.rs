@@ -181,6 +181,25 @@ fn only_the_last_to_open_a_ledger_writes_and_a_repeat_changes_nothing() {
 }
 
 #[test]
+fn a_ledger_names_the_epoch_of_its_offsets_until_a_later_leader_writes() {
+    let mut world = World::with_share_member();
+    world.open(1, 5).unwrap();
+    world.write(1, 2, vec![finished(10, 20)]).unwrap();
+    for (case, holder, epoch) in [
+        ("a new leader", 2, 6),
+        ("its answer was lost", 2, 6),
+        ("it gave up, and begins again", 3, 6),
+        ("it failed before it wrote", 4, 7),
+    ] {
+        let stored = world.open(holder, epoch).unwrap();
+        assert_eq!(stored.leader_epoch, Some(LeaderEpoch(5)), "{case}");
+        world.restart();
+    }
+    world.write(4, 2, vec![finished(20, 21)]).unwrap();
+    assert_eq!(world.open(5, 8).unwrap().leader_epoch, Some(LeaderEpoch(7)));
+}
+
+#[test]
 fn a_ledger_is_the_same_after_any_compaction_and_costs_what_changes() {
     let (mut world, mut random) = (World::with_share_member(), fastrand::Rng::with_seed(1));
     world.open(1, 0).unwrap();
