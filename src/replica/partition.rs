@@ -35,6 +35,8 @@ pub enum Acks {
     None,
     Leader,
     All,
+    /// As `All`, and on their disks even if the topic is async.
+    Synced,
 }
 
 /// A batch that has its place in the log, and what must happen before it is acknowledged.
@@ -173,12 +175,12 @@ impl Partition {
         acks: Acks,
         now: Timestamp,
     ) -> Result<Accepted, Refusal> {
-        let is_transactional = batch.header().is_transactional();
-        let must_sync = is_transactional || role.config.durability == Durability::Fsync;
+        let insists = batch.header().is_transactional() || acks == Acks::Synced;
+        let must_sync = insists || role.config.durability == Durability::Fsync;
         let terms = role.terms(epoch, self.high_watermark.get());
         let Some((leading, placement)) = role.leading() else {
             let appended = self.storage.append(&self.log, batch, &terms, now)?;
-            if is_transactional {
+            if insists {
                 role.sync_until = role.sync_until.max(appended.end);
             } else if !must_sync && self.high_watermark.get() >= role.sync_until {
                 self.high_watermark.raise(appended.end, Waker::wake);
@@ -189,7 +191,7 @@ impl Partition {
                 is_replicated: false,
             });
         };
-        let waits = acks == Acks::All || acks == Acks::Leader && must_sync;
+        let waits = matches!(acks, Acks::All | Acks::Synced) || acks == Acks::Leader && must_sync;
         if waits && !leading.leader.has_enough_in_sync() {
             let (have, need) = (placement.isr.len(), placement.min_isr);
             let reason = format!("{have} replicas are in sync, and min.insync.replicas is {need}");

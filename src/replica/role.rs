@@ -17,8 +17,8 @@ pub(super) struct Role {
     /// `None` unless this node leads.
     pub epoch: Option<LeaderEpoch>,
     pub config: Arc<TopicConfig>,
-    /// With one replica, the end of the last transactional batch. Only a sync takes the high
-    /// watermark there.
+    /// With one replica, the end of the last batch that insists on a sync, as a transactional one
+    /// does. Only a sync takes the high watermark there.
     pub sync_until: Offset,
     /// `None` unless this node is one of several replicas.
     pub replicated: Option<Box<Replicated>>,

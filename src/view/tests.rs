@@ -216,6 +216,25 @@ async fn work(node: &Node, random: &mut fastrand::Rng) -> Vec<u64> {
 }
 
 #[tokio::test]
+async fn a_writer_can_insist_on_a_sync_in_an_async_topic() {
+    let disk = SimDisk::default();
+    let node = Node::found(&disk, &[("klamm.durability", "async")]).await;
+    let source = node.partition("source");
+    for end in 1..=20 {
+        let accepted = source.append(&plain(&[PAID]), Acks::Synced, wall_clock());
+        // Storage keeps a log only from its first record on.
+        let log = node.log("source");
+        let committed = source.offsets().high_watermark;
+        assert!(committed <= log.offsets().synced);
+        node.replicas.storage().start_round();
+        source.committed(accepted.unwrap().goal).await.unwrap();
+        assert_eq!(log.offsets().synced, Offset(end));
+    }
+    drop(source);
+    node.stop().await;
+}
+
+#[tokio::test]
 async fn after_any_cut_each_committed_match_is_there_once_at_its_offset() {
     let mut were_empty = 0;
     for (seed, durability) in [(1, "fsync"), (2, "async")] {

@@ -13,7 +13,7 @@ use super::Shares;
 use super::queue::{Gate, Queue};
 use crate::broker::Terms;
 use crate::client::local::Call;
-use crate::config::{Durability, ShareConfig};
+use crate::config::ShareConfig;
 use crate::env::wall_clock;
 use crate::metrics::{Fate, Fates};
 use crate::peer::Service;
@@ -167,7 +167,7 @@ impl Shares {
         let topic = records.writable_by_broker(id.topic)?;
         records.admit().await?;
         let terms = Terms {
-            acks: Acks::All,
+            acks: Acks::Synced,
             zstd_allowed: true,
             now: wall_clock(),
             transaction: None,
@@ -175,9 +175,6 @@ impl Shares {
         let written = topic.append(id.index, Some(Bytes::from(batch)), &terms);
         let written = written.map_err(|invalid| invalid.refusal)?;
         records.start_round();
-        if topic.topic().config.durability == Durability::Async {
-            self.0.replicas.storage().synced().await;
-        }
         written.partition.committed(written.accepted.goal).await
     }
 }
