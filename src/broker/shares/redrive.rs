@@ -118,6 +118,10 @@ impl Shares {
                 partition.topic,
             )?;
         }
+        // A group without members has nobody else to make its leaders write the letters they owe.
+        for ledger in ledgers.iter().filter(|it| it.dead > 0) {
+            by_partition.entry(ledger.partition).or_default();
+        }
         let mut total = Redriven::default();
         for (partition, letters) in by_partition {
             let revive = Revive {

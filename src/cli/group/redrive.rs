@@ -32,6 +32,9 @@ impl Redrive {
         if !dry_run {
             (self.confirmation).ask(&format!("deliver the dead letters of group {id:?} again"))?;
         }
+        let positions = cluster.share_positions(id).await?;
+        let waiting = positions.values().filter_map(|it| it.waiting);
+        let unwritten = waiting.map(|it| it.dead).fold(0, u64::saturating_add);
         let total = shares::redrive(cluster, id, &self.topic, dry_run).await?;
 
         let (records, gone) = (total.records, total.gone);
@@ -48,6 +51,13 @@ impl Redrive {
             let letters = counted(gone, "dead letter");
             output::note(format_args!(
                 "warning: the records of {letters} are no longer in their topics"
+            ));
+        }
+        if unwritten > 0 {
+            let letters = counted(unwritten, "dead letter");
+            output::note(format_args!(
+                "warning: {letters} had yet to be written; see that the dead-letter topic takes \
+                 them, and run this again"
             ));
         }
         ensure!(

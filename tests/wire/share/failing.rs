@@ -84,6 +84,35 @@ fn a_record_waits_for_a_topic_that_takes_its_letter() {
 }
 
 #[test]
+fn a_redrive_has_owed_letters_written_for_a_group_that_nobody_fetches_for() {
+    let dir = tempfile::tempdir().unwrap();
+    let settings = [
+        ("klamm.ephemeral", "false"),
+        ("log.dirs", dir.path().to_str().unwrap()),
+    ];
+    let node = start(&settings);
+    let topic = Wire::to(&node).create("t", 1, &[("retention.ms", "-1")]);
+    Wire::to(&node).append(&topic, 0, &[1]);
+    klamm(&node, &format!("group config g {EARLIEST} {DEAD_LETTERS}"));
+    let mut worker = Worker::join(&node, "g", "a", &topic);
+    assert_eq!(worker.wait(&[]), [(0..1, 1)]);
+    assert_eq!(worker.poll(&[(0..1, REJECT)]), []);
+    node.stop().unwrap();
+
+    let node = start(&settings);
+    klamm(
+        &node,
+        "topic create dlq.t --set errors.deadletterqueue.group.enable=true",
+    );
+    let first = try_klamm(&node, "group redrive g -y");
+    let warning = String::from_utf8_lossy(&first.stderr);
+    assert!(first.status.success(), "{first:?}");
+    assert!(warning.contains("1 dead letter had yet"), "{first:?}");
+    wait_until_finished(&node);
+    assert_eq!(klamm(&node, "group redrive g -y")[0]["records"], 1);
+}
+
+#[test]
 fn a_lock_that_lapses_frees_its_record() {
     let node = start(&[
         ("group.share.min.record.lock.duration.ms", "1000"),
