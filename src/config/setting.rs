@@ -203,7 +203,7 @@ impl Kind {
             Self::List => "a list".into(),
             Self::Tags => format!(
                 "tags with || between them, up to {TAGS_BYTES_MAX} bytes in all; none may be empty \
-                 or *, or have a | or a control character"
+                 or *, or have a |, a comma or a control character"
             ),
             Self::Replicas => "*, or a list of partition:node".into(),
             Self::Secret => "text, which is never shown".into(),

@@ -121,7 +121,15 @@ impl ShareGroups {
             DEAD_LETTER_TOPIC,
             |value| !value.starts_with("__"),
             "a name that does not begin with __",
-        )
+        )?;
+        // Kafka takes it and drops the letters. Here their records would wait for ever.
+        let prefix = &self.dead_letter_prefix;
+        match overrides.get(DEAD_LETTER_TOPIC) {
+            Some(name) if !name.is_empty() && !name.starts_with(&**prefix) => Err(format!(
+                "{DEAD_LETTER_TOPIC}: {name:?} is not allowed: expected a name that begins with {prefix:?}"
+            )),
+            _ => Ok(()),
+        }
     }
 }
 

@@ -46,10 +46,10 @@ pub enum Writer {
 pub struct Tags(BTreeSet<Box<[u8]>>);
 
 impl Tags {
-    /// To RocketMQ's users `*` means every tag, and a lone bar is likely a slip. Either would match
-    /// nothing without a word, so neither is taken.
+    /// To RocketMQ's users `*` means every tag, and a lone bar or a comma is likely a slip. Each
+    /// would match nothing without a word, so none is taken.
     pub fn parse(filter: &str) -> Option<Self> {
-        let is_odd = |letter: char| letter == '|' || letter.is_control();
+        let is_odd = |letter: char| matches!(letter, '|' | ',') || letter.is_control();
         let tags = filter.split(SEPARATOR).map(str::trim).map(|tag| {
             (!matches!(tag, "" | "*") && !tag.contains(is_odd)).then(|| tag.as_bytes().into())
         });
@@ -93,6 +93,7 @@ mod tests {
             ("", None),
             ("paid||", None),
             ("paid|refunded", None),
+            ("paid,refunded", None),
             ("paid|||refunded", None),
             ("*", None),
             ("pa\nid", None),

@@ -92,6 +92,7 @@ fn a_share_group_begins_and_backs_off_as_it_is_told() {
         "share.record.lock.duration.ms=14999",
         "share.partition.max.record.locks=4001",
         "errors.deadletterqueue.topic.name=__consumer_offsets",
+        "errors.deadletterqueue.topic.name=jobs-dlq",
     ] {
         assert!(groups.check(&pairs(refused)).is_err(), "{refused}");
     }
