@@ -22,6 +22,8 @@ KAFKA = ROOT / "compat-tests" / "kafka"
 PORTS = range(27100, 28000, 3)
 PATIENCE_SECONDS = 300
 CERTIFICATE = "certificate.pem"
+# For a Klamm that enforces ACLs, and so guards its metrics.
+METRICS_TOKEN = secrets.token_hex()
 
 
 class Kind(Enum):
@@ -112,10 +114,16 @@ class Node:
     def running(self) -> bool:
         return self.process.poll() is None
 
+    def scrape(self) -> bytes:
+        """A Klamm's metrics."""
+        headers = {"Authorization": f"Bearer {METRICS_TOKEN}"}
+        request = urllib.request.Request(f"http://127.0.0.1:{self.port + 1}/metrics", headers=headers)
+        with urllib.request.urlopen(request) as page:
+            return bytes(page.read())
+
     def checkpoints(self) -> int:
         """How many a Klamm has made."""
-        with urllib.request.urlopen(f"http://127.0.0.1:{self.port + 1}/metrics") as page:
-            found = re.search(rb"^klamm_checkpoint_duration_seconds_count (\d+)$", page.read(), re.MULTILINE)
+        found = re.search(rb"^klamm_checkpoint_duration_seconds_count (\d+)$", self.scrape(), re.MULTILINE)
         return int(found[1]) if found else 0
 
     def pid(self) -> int:
@@ -170,8 +178,8 @@ class Broker:
     def cpu_seconds(self) -> float:
         return sum(machine.cpu_seconds(node.pid()) for node in self.nodes)
 
-    def memory_mib(self) -> float:
-        return sum(machine.mebibytes(f"/proc/{node.pid()}/status", "VmRSS") for node in self.nodes)
+    def memory_mib(self, peak: bool = False) -> float:
+        return sum(machine.mebibytes(f"/proc/{node.pid()}/status", "VmHWM" if peak else "VmRSS") for node in self.nodes)
 
     def close(self) -> None:
         for node in self.nodes:

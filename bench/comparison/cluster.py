@@ -5,7 +5,6 @@ import re
 import subprocess
 import tempfile
 import threading
-import urllib.request
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -49,12 +48,8 @@ class Cluster:
 
     def series(self, name: str, labels: str) -> list[float]:
         """On each node, the sum of the series whose labels have this text."""
-
-        def read(port: int) -> float:
-            with urllib.request.urlopen(f"http://127.0.0.1:{port + 1}/metrics") as page:
-                return sum(map(float, re.findall(rf"(?m)^{name}{{.*{labels}.*}} (\S+)$", page.read().decode())))
-
-        return [read(node.port) for node in self.broker.nodes]
+        pattern = re.compile(rf"(?m)^{name}{{.*{labels}.*}} (\S+)$")
+        return [sum(map(float, pattern.findall(node.scrape().decode()))) for node in self.broker.nodes]
 
 
 def result(process: subprocess.Popen[bytes]) -> Any:

@@ -26,14 +26,14 @@ Report = dict[str, Any]
 @dataclass(frozen=True)
 class Options:
     klamm: Path
-    klamm_settings: Sequence[str]
     data: Path
     logs: Path
-    seconds: float
     warm_seconds: float
-    scale: float
     fill_cache: bool
-    tls: bool
+    klamm_settings: Sequence[str] = ()
+    seconds: float = 3
+    scale: float = 1
+    tls: bool = False
 
 
 @dataclass
@@ -79,12 +79,12 @@ class Lab:
         log = self.options.logs / f"{kind.value}.log"
         return Broker(kind, self.size, self.options.klamm, directory, log, [*settings, *own], tls)
 
-    def broker(self, kind: Kind) -> Broker:
-        """The broker that stays up from row to row. One that has died is replaced."""
+    def broker(self, kind: Kind, settings: Sequence[str] = ()) -> Broker:
+        """The broker that stays up from row to row, with `settings` if it has to be started. A dead one is replaced."""
         if kind in self.brokers and not self.brokers[kind].running:
             self.brokers.pop(kind).close()
         if kind not in self.brokers:
-            self.brokers[kind] = self.launch(kind, SETTINGS, self.options.tls and self.size == 1)
+            self.brokers[kind] = self.launch(kind, [*SETTINGS, *settings], self.options.tls and self.size == 1)
             self.brokers[kind].wait_for_metadata()
         return self.brokers[kind]
 
@@ -115,7 +115,7 @@ class Lab:
                 continue
             del self.topics[key]
             if topic.broker.running:
-                wire.delete_topic(topic.broker.port, topic.name)
+                wire.call(topic.broker.port, wire.delete_topics([topic.name])).checked()
                 deadline = time.monotonic() + 20
                 while time.monotonic() < deadline and has_folder(topic.broker.directory, f"{topic.name}-"):
                     time.sleep(0.05)
@@ -167,7 +167,7 @@ class Lab:
         yield
         before, deadline = {node: node.checkpoints() for node in broker.nodes}, time.monotonic() + 60
         self.topics = {key: other for key, other in self.topics.items() if other is not topic}
-        wire.delete_topic(broker.port, topic.name)
+        wire.call(broker.port, wire.delete_topics([topic.name])).checked()
         while any(node.checkpoints() == count for node, count in before.items()):
             if time.monotonic() > deadline:
                 raise ComparisonError("Klamm made no checkpoint")

@@ -21,7 +21,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from . import ComparisonError, machine, plot
-from .brokers import KAFKA, ROOT, Kind, java_version
+from .brokers import ROOT, Kind, java_version
 from .figures import GENERATOR, Figures
 from .lab import Lab, Options
 from .results import Result, summary, table, verdicts
@@ -48,7 +48,10 @@ def positive(text: str) -> float:
 def parse() -> argparse.Namespace:
     listing = "\n".join(f"  {row.name:17}{row.workload}" for row in ROWS)
     parser = argparse.ArgumentParser(
-        description=__doc__, epilog=f"rows:\n{listing}", formatter_class=argparse.RawDescriptionHelpFormatter
+        "bench/compare",
+        description=__doc__,
+        epilog=f"rows:\n{listing}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
     add("--rows", type=rows, default="one-node,footprint", help="rows, or sets of them (default: %(default)s)")
@@ -123,8 +126,6 @@ def compare(arguments: argparse.Namespace) -> bool:
     with_kafka = arguments.brokers != [Kind.KLAMM]
     facts = {"Command": " ".join(["bench/compare", *sys.argv[1:]]), "Machine": machine.describe()}
     if with_kafka:
-        # Installs Kafka, which must not count toward its first start.
-        subprocess.run([KAFKA, "classpath"], stdout=subprocess.DEVNULL, check=True)
         facts["JVM"] = java_version()
     if not machine.kernel_threads():
         facts["Caution"] = "kernel threads cannot be seen from here, so CPU leaves out the write-back of the page cache"
@@ -170,3 +171,7 @@ def main() -> int:
         return 1
     except KeyboardInterrupt:
         return 130
+
+
+if __name__ == "__main__":
+    sys.exit(main())

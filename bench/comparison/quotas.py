@@ -4,6 +4,7 @@ import argparse
 import itertools
 import json
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -172,7 +173,7 @@ def check_neighbour(klamm: Path, size: int) -> tuple[bool, str]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser("bench/quotas", description=__doc__)
     parser.add_argument("part", choices=["limits", "causes", "neighbour"], help="neighbour needs an idle machine")
     parser.add_argument("--klamm", type=Path, default=ROOT / "target/release/klamm")
     parser.add_argument("--nodes", type=int, nargs="+", default=[1, 3], help="sizes of cluster (default: 1 3)")
@@ -193,3 +194,7 @@ def main() -> int:
                 all_hold &= holds
                 print(f"{'ok  ' if holds else 'MISS'}  {size} node(s)  {name:<28}  {figure}", flush=True)
     return 0 if all_hold else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

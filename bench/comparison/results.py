@@ -62,16 +62,20 @@ class Result:
 
 
 def table(results: Sequence[Result], with_workloads: bool) -> str:
-    """Markdown, with columns lined up so that it also reads well in a terminal."""
     labels = 2 if with_workloads else 1
     rows = [[*["Row", "Workload"][:labels], "Figure", *(kind.title for kind in Kind), "Ratio", "Target", "Holds"]]
     for result in results:
         for index, line in enumerate(result.row.lines):
             label = ["", ""] if index else [result.row.name, result.row.workload]
             rows.append(label[:labels] + result.cells(line))
+    return markdown(rows)
+
+
+def markdown(rows: list[list[str]]) -> str:
+    """A table whose first row is its heading, with columns lined up so that it also reads well in a terminal."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(1, ["-" * width for width in widths])
-    return "".join(f"| {' | '.join(map(str.ljust, row, widths))} |\n" for row in rows)
+    ruled = [rows[0], ["-" * width for width in widths], *rows[1:]]
+    return "".join(f"| {' | '.join(map(str.ljust, row, widths))} |\n" for row in ruled)
 
 
 def verdicts(results: Sequence[Result]) -> list[bool]:

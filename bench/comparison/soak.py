@@ -101,7 +101,9 @@ def soak(cluster: Cluster, step_seconds: float) -> list[Figures]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        "bench/soak", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--klamm", type=Path, default=ROOT / "target/release/klamm")
     parser.add_argument("--minutes", type=float, default=60, help="(default: %(default)s)")
     parser.add_argument("--log", type=Path, default=ROOT / "target/soak.log", help="(default: target/soak.log)")
@@ -120,3 +122,7 @@ def main() -> int:
     for name in early:
         print(f"| {name} | {early[name]:.1f} | {late[name]:.1f} | {late[name] / early[name]:.2f} |")
     return 0 if all(late[name] <= early[name] * GROWTH_MAX for name in early) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

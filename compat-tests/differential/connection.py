@@ -5,7 +5,7 @@ import socket
 from contextlib import suppress
 from io import BytesIO
 
-from differential.schema import Message, api_key, encode, layout
+from differential.schema import Message, read_response, write_request
 from harness.waiting import DEADLINE_SECONDS
 
 CLOSED: Message = {"Connection": "closed"}
@@ -20,11 +20,8 @@ class Connection:
 
     def send(self, api: str, version: int, request: Message) -> None:
         self._asked = api, version
-        header = {"RequestApiKey": api_key(api), "RequestApiVersion": version, "ClientId": "differential"}
-        header_version = 2 if layout(f"{api}Request", version).flexible else 1
-        frame = encode("RequestHeader", header_version, header) + encode(f"{api}Request", version, request)
         with suppress(ConnectionError):
-            self._socket.sendall(len(frame).to_bytes(4) + frame)
+            self._socket.sendall(write_request(api, version, "differential", request))
 
     def has_answer(self) -> bool:
         return bool(select.select([self._socket], [], [], 0)[0])
@@ -36,13 +33,7 @@ class Connection:
             length = self._incoming.read(4)
         if not length:
             return CLOSED
-        frame = BytesIO(self._incoming.read(int.from_bytes(length)))
-        api, version = self._asked
-        body = layout(f"{api}Response", version)
-        layout("ResponseHeader", int(body.flexible and api != "ApiVersions")).read(frame)
-        answer: Message = body.read(frame)
-        assert not frame.read(), f"bytes follow the answer to {api} v{version}"
-        return answer
+        return read_response(*self._asked, BytesIO(self._incoming.read(int.from_bytes(length))))
 
     def close(self) -> None:
         self._incoming.close()

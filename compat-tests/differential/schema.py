@@ -182,3 +182,20 @@ def layout(name: str, version: int) -> Field:
 def encode(name: str, version: int, message: Message) -> bytes:
     whole = layout(name, version)
     return whole.write(whole.complete(message))
+
+
+def write_request(api: str, version: int, client_id: str, request: Message) -> bytes:
+    """With its length and its header."""
+    header = {"RequestApiKey": api_key(api), "RequestApiVersion": version, "ClientId": client_id}
+    header_version = 2 if layout(f"{api}Request", version).flexible else 1
+    frame = encode("RequestHeader", header_version, header) + encode(f"{api}Request", version, request)
+    return len(frame).to_bytes(4) + frame
+
+
+def read_response(api: str, version: int, frame: BytesIO) -> Message:
+    """From what follows the length."""
+    body = layout(f"{api}Response", version)
+    layout("ResponseHeader", int(body.flexible and api != "ApiVersions")).read(frame)
+    answer: Message = body.read(frame)
+    assert not frame.read(), f"bytes follow the answer to {api} v{version}"
+    return answer
