@@ -23,6 +23,7 @@ mod shares;
 mod tally;
 #[cfg(test)]
 mod tests;
+mod transactions;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

@@ -15,6 +15,7 @@ mod conversion;
 mod describe;
 mod heartbeat;
 mod members;
+mod pattern;
 mod reconcile;
 mod record;
 mod session;
