@@ -43,6 +43,20 @@ macro_rules! either {
 }
 
 impl Membership {
+    pub fn of_kind(&self, kind: Kind) -> Option<&ConsumerGroup> {
+        match self {
+            Self::Consumer(group) | Self::Share(group) if group.kind() == kind => Some(group),
+            _ => None,
+        }
+    }
+
+    pub fn of_kind_mut(&mut self, kind: Kind) -> Option<&mut ConsumerGroup> {
+        match self {
+            Self::Consumer(group) | Self::Share(group) if group.kind() == kind => Some(group),
+            _ => None,
+        }
+    }
+
     pub fn state(&self) -> GroupState {
         either!(self, group => group.state())
     }

@@ -35,7 +35,7 @@ pub use rules::{NAME_BYTES_MAX, Rules};
 pub use shares::{Share, TopicShare};
 
 use self::classic::ClassicGroup;
-use self::consumer::{ConsumerGroup, Replayed};
+use self::consumer::{ConsumerGroup, Kind, Replayed};
 use self::membership::Membership;
 use self::offset_map::Offsets;
 use self::problems::Problems;
@@ -139,7 +139,7 @@ impl GroupShard {
 
     pub fn describe_consumer(&self, id: &str) -> Result<consumer::Description, Refusal> {
         require_id(id)?;
-        Ok(self.consumer_group(id)?.describe(&self.context()))
+        Ok(self.group_of(id, Kind::Consumer)?.describe(&self.context()))
     }
 
     pub fn list(&self) -> impl Iterator<Item = Listing> {
@@ -179,16 +179,17 @@ impl GroupShard {
         self.groups.get(id).ok_or(ErrorCode::GroupIdNotFound)
     }
 
-    fn consumer_group(&self, id: &str) -> Result<&ConsumerGroup, Refusal> {
-        match self.groups.get(id).map(|group| &group.membership) {
-            Some(Membership::Consumer(group)) => Ok(group),
-            _ => Err(self.no_such_group(id, "consumer")),
-        }
+    fn find(&self, id: &str, kind: Kind) -> Option<&ConsumerGroup> {
+        self.groups.get(id)?.membership.of_kind(kind)
     }
 
-    fn no_such_group(&self, id: &str, kind: &str) -> Refusal {
+    fn group_of(&self, id: &str, kind: Kind) -> Result<&ConsumerGroup, Refusal> {
+        (self.find(id, kind)).ok_or_else(|| self.no_such_group(id, kind))
+    }
+
+    fn no_such_group(&self, id: &str, kind: Kind) -> Refusal {
         let message = match self.groups.contains_key(id) {
-            true => format!("Group {id} is not a {kind} group."),
+            true => format!("Group {id} is not a {} group.", kind.name()),
             false => format!("Group {id} not found."),
         };
         Refusal::new(ErrorCode::GroupIdNotFound, message)

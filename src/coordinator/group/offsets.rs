@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::classic::Identity;
+use super::consumer::Kind;
 use super::offset_map::{Selection, topic_bytes};
 use super::record::{Committed, OffsetKey, Record};
 use super::rules::COMMIT_BYTES_MAX;
@@ -175,7 +176,7 @@ impl GroupShard {
     /// Decides whether a client that says it is a member may read offsets. Only the consumer
     /// protocol asks that.
     pub fn admit_fetch(&self, id: &str, member_id: &str, epoch: i32) -> Result<(), ErrorCode> {
-        let group = self.consumer_group(id);
+        let group = self.find(id, Kind::Consumer);
         group.map_or(Ok(()), |group| group.admit_fetch(member_id, epoch))
     }
 
@@ -235,7 +236,7 @@ impl GroupShard {
     ) -> Result<Vec<Result<(), ErrorCode>>, ErrorCode> {
         require_id(id)?;
         let group = self.group(id)?;
-        if self.share_group(id).is_ok() {
+        if self.find(id, Kind::Share).is_some() {
             return Err(ErrorCode::GroupIdNotFound);
         }
         if group.membership.has_foreign_members() {

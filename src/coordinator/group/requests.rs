@@ -104,13 +104,23 @@ impl GroupShard {
         if beat.epoch == Heartbeat::JOIN {
             self.become_consumer(id, beat, step)?;
         }
-        let outcome = self.with_membership(id, |group, cx| match group {
-            Membership::Consumer(group) => Some(group.heartbeat(beat, cx, step)),
-            Membership::Classic(_) | Membership::Share(_) => None,
+        self.take_heartbeat(id, Kind::Consumer, beat, step)
+    }
+
+    /// For a consumer group or a share group, which a join has founded by now.
+    pub(super) fn take_heartbeat(
+        &mut self,
+        id: &str,
+        kind: Kind,
+        beat: &Heartbeat,
+        step: &mut Step,
+    ) -> Result<Standing, Refusal> {
+        let outcome = self.with_membership(id, |membership, cx| {
+            Some(membership.of_kind_mut(kind)?.heartbeat(beat, cx, step))
         });
         let outcome = outcome
             .flatten()
-            .ok_or_else(|| self.no_such_group(id, "consumer"))?;
+            .ok_or_else(|| self.no_such_group(id, kind))?;
         if (outcome.as_ref()).is_err_and(|it| it.code == ErrorCode::UnreleasedInstanceId) {
             self.note_rival(id, beat, step.now);
         }
@@ -164,7 +174,7 @@ impl GroupShard {
         let mut group = match self.groups.get(id).map(|group| &group.membership) {
             Some(Membership::Consumer(_)) => return Ok(()),
             Some(Membership::Classic(classic)) => ConsumerGroup::from_classic(classic, &cx)?,
-            Some(Membership::Share(_)) => return Err(self.no_such_group(id, "consumer")),
+            Some(Membership::Share(_)) => return Err(self.no_such_group(id, Kind::Consumer)),
             None => ConsumerGroup::new(id.into(), Kind::Consumer),
         };
         group.check_join(beat, &cx)?;
@@ -208,7 +218,8 @@ impl GroupShard {
             short_client_id(beat.client_id),
             &host,
         );
-        if let (Ok(group), Some(holder)) = (self.consumer_group(id), self.holder(id, beat.identity))
+        if let Some(group) = self.find(id, Kind::Consumer)
+            && let Some(holder) = self.holder(id, beat.identity)
             && let Some(silence) = group.silence(&holder.member_id, &self.context(), now)
         {
             self.note_refusal(id, rival, holder, silence, now);

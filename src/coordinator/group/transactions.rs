@@ -1,5 +1,6 @@
 //! A shard's part in transactions: their commits wait in [`super::pending`] for a marker.
 
+use super::consumer::Kind;
 use super::record::Record;
 use super::{Commit, GroupShard};
 use crate::coordinator::runtime::Step;
@@ -30,7 +31,7 @@ impl GroupShard {
     ) -> Result<(), ErrorCode> {
         let identity = commit.identity;
         let anonymous = identity.member_id.is_empty() && identity.instance_id.is_none();
-        let takes_offsets = self.groups.contains_key(id) && self.share_group(id).is_err();
+        let takes_offsets = self.groups.contains_key(id) && self.find(id, Kind::Share).is_none();
         if anonymous && commit.generation < 0 && takes_offsets {
             return Ok(());
         }

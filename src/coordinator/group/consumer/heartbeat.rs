@@ -167,7 +167,7 @@ impl ConsumerGroup {
                 let admission = self.admit_join(beat, cx)?;
                 (admission.id.clone(), Some(admission))
             }
-            ..0 => return self.bid_farewell(beat, step),
+            ..=Heartbeat::LEAVE => return self.bid_farewell(beat, step),
             _ => self.admit_member(beat, cx)?,
         };
         let resubscribed = admission.is_some_and(|it| self.enrol(it, cx, step));

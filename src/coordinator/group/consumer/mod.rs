@@ -46,6 +46,16 @@ pub(super) enum Kind {
     Share,
 }
 
+impl Kind {
+    /// As Kafka spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Consumer => "consumer",
+            Self::Share => "share",
+        }
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct ConsumerGroup {
     id: Arc<str>,

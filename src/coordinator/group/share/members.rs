@@ -72,29 +72,12 @@ impl GroupShard {
             group.check_join(&beat, &self.context())?;
             self.found_share_group(group, step)?;
         }
-        let outcome = self.with_membership(id, |group, cx| match group {
-            Membership::Share(group) => Some(group.heartbeat(&beat, cx, step)),
-            Membership::Classic(_) | Membership::Consumer(_) => None,
-        });
-        self.follow_up(id, step);
-        outcome
-            .flatten()
-            .ok_or_else(|| self.no_such_group(id, "share"))?
+        self.take_heartbeat(id, Kind::Share, &beat, step)
     }
 
     pub fn describe_share(&self, id: &str) -> Result<Description, Refusal> {
         require_id(id)?;
-        Ok(self.share_group(id)?.describe(&self.context()))
-    }
-
-    pub(in crate::coordinator::group) fn share_group(
-        &self,
-        id: &str,
-    ) -> Result<&ConsumerGroup, Refusal> {
-        match self.groups.get(id).map(|group| &group.membership) {
-            Some(Membership::Share(group)) => Ok(group),
-            _ => Err(self.no_such_group(id, "share")),
-        }
+        Ok(self.group_of(id, Kind::Share)?.describe(&self.context()))
     }
 
     pub(super) fn found_share_group(

@@ -127,7 +127,7 @@ impl GroupShard {
     }
 
     fn require_idle(&self, id: &str) -> Result<(), Refusal> {
-        match self.share_group(id)?.member_count() {
+        match self.group_of(id, Kind::Share)?.member_count() {
             0 => Ok(()),
             _ => Err(Refusal::new(
                 ErrorCode::NonEmptyGroup,

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::ledger::Head;
 use super::{Bookmarks, Change, Stored};
 use crate::coordinator::group::GroupShard;
+use crate::coordinator::group::consumer::Kind;
 use crate::coordinator::runtime::Step;
 use crate::types::{ErrorCode, LeaderEpoch, Offset, PartitionId, Refusal, Timestamp};
 
@@ -96,7 +97,7 @@ impl GroupShard {
                 None,
             ) => {
                 // Or a member that has been dropped could bring back what an operator deleted.
-                if self.share_group(id)?.member_count() == 0 {
+                if self.group_of(id, Kind::Share)?.member_count() == 0 {
                     let message = format!("Share group {id} has no members.");
                     return Err(Refusal::new(ErrorCode::UnknownMemberId, message));
                 }
