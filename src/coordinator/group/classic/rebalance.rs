@@ -5,9 +5,11 @@ use std::mem;
 use std::time::Duration;
 
 use super::gathering::Gathering;
+use super::members::Members;
 use super::{ClassicGroup, Phase};
 use crate::coordinator::group::rules::Rules;
 use crate::coordinator::runtime::Step;
+use crate::coordinator::timers::Timers;
 use crate::types::ErrorCode;
 
 /// Keeps a group whose members asked for no rebalance timeout from spinning while it waits.
@@ -128,6 +130,11 @@ impl ClassicGroup {
 
     fn become_empty(&mut self, step: &mut Step) {
         self.leader = None;
+        // Emptied maps keep a node each, and the group may stay for days for its offsets.
+        self.members = Members::default();
+        if self.pending.is_empty() {
+            self.pending = Timers::default();
+        }
         self.next_generation(Phase::Empty, step);
         self.store(step);
         tracing::info!(group = ?self.id, generation = self.generation, "group is empty");

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::members::Member;
+use super::members::{Member, Members};
 use super::{ConsumerGroup, Kind, PARTITION_BYTES};
 use crate::config::Assignor;
 use crate::coordinator::group::assignor::{self, Demand};
@@ -59,6 +59,8 @@ impl ConsumerGroup {
         if self.members.is_empty() {
             self.finish_assignment(0, step);
             self.assign_after = None;
+            // Emptied maps keep a node each, and the group may stay for days for its offsets.
+            self.members = Members::default();
         }
     }
 
