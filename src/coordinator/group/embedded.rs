@@ -50,6 +50,17 @@ impl<'a> Subscription<'a> {
         fields.i16()?;
         strings(&mut fields)
     }
+
+    /// Whether all these list their topics in the very same bytes, which takes no decoding.
+    pub fn are_alike(mut all: impl Iterator<Item = &'a [u8]>) -> bool {
+        let Some(first) = all.next() else { return true };
+        let mut fields = Reader(first);
+        if fields.i16().and_then(|_| strings(&mut fields)).is_err() {
+            return false;
+        }
+        let topics = size_of::<i16>()..first.len() - fields.0.len();
+        all.all(|other| other.get(topics.clone()) == first.get(topics.clone()))
+    }
 }
 
 #[derive(Default)]

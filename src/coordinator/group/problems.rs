@@ -35,6 +35,23 @@ struct Faults {
     split: Option<LastingSplit>,
     /// By instance id.
     contests: BTreeMap<Arc<str>, Contest>,
+    /// When each of those is forgotten. A rolling restart begins one for every member.
+    lapses: Timers,
+}
+
+impl Faults {
+    /// For a contest that has begun or changed.
+    fn plan_lapse(&mut self, instance_id: &str) {
+        if let Some((key, contest)) = self.contests.get_key_value(instance_id) {
+            self.lapses.set(key, contest.lapses);
+        }
+    }
+
+    /// When its split is to be reported, unless that has been done.
+    fn report_at(&self, delay: Duration) -> Option<Instant> {
+        let unreported = self.split.as_ref().filter(|split| !split.reported);
+        unreported.map(|split| split.since + delay)
+    }
 }
 
 #[derive(Debug)]
@@ -189,8 +206,9 @@ impl GroupShard {
                     contest.count_fencing(id, delay, now);
                 }
             } else if faults.contests.len() < MEMBERS_MAX {
-                (faults.contests).insert(instance_id, Contest::new(holder, fenced, now));
+                (faults.contests).insert(instance_id.clone(), Contest::new(holder, fenced, now));
             }
+            faults.plan_lapse(&instance_id);
         });
     }
 
@@ -215,8 +233,9 @@ impl GroupShard {
             } else if faults.contests.len() < MEMBERS_MAX {
                 let mut contest = Contest::new(holder, rival, now);
                 contest.refused_at = Some(now);
-                faults.contests.insert(instance_id, contest);
+                faults.contests.insert(instance_id.clone(), contest);
             }
+            faults.plan_lapse(&instance_id);
         });
     }
 
@@ -228,12 +247,13 @@ impl GroupShard {
         member_id: &str,
         now: Instant,
     ) {
-        let faults = self.problems.by_group.get_mut(id);
-        if let Some(contest) = faults.and_then(|faults| faults.contests.get_mut(instance_id))
+        if let Some(faults) = self.problems.by_group.get_mut(id)
+            && let Some(contest) = faults.contests.get_mut(instance_id)
             && !contest.counted
             && &*contest.duel.fenced.member_id == member_id
         {
             contest.count_fencing(id, self.rules.problem_delay, now);
+            faults.plan_lapse(instance_id);
             self.plan_review(id);
         }
     }
@@ -241,12 +261,16 @@ impl GroupShard {
     pub(super) fn handle_problem_timeouts(&mut self, now: Instant) {
         let delay = self.rules.problem_delay;
         while let Some(id) = self.problems.timers.pop_due(now) {
-            self.review_subscriptions(&id, now);
+            let is_due = |faults: &Faults| faults.report_at(delay).is_some_and(|at| at <= now);
+            if self.problems.by_group.get(&id).is_some_and(is_due) {
+                self.review_subscriptions(&id, now);
+            }
             self.change_faults(&id, |faults| {
-                faults.contests.retain(|_, contest| contest.lapses > now);
-                if let Some(lasting) = &mut faults.split
-                    && !lasting.reported
-                    && now - lasting.since >= delay
+                while let Some(instance_id) = faults.lapses.pop_due(now) {
+                    faults.contests.remove(&instance_id);
+                }
+                if is_due(faults)
+                    && let Some(lasting) = &mut faults.split
                 {
                     lasting.reported = true;
                     let finding = Finding::SubscriptionsDiffer(lasting.split.clone());
@@ -266,10 +290,8 @@ impl GroupShard {
         let Some((key, faults)) = self.problems.by_group.get_key_value(id) else {
             return;
         };
-        let unreported = faults.split.iter().filter(|split| !split.reported);
-        let reports = unreported.map(|split| split.since + self.rules.problem_delay);
-        let lapses = faults.contests.values().map(|contest| contest.lapses);
-        match reports.chain(lapses).min() {
+        let report_at = faults.report_at(self.rules.problem_delay);
+        match report_at.into_iter().chain(faults.lapses.next()).min() {
             Some(deadline) => self.problems.timers.set(key, deadline),
             None if faults.split.is_some() => self.problems.timers.cancel(id),
             None => self.problems.forget(id),

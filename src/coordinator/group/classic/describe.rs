@@ -73,8 +73,11 @@ impl ClassicGroup {
 
     /// `None` if the consumers of the current generation all subscribe alike.
     pub fn split(&self) -> Option<Split> {
-        let consumers = self.members.iter().filter(|_| !self.has_foreign_members());
-        Split::among(consumers.filter_map(|member| {
+        let metadata = self.members.iter().filter_map(|it| self.metadata_of(it));
+        if self.has_foreign_members() || Subscription::are_alike(metadata.map(|it| &it[..])) {
+            return None;
+        }
+        Split::among(self.members.iter().filter_map(|member| {
             let topics = Subscription::topics(self.metadata_of(member)?).ok()?;
             Some((member.process(), BTreeSet::from_iter(topics)))
         }))

@@ -136,3 +136,23 @@ fn notes_say_when_each_member_was_last_heard() {
         [(id("a").into(), 7000), (id("b").into(), 0)].into()
     );
 }
+
+#[test]
+fn only_the_set_of_topics_makes_a_split() {
+    let with_user_data = [subscription(&["t", "u"]), b"more".to_vec()].concat();
+    for (other, problems) in [
+        (with_user_data, vec![]),
+        (subscription(&["u", "t"]), vec![]),
+        (subscription(&["t"]), vec![SubscriptionsDiffer]),
+        (subscription(&["t", "v"]), vec![SubscriptionsDiffer]),
+        (subscription(&["t", "u", "v"]), vec![SubscriptionsDiffer]),
+    ] {
+        let (mut world, usual) = (World::new(&[]), subscription(&["t", "u"]));
+        world.form([("a", &usual), ("b", &other)].map(|(name, topics)| Join {
+            protocols: vec![("range", topics.as_slice())],
+            ..newcomer(name)
+        }));
+        world.pass_alive(5 * MINUTE_MS, &[&id("a"), &id("b")], 1);
+        assert_eq!(world.problems(), problems, "{other:?}");
+    }
+}
