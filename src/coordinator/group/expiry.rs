@@ -1,12 +1,13 @@
 //! Offsets that go by themselves: with age, and with their topic.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use super::membership::Membership;
 use super::offset_map::Selection;
 use super::{Group, GroupShard, GroupState};
 use crate::coordinator::runtime::Step;
-use crate::metadata::{Image, TopicChange};
+use crate::metadata::{Image, Topic};
 use crate::types::Timestamp;
 
 impl Group {
@@ -56,15 +57,13 @@ impl GroupShard {
         }
     }
 
-    pub(super) fn forget_deleted_topics(&mut self, old: &Image, new: &Image, step: &mut Step) {
-        for change in new.changed_topics(old) {
-            // No commit has seen `new` yet, so even if the name is back, its offsets are the old.
-            if let TopicChange::Deleted(topic) = change {
-                let doomed = |group: &Group| group.offsets.select_topic(&topic.name).collect();
-                self.forget_everywhere(doomed, step);
-                (self.ledgers).erase(None, |_, id| id.topic == topic.id, step.records);
-            }
-        }
+    /// No commit has seen the image that lacks them, so even if a name is back, its offsets are
+    /// the old.
+    pub(super) fn forget_topics(&mut self, deleted: &[&Topic], step: &mut Step) {
+        let names = BTreeSet::from_iter(deleted.iter().map(|topic| &*topic.name));
+        self.forget_everywhere(|group| group.offsets.select_topics(&names), step);
+        let ids = BTreeSet::from_iter(deleted.iter().map(|topic| topic.id));
+        (self.ledgers).erase(None, |_, it| ids.contains(&it.topic), step.records);
     }
 
     /// Catches up on deletions that no coordinator saw. The image that makes this node the leader

@@ -1,5 +1,6 @@
 //! A shard as the runtime drives it: records, loads, images and time.
 
+use std::collections::BTreeSet;
 use std::mem;
 use std::time::Instant;
 
@@ -68,9 +69,31 @@ impl StateMachine for GroupShard {
 
     fn handle_image(&mut self, old: &Image, new: &Image, step: &mut Step) {
         self.image = new.clone();
-        if !self.groups.is_empty() {
-            self.forget_deleted_topics(old, new, step);
-            self.follow_topics(old, new, step);
+        if self.groups.is_empty() {
+            return;
+        }
+        let (mut deleted, mut changed) = (Vec::new(), BTreeSet::new());
+        for change in new.changed_topics(old) {
+            let topic = match change {
+                TopicChange::Deleted(topic) => {
+                    deleted.push(&**topic);
+                    topic
+                }
+                TopicChange::Created(topic) => topic,
+                TopicChange::Changed { old, new }
+                    if old.partitions.len() != new.partitions.len() =>
+                {
+                    new
+                }
+                TopicChange::Changed { .. } => continue,
+            };
+            changed.insert(&*topic.name);
+        }
+        if !deleted.is_empty() {
+            self.forget_topics(&deleted, step);
+        }
+        if !changed.is_empty() {
+            self.follow_topics(&changed, new, step);
         }
     }
 
@@ -98,22 +121,12 @@ impl StateMachine for GroupShard {
 
 impl GroupShard {
     /// Has the groups reassign the topics that were created, grown or deleted.
-    fn follow_topics(&mut self, old: &Image, new: &Image, step: &mut Step) {
-        let changed = new.changed_topics(old).filter_map(|change| match change {
-            TopicChange::Created(topic) | TopicChange::Deleted(topic) => Some(topic),
-            TopicChange::Changed { old, new } => {
-                (old.partitions.len() != new.partitions.len()).then_some(new)
-            }
-        });
-        let changed = Vec::from_iter(changed);
-        if changed.is_empty() {
-            return;
-        }
+    fn follow_topics(&mut self, changed: &BTreeSet<&str>, image: &Image, step: &mut Step) {
         for group in self.groups.values_mut() {
             if let Membership::Consumer(consumer) | Membership::Share(consumer) =
                 &mut group.membership
             {
-                consumer.follow_topics(&changed, new, step);
+                consumer.follow_topics(changed, image, step);
                 group.charge.set(consumer.held_bytes());
             }
         }

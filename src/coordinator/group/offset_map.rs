@@ -1,6 +1,6 @@
 //! One group's offsets, and the memory that they take.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::TopicOffsets;
@@ -116,11 +116,29 @@ impl Offsets {
             .collect()
     }
 
-    pub fn select_topic(&self, topic: &Arc<str>) -> impl Iterator<Item = (Arc<str>, i32)> {
-        let partitions = self.settled.get(topic).into_iter().flat_map(BTreeMap::keys);
-        let pending = self.only_pending().filter(move |(name, _)| *name == topic);
-        let partitions = partitions.copied().chain(pending.map(|(_, index)| index));
-        partitions.map(|partition| (topic.clone(), partition))
+    /// All partitions of these topics, at the cost of the fewer: its own topics, or these.
+    pub fn select_topics(&self, names: &BTreeSet<&str>) -> Selection {
+        let settled = match self.settled.len() < names.len() {
+            true => Vec::from_iter(
+                self.settled
+                    .iter()
+                    .filter(|(it, _)| names.contains(&it[..])),
+            ),
+            false => Vec::from_iter(
+                names
+                    .iter()
+                    .filter_map(|&it| self.settled.get_key_value(it)),
+            ),
+        };
+        let settled = settled.into_iter().flat_map(|(topic, partitions)| {
+            partitions.keys().map(move |&partition| (topic, partition))
+        });
+        let pending = self
+            .only_pending()
+            .filter(|(it, _)| names.contains(&it[..]));
+        let all = settled.chain(pending);
+        all.map(|(topic, partition)| (topic.clone(), partition))
+            .collect()
     }
 
     fn only_pending(&self) -> impl Iterator<Item = (&Arc<str>, i32)> {

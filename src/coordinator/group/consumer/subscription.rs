@@ -40,6 +40,14 @@ impl Subscription {
         self.names.binary_search_by(|it| (**it).cmp(name)).is_ok()
     }
 
+    /// At the cost of the fewer: its own names, or these.
+    fn has_any_name(&self, names: &BTreeSet<&str>) -> bool {
+        match self.names.len() < names.len() {
+            true => self.names.iter().any(|name| names.contains(&**name)),
+            false => names.iter().any(|name| self.has_name(name)),
+        }
+    }
+
     /// The topics that only its pattern asks for.
     fn matches<'a>(
         &self,
@@ -156,15 +164,27 @@ impl Subscriptions {
     }
 
     /// Catches up with topics that were created, grown or deleted, and says whether any was wanted.
-    pub fn follow(&mut self, changed: &[&Arc<Topic>], image: &Image) -> bool {
+    pub fn follow(&mut self, changed: &BTreeSet<&str>, image: &Image) -> bool {
         let mut wanted = false;
         for (subscription, entry) in &mut self.distinct {
-            self.bytes -= entry.bytes(subscription);
-            for topic in changed {
-                wanted |= entry.matches.remove(&topic.name) || subscription.has_name(&topic.name);
+            wanted |= subscription.has_any_name(changed);
+            if subscription.pattern.is_none() {
+                continue;
             }
-            let existing = changed.iter().filter_map(|topic| image.topic(&topic.name));
-            let matches = subscription.matches(existing).unwrap_or_default();
+            self.bytes -= entry.bytes(subscription);
+            for &name in changed {
+                wanted |= entry.matches.remove(name);
+            }
+            // The pattern is not compiled for topics that are gone.
+            let mut existing = changed
+                .iter()
+                .filter_map(|name| image.topic(name))
+                .peekable();
+            let matches = existing
+                .peek()
+                .is_some()
+                .then(|| subscription.matches(existing));
+            let matches = matches.and_then(Result::ok).unwrap_or_default();
             wanted |= !matches.is_empty();
             entry.matches.extend(matches);
             self.bytes += entry.bytes(subscription);

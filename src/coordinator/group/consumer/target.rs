@@ -1,6 +1,7 @@
 //! The target assignment: when it is computed, and the group in an assignor's terms.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -12,7 +13,7 @@ use crate::coordinator::group::assignor::{self, Demand};
 use crate::coordinator::group::rules::Context;
 use crate::coordinator::group::shares::Share;
 use crate::coordinator::runtime::Step;
-use crate::metadata::{Image, Topic};
+use crate::metadata::Image;
 use crate::types::{PartitionId, TopicId};
 
 /// A [`Demand`], and what its numbers stand for.
@@ -64,7 +65,7 @@ impl ConsumerGroup {
         }
     }
 
-    pub fn follow_topics(&mut self, changed: &[&Arc<Topic>], image: &Image, step: &mut Step) {
+    pub fn follow_topics(&mut self, changed: &BTreeSet<&str>, image: &Image, step: &mut Step) {
         if self.members.subscriptions.follow(changed, image) {
             self.next_epoch(step);
         }

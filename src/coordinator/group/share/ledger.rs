@@ -173,23 +173,23 @@ impl Ledgers {
         doomed: impl Fn(&str, PartitionId) -> bool,
         records: &mut Records,
     ) {
-        let groups = match only {
-            Some(group) => vec![group.into()],
-            None => Vec::from_iter(self.by_group.keys().cloned()),
-        };
-        for group in groups {
-            let Some(ledgers) = self.by_group.get_mut(&group) else {
-                continue;
-            };
-            let gone = ledgers.extract_if(.., |&id, it| it.head.is_none() || doomed(&group, id));
-            for (id, ledger) in gone {
-                // The snapshot goes first, since without some of its changes it would be out of date.
-                for slot in [0].into_iter().chain((1..=ledger.slots_used).rev()) {
-                    write(&group, id, slot, None, records);
+        let sweep =
+            |group: &str, ledgers: &mut BTreeMap<PartitionId, Ledger>, records: &mut Records| {
+                let gone = ledgers.extract_if(.., |&id, it| it.head.is_none() || doomed(group, id));
+                for (id, ledger) in gone {
+                    // The snapshot goes first, since without some of its changes it would be out of date.
+                    for slot in [0].into_iter().chain((1..=ledger.slots_used).rev()) {
+                        write(group, id, slot, None, records);
+                    }
                 }
-            }
-            if ledgers.is_empty() {
-                self.by_group.remove(&group);
+                !ledgers.is_empty()
+            };
+        match only {
+            None => (self.by_group).retain(|group, ledgers| sweep(group, ledgers, records)),
+            Some(group) => {
+                if (self.by_group.get_mut(group)).is_some_and(|it| !sweep(group, it, records)) {
+                    self.by_group.remove(group);
+                }
             }
         }
     }

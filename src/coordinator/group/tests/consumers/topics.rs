@@ -64,3 +64,25 @@ fn a_pattern_adds_to_the_names_and_an_empty_one_is_none() {
     assert_eq!(refused, Err(ErrorCode::InvalidRegularExpression));
     assert_eq!(world.described(), before);
 }
+
+#[test]
+fn one_image_may_change_more_topics_than_a_group_has_or_fewer() {
+    for (deleted, share, offsets) in [
+        (&["t"][..], "u0 u1 u2 u3", "u:0=7"),
+        (&["v", "w", "t"], "u0 u1 u2 u3", "u:0=7"),
+        (&["v", "w", "x"], "t0 t1 t2 t3 u0 u1 u2 u3", "t:0=7 u:0=7"),
+        (&["t", "u", "v"], "", ""),
+    ] {
+        let (mut world, [mut a]) = World::with_consumers([Heartbeat {
+            topics: Some(vec!["t", "u"]),
+            ..joining("a")
+        }]);
+        world.change_image(|world| ["v", "w", "x"].iter().for_each(|it| world.create_topic(it)));
+        for topic in ["t", "u"] {
+            world.commit_as("a", a.epoch, topic).unwrap();
+        }
+        world.change_image(|world| deleted.iter().for_each(|it| world.delete_topic(it)));
+        assert_eq!(world.settle([&mut a]), [share], "{deleted:?}");
+        assert_eq!(world.offsets(), offsets, "{deleted:?}");
+    }
+}
