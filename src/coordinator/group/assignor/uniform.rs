@@ -56,16 +56,8 @@ struct Table<'a> {
 impl<'a> Table<'a> {
     /// Leaves each member what it may keep, and marks that in `kept`.
     fn new(demand: &'a Demand, audience: &'a Audience, kept: &mut [Vec<bool>]) -> Self {
-        let idle = |members: &Vec<usize>| members.iter().map(|&member| (0, member)).collect();
-        let mut table = Self {
-            demand,
-            audience,
-            hands: vec![BTreeMap::new(); demand.members.len()],
-            loads: vec![0; demand.members.len()],
-            by_subscription: audience.members.iter().map(idle).collect(),
-            lightest: audience.members.iter().map(|all| (0, all[0])).collect(),
-            donors: (0..demand.members.len()).map(|it| (0, it)).collect(),
-        };
+        let mut hands = vec![BTreeMap::<_, Vec<_>>::new(); demand.members.len()];
+        let mut loads = vec![0; demand.members.len()];
         let mut pools = vec![None; demand.topics.len()];
         for (place, pool) in audience.pools.iter().enumerate() {
             pool.topics.iter().for_each(|&it| pools[it] = Some(place));
@@ -80,11 +72,26 @@ impl<'a> Table<'a> {
                     && subscriptions.binary_search(&claims.subscription).is_ok()
                     && !mem::replace(kept, true)
                 {
-                    table.give(member, pool, (topic, index));
+                    hands[member].entry(pool).or_default().push((topic, index));
+                    loads[member] += 1;
                 }
             }
         }
-        table
+        let rank =
+            |members: &Vec<usize>| BTreeSet::from_iter(members.iter().map(|&it| (loads[it], it)));
+        let by_subscription = Vec::from_iter(audience.members.iter().map(rank));
+        let lightest = by_subscription.iter().map(|peers| peers.first().copied());
+        Self {
+            demand,
+            audience,
+            hands,
+            lightest: lightest
+                .map(|it| it.expect("a subscription has a member"))
+                .collect(),
+            donors: loads.iter().copied().zip(0..).collect(),
+            loads,
+            by_subscription,
+        }
     }
 
     fn lightest_subscriber(&self, pool: usize) -> Load {
