@@ -114,7 +114,10 @@ pub(super) fn closed() -> Refusal {
 impl Line {
     pub fn receipt(&mut self) -> Receipt {
         let (waiter, receipt) = oneshot::channel();
-        self.waiters.retain(|waiter| !waiter.is_closed());
+        // Only before it grows, or each acknowledgement would look at all that wait with it.
+        if self.waiters.len() == self.waiters.capacity() {
+            self.waiters.retain(|waiter| !waiter.is_closed());
+        }
         self.waiters.push(waiter);
         Receipt(receipt)
     }
