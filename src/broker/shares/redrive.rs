@@ -189,7 +189,12 @@ impl Shares {
         let (gate, receipt) = queue.attach(&partition, true)?;
         receipt.expect("it was doubted").stored().await?;
         let mailing = queue.mailing.lock().await;
+        let image = self.0.around.admin.image();
         let revived = queue.change(&gate, &queue.config(), |open, at| {
+            // The group may go back to an earlier dead-letter topic, for as long as that exists.
+            let is_kept =
+                |topic| topic == call.found_in.topic || image.topic_by_id(topic).is_some();
+            open.redriven.retain(|id, _| is_kept(id.topic));
             call.apply(open, start, at)
         })?;
         drop(mailing);
@@ -202,10 +207,11 @@ impl Revive {
     /// `start` is that of the records' log.
     fn apply(&self, open: &mut Open, start: Offset, at: Moment) -> Redriven {
         let mut revived = Redriven::default();
-        open.redriven
-            .retain(|id, _| id.topic == self.found_in.topic);
-        let bookmark = open.redriven.entry(self.found_in).or_default();
-        let from = *bookmark;
+        let from = open
+            .redriven
+            .get(&self.found_in)
+            .copied()
+            .unwrap_or_default();
         for &(letter, record) in self.letters.iter().filter(|(letter, _)| *letter >= from) {
             if record < start {
                 revived.gone += 1;
@@ -215,7 +221,8 @@ impl Revive {
             } else {
                 revived.records += u64::from(open.deliveries.revive(record));
             }
-            (*bookmark, open.has_redriven) = (letter + 1, true);
+            open.redriven.insert(self.found_in, letter + 1);
+            open.has_redriven = true;
         }
         revived
     }

@@ -63,6 +63,33 @@ fn a_record_is_retried_then_dead_lettered_then_redriven_to_its_group_alone() {
 }
 
 #[test]
+fn going_back_to_an_earlier_dead_letter_topic_redrives_nothing_twice() {
+    let (node, topic) = with_topic(&[], "");
+    let mut worker = Worker::join(&node, "g", "a", &topic);
+    let redrive = || klamm(&node, "group redrive g -y")[0]["records"].clone();
+    let switch_to = |name: &str| {
+        klamm(
+            &node,
+            &format!("group config g --set errors.deadletterqueue.topic.name={name}"),
+        );
+    };
+    for (offset, name) in [(0, "dlq.a"), (1, "dlq.b")] {
+        let record = offset..offset + 1;
+        switch_to(name);
+        Wire::to(&node).append(&topic, 0, &[1]);
+        assert_eq!(worker.wait(&[]), [(record.clone(), 1)]);
+        assert_eq!(worker.poll(&[(record.clone(), REJECT)]), []);
+        wait_until_finished(&node);
+        assert_eq!(redrive(), 1);
+        assert_eq!(worker.poll(&[]), [(record.clone(), 1)]);
+        assert_eq!(worker.poll(&[(record, ACCEPT)]), []);
+    }
+    switch_to("dlq.a");
+    assert_eq!(redrive(), 0);
+    assert_eq!(worker.poll(&[]), []);
+}
+
+#[test]
 fn a_record_waits_for_a_topic_that_takes_its_letter() {
     let (node, topic) = with_topic(&[2], DEAD_LETTERS);
     klamm(&node, "topic create dlq.t");

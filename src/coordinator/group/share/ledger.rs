@@ -34,7 +34,7 @@ const RECORD_COST: usize = 8;
 const LEDGER_BYTES: usize = 256;
 const SPAN_BYTES: usize = 64;
 
-/// For each partition of the dead-letter topic, the offset up to which letters have been redriven.
+/// For each partition of a dead-letter topic, the offset up to which letters have been redriven.
 pub type Bookmarks = BTreeMap<PartitionId, Offset>;
 
 /// What every record of a ledger says anew.
