@@ -3,6 +3,8 @@
 mod cleaner;
 mod fetch;
 mod filling;
+#[cfg(test)]
+pub(crate) mod lone_node;
 mod oldest;
 mod partition;
 mod replication;

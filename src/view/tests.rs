@@ -9,11 +9,10 @@ use super::*;
 use crate::config::{TopicConfig, VIEW_SOURCE};
 use crate::controller::NewTopic;
 use crate::env::{Cut, SimDisk, wall_clock};
-use crate::metadata::Registration;
-use crate::metrics::Metrics;
 use crate::record::{Batch, BatchBuilder, Marker, Outcome, RecordHeader};
+use crate::replica::lone_node::LoneNode;
 use crate::replica::{Acks, Partition, SOURCE_OFFSET_HEADER, Stretch};
-use crate::storage::{Bookmark, Compaction, Log, Options, Storage, Threads};
+use crate::storage::{Bookmark, Compaction, Log, Options};
 use crate::types::{Codec, ErrorCode, ProducerId, ProducerIdAndEpoch, Timestamp};
 
 const CODECS: [Codec; 5] = [
@@ -66,8 +65,7 @@ fn origins(batches: &[Batch]) -> Vec<(u64, u64)> {
 struct Node {
     replicas: Arc<Replicas>,
     views: Views,
-    controller: Controller,
-    threads: Threads,
+    lone: LoneNode,
     tasks: TaskTracker,
     stop: CancellationToken,
 }
@@ -75,26 +73,18 @@ struct Node {
 impl Node {
     /// Nothing is filled before `fill`.
     async fn start(disk: &SimDisk) -> Self {
-        let (settings, disk) = (Arc::new(Settings::default()), Arc::new(disk.clone()));
+        let settings = Arc::new(Settings::default());
         let options = Options {
             journal_bytes: 1 << 20,
             ..Options::default()
         };
-        let storage = Storage::open(disk.clone(), options, fastrand::u64(..), wall_clock());
-        let storage = Arc::new(storage.unwrap());
-        let replicas = Arc::new(Replicas::new(storage.clone(), settings.clone()));
-        let applying = replicas.clone();
-        let on_image = Box::new(move |image: &_, _| applying.apply(image));
-        let registration = Registration::new(&settings, [9092]);
-        let controller = Controller::start(disk, settings.clone(), registration, on_image);
-        let controller = controller.await.unwrap();
+        let lone = LoneNode::start(disk, &settings, options).await;
         Self {
-            views: Views::new(&controller, replicas.clone(), &settings),
-            threads: Threads::start(storage, Metrics::new().journal).unwrap(),
+            replicas: lone.replicas.clone(),
+            views: Views::new(&lone.controller, lone.replicas.clone(), &settings),
+            lone,
             tasks: TaskTracker::new(),
             stop: CancellationToken::new(),
-            replicas,
-            controller,
         }
     }
 
@@ -110,7 +100,13 @@ impl Node {
         };
         let view = topic("view", &[(VIEW_SOURCE, "source"), (VIEW_TAGS, "paid")]);
         let topics = vec![topic("source", source_configs), view];
-        for outcome in node.controller.client().create_topics(topics, false).await {
+        for outcome in node
+            .lone
+            .controller
+            .client()
+            .create_topics(topics, false)
+            .await
+        {
             outcome.unwrap();
         }
         node
@@ -125,8 +121,7 @@ impl Node {
         self.stop.cancel();
         self.tasks.close();
         self.tasks.wait().await;
-        self.controller.stop().await;
-        self.threads.stop().unwrap();
+        self.lone.stop().await;
     }
 
     fn partition(&self, name: &str) -> Arc<Partition> {
@@ -383,7 +378,7 @@ async fn a_call_that_comes_twice_or_from_a_replaced_leader_adds_nothing() {
         until: source.position_at(sifted.next),
         is_urgent: false,
     };
-    let image = node.controller.images().borrow().clone();
+    let image = node.lone.controller.images().borrow().clone();
     let are_current = [fill(0, 0), fill(1, 0), fill(0, 1)].map(|it| it.is_current(&image));
     assert_eq!(are_current, [true, false, false]);
 

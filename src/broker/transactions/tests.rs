@@ -9,11 +9,11 @@ use crate::coordinator::group::classic::Identity;
 use crate::coordinator::group::{self, Commit, PartitionCommit};
 use crate::coordinator::transaction::Enlisting;
 use crate::env::{Cut, Share, SimDisk, wall_clock};
-use crate::metadata::Registration;
 use crate::metrics::Metrics;
 use crate::record::{BatchBuilder, Marker, Outcome};
+use crate::replica::lone_node::LoneNode;
 use crate::replica::{Acks, Fetch, FetchLimits, Isolation};
-use crate::storage::{Options, Storage, Threads};
+use crate::storage::Options;
 use crate::types::{Codec, Offset, Principal, ProducerIdAndEpoch};
 
 /// Each is also the name of its group. The first follows the newer protocol.
@@ -24,8 +24,7 @@ struct Node {
     transactions: Transactions,
     records: Records,
     principal: Principal,
-    controller: Controller,
-    threads: Threads,
+    lone: LoneNode,
     tasks: JoinSet<()>,
 }
 
@@ -35,29 +34,21 @@ impl Node {
             ("offsets.topic.num.partitions", "1"),
             ("transaction.state.log.num.partitions", "2"),
         ]);
-        let (settings, disk) = (Arc::new(settings.unwrap()), Arc::new(disk.clone()));
+        let settings = Arc::new(settings.unwrap());
         let options = Options {
             journal_bytes: 256 << 10,
             ..Options::default()
         };
-        let storage = Storage::open(disk.clone(), options, fastrand::u64(..), wall_clock());
-        let storage = Arc::new(storage.unwrap());
-        let replicas = Arc::new(Replicas::new(storage.clone(), settings.clone()));
-        let applying = replicas.clone();
-        let on_image = Box::new(move |image: &_, _| applying.apply(image));
-        let registration = Registration::new(&settings, [9092]);
-        let controller = Controller::start(disk, settings.clone(), registration, on_image);
-        let controller = controller.await.unwrap();
-        let metrics = Metrics::new();
-        let threads = Threads::start(storage, metrics.journal).unwrap();
-        let admin = Admin::new(&controller, settings.clone());
+        let lone = LoneNode::start(disk, &settings, options).await;
+        let (controller, replicas) = (&lone.controller, lone.replicas.clone());
+        let admin = Admin::new(controller, settings.clone());
         let logs = replicas.clone();
         let groups = Groups::new(
-            &controller,
+            controller,
             admin.clone(),
             logs,
             settings.clone(),
-            metrics.groups,
+            Metrics::new().groups,
         );
         let records = Records::new(
             replicas.clone(),
@@ -65,8 +56,7 @@ impl Node {
             &settings,
             Share::new(4 << 20),
         );
-        let transactions =
-            Transactions::new(&controller, admin, groups.clone(), replicas, settings);
+        let transactions = Transactions::new(controller, admin, groups.clone(), replicas, settings);
         let (mut tasks, running) = (JoinSet::new(), transactions.clone());
         tasks.spawn(async move { groups.run().await });
         tasks.spawn(async move { running.run().await });
@@ -74,16 +64,14 @@ impl Node {
             transactions,
             records,
             principal: Principal::anonymous(),
-            controller,
-            threads,
+            lone,
             tasks,
         }
     }
 
     async fn stop(mut self) {
         self.tasks.shutdown().await;
-        self.controller.stop().await;
-        self.threads.stop().unwrap();
+        self.lone.stop().await;
     }
 
     async fn create_topics(&self) {
