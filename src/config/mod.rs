@@ -53,7 +53,7 @@ pub use quotas::{ConnectionLimits, Split, ThroughputLimit};
 pub use security::{HTTP_LISTENER, Sasl, Security};
 pub use setting::ValueType;
 pub use settings::{LogFormat, Settings};
-pub use share_groups::{ShareConfig, ShareGroups, Start};
+pub use share_groups::{DEAD_LETTER_TOPIC, ShareConfig, ShareGroups, Start};
 pub use startup_topics::StartupTopic;
 pub use tls::{ClientAuth, Tls};
 pub use topic::{Defaults, Durability, TimestampType, TopicConfig};

@@ -10,7 +10,7 @@ use crate::types::parse_duration;
 
 const RESET: &str = "share.auto.offset.reset";
 const BACKOFF: &str = "klamm.retry.backoff";
-const DEAD_LETTER_TOPIC: &str = "errors.deadletterqueue.topic.name";
+pub const DEAD_LETTER_TOPIC: &str = "errors.deadletterqueue.topic.name";
 
 /// The longest value of a setting that is free text, which is also that of a topic's name.
 const TEXT_BYTES_MAX: usize = 249;

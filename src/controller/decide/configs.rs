@@ -1,7 +1,7 @@
 //! Changes the configs of topics, groups and brokers.
 
 use super::{Decision, views};
-use crate::config::{self, Overrides, Scope, Settings};
+use crate::config::{self, DEAD_LETTER_TOPIC, Overrides, Scope, Settings};
 use crate::controller::request::{ConfigChange, ConfigResource, Reply};
 use crate::metadata::{Image, Record, Resource, check_topic_name};
 use crate::types::{ErrorCode, Refusal, is_internal_topic};
@@ -26,6 +26,7 @@ pub fn alter(change: &ConfigChange, image: &Image, settings: &Settings) -> Decis
         _ => image.defaults(settings).validate(scope, &edited)?,
     };
     views::check_change(present, &configs)?;
+    check_dead_letter_topic(&configs)?;
     let is_new_group = scope == Scope::Group && present.is_empty() && !configs.is_empty();
     if is_new_group && image.configured_groups().len() >= CONFIGURED_GROUPS_MAX {
         let message = format!("At most {CONFIGURED_GROUPS_MAX} groups may have settings.");
@@ -52,6 +53,18 @@ pub fn validate_for_topic(
         }
     }
     Ok(configs)
+}
+
+/// Records would wait for ever for a topic that cannot be created.
+fn check_dead_letter_topic(configs: &Overrides) -> Result<(), Refusal> {
+    let name = configs
+        .get(DEAD_LETTER_TOPIC)
+        .filter(|name| !name.is_empty());
+    let checked = name.map_or(Ok(()), |name| check_topic_name(name));
+    checked.map_err(|refusal| Refusal {
+        code: ErrorCode::InvalidConfig,
+        ..refusal
+    })
 }
 
 fn resolve(resource: &ConfigResource, image: &Image) -> Result<(Resource, Scope), Refusal> {

@@ -27,6 +27,19 @@ fn codes(response: impl ErrorCodes) -> Vec<ResponseError> {
     codes
 }
 
+/// That of group `g`.
+fn set_dead_letter_topic(wire: &mut Wire, name: &'static str) -> Vec<ResponseError> {
+    let setting = incremental_alter_configs_request::AlterableConfig::default()
+        .with_name("errors.deadletterqueue.topic.name".into())
+        .with_value(Some(name.into()));
+    let group = incremental_alter_configs_request::AlterConfigsResource::default()
+        .with_resource_type(32)
+        .with_resource_name("g".into())
+        .with_configs(vec![setting]);
+    let request = IncrementalAlterConfigsRequest::default().with_resources(vec![group]);
+    codes(wire.call(1, &request))
+}
+
 /// A locked node where group `g` has a member, a dead letter for record 0 of `t`, and record 1 left.
 fn furnished() -> (Node, Worker) {
     let node = security::locked(&[("offsets.topic.num.partitions", "1")]);
@@ -37,17 +50,7 @@ fn furnished() -> (Node, Worker) {
         1,
         &[("errors.deadletterqueue.group.enable", "true")],
     );
-    let setting = incremental_alter_configs_request::AlterableConfig::default()
-        .with_name("errors.deadletterqueue.topic.name".into())
-        .with_value(Some("dlq.t".into()));
-    let group = incremental_alter_configs_request::AlterConfigsResource::default()
-        .with_resource_type(32)
-        .with_resource_name("g".into())
-        .with_configs(vec![setting]);
-    admin.call(
-        1,
-        &IncrementalAlterConfigsRequest::default().with_resources(vec![group]),
-    );
+    assert_eq!(set_dead_letter_topic(&mut admin, "dlq.t"), []);
     admin.call(3, &FindCoordinatorRequest::default().with_key("g".into()));
 
     let mut worker = Worker::on(admin, "g", "a", &topic);
@@ -117,6 +120,22 @@ fn rights_to_a_group_give_none_to_its_topics() {
     let redriven = Redriven::from_fields(&user.wire.call(0, &redrive).unknown_tagged_fields);
     assert_eq!(redriven.unwrap().unwrap().records, 1);
     assert_eq!(user.poll(&[]), [(0..1, 1), (1..2, 2)]);
+}
+
+#[test]
+fn a_dead_letter_topic_needs_a_name_that_a_topic_can_have() {
+    let node = start(&[]);
+    let mut wire = Wire::to(&node);
+    for name in ["dlq.a b", "dlq.a/b", "dlq.é", "other"] {
+        assert_eq!(
+            set_dead_letter_topic(&mut wire, name),
+            [InvalidConfig],
+            "{name}"
+        );
+    }
+    for name in ["dlq.a-B_1", ""] {
+        assert_eq!(set_dead_letter_topic(&mut wire, name), [], "{name}");
+    }
 }
 
 #[test]
