@@ -1,7 +1,7 @@
 //! Describes and changes configs.
 
 use super::Admin;
-use crate::config::{Entry, Overrides};
+use crate::config::{DEAD_LETTER_TOPIC, Entry, Operation, Overrides};
 use crate::controller::{ConfigChange, ConfigResource};
 use crate::metadata::acl::CLUSTER;
 use crate::metadata::{MIN_ISR, Resource, check_topic_name};
@@ -93,9 +93,23 @@ impl Admin {
     ) -> Vec<Result<(), Refusal>> {
         let denials = Denials::sift(&mut changes, |change| {
             let (_, alter, name) = actions_on(&change.resource);
-            self.authorizer.check(principal, alter, name)
+            self.authorizer.check(principal, alter, name)?;
+            // Or dead letters would be a way round their topic's ACLs.
+            let may_write = |topic| self.authorizer.check(principal, Action::Produce, topic);
+            dead_letter_topic(change).map_or(Ok(()), may_write)
         });
         denials.among(self.controller.alter_configs(changes, validate_only).await)
+    }
+}
+
+/// The one that a change gives to a group, as it would be stored.
+fn dead_letter_topic(change: &ConfigChange) -> Option<&str> {
+    let edit = (change.edits.iter()).find(|edit| edit.key == DEAD_LETTER_TOPIC)?;
+    match (&change.resource, &edit.operation) {
+        (ConfigResource::Group(_), Operation::Set(name)) => {
+            Some(name.trim()).filter(|name| !name.is_empty())
+        }
+        _ => None,
     }
 }
 

@@ -123,6 +123,22 @@ fn rights_to_a_group_give_none_to_its_topics() {
 }
 
 #[test]
+fn choosing_a_dead_letter_topic_takes_the_right_to_write_to_it() {
+    let node = security::locked(&[]);
+    let [mut admin, mut user] = ["admin", "nobody"].map(|name| Wire::of(&node, name));
+    allow(&mut admin, GROUP, "g");
+    allow(&mut admin, TOPIC, "dlq.own");
+    for (name, want) in [
+        ("dlq.other", &[TopicAuthorizationFailed][..]),
+        (" dlq.other ", &[TopicAuthorizationFailed]),
+        (" dlq.own ", &[]),
+        ("", &[]),
+    ] {
+        assert_eq!(set_dead_letter_topic(&mut user, name), want, "{name:?}");
+    }
+}
+
+#[test]
 fn a_dead_letter_topic_needs_a_name_that_a_topic_can_have() {
     let node = start(&[]);
     let mut wire = Wire::to(&node);
