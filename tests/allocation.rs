@@ -4,12 +4,20 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::io::Write;
+use std::net::Ipv4Addr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{BufMut, Bytes};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
+use klamm::config::Settings;
+use klamm::coordinator::group::classic::{Identity, Join};
+use klamm::coordinator::group::consumer::Heartbeat;
+use klamm::coordinator::group::{self, GroupShard, Share};
+use klamm::coordinator::runtime::{Records, Step};
+use klamm::metrics::Metrics;
 use klamm::protocol;
 use klamm::record::{self, BatchBuilder, HEADER_BYTES, Rules};
 use klamm::types::{Codec, ErrorCode, Timestamp};
@@ -175,4 +183,66 @@ fn a_response_takes_one_allocation() {
     let response = ProduceResponse::default().with_responses(vec![Default::default(); 50]);
     let usage = measure(|| drop(protocol::encode_response(1, 13, &response).unwrap()));
     assert_eq!(usage.allocations, 1);
+}
+
+#[test]
+fn a_group_that_has_emptied_keeps_no_memory_for_members() {
+    const GROUPS: isize = 100;
+    fn identity(member_id: &str) -> Identity<'_> {
+        Identity {
+            member_id,
+            instance_id: None,
+        }
+    }
+    let classic = Join {
+        identity: identity(""),
+        client_id: "a",
+        client_host: Ipv4Addr::LOCALHOST.into(),
+        session_timeout: Duration::from_secs(30),
+        rebalance_timeout: Duration::from_secs(30),
+        protocol_type: "consumer",
+        protocols: vec![("range", &[][..])],
+        accepts_member_id: false,
+        can_skip_assignment: false,
+        nonce: uuid::Uuid::nil(),
+    };
+    let member_id = format!("a-{}", classic.nonce);
+    let consumer = Heartbeat {
+        identity: identity(&member_id),
+        epoch: Heartbeat::JOIN,
+        client_id: "a",
+        client_host: classic.client_host,
+        rack: None,
+        rebalance_timeout: Some(classic.rebalance_timeout),
+        topics: Some(vec!["t"]),
+        pattern: None,
+        assignor: None,
+        owned: Some(Share::default()),
+    };
+    for is_classic in [true, false] {
+        let rules = group::Rules::new(&Arc::new(Settings::default()));
+        let mut shard = GroupShard::new(rules, Metrics::new().groups);
+        let usage = measure(|| {
+            let step = &mut Step {
+                now: klamm::env::monotonic(),
+                timestamp: NOW,
+                records: &mut Records::default(),
+            };
+            for id in (0..GROUPS).map(|number| number.to_string()) {
+                match is_classic {
+                    true => drop(shard.join(&id, &classic, step).unwrap()),
+                    false => drop(shard.consumer_heartbeat(&id, &consumer, step).unwrap()),
+                }
+                assert_eq!(
+                    shard.leave(&id, &[identity(&member_id)], step),
+                    Ok(vec![Ok(())])
+                );
+            }
+        });
+        assert_eq!(shard.list().count() as isize, GROUPS);
+        assert!(
+            usage.held_bytes < GROUPS * 1536,
+            "classic: {is_classic}, {usage:?}"
+        );
+    }
 }
