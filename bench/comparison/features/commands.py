@@ -19,26 +19,38 @@ COMMANDS = [
     ("consume lines --count {lines} --json", None),
     ("topic list", "topics --describe"),
     ("topic describe lines", "topics --describe --topic lines"),
-    ("topic alter lines --set retention.ms=99999999", "configs --alter --topic lines --add-config retention.ms=99999999"),
+    (
+        "topic alter lines --set retention.ms=99999999",
+        "configs --alter --topic lines --add-config retention.ms=99999999",
+    ),
     ("topic delete lines --yes", "topics --delete --topic lines"),
     ("group list", "consumer-groups --describe --all-groups"),
     ("group describe wide", "consumer-groups --describe --group wide"),
-    ("group reset wide --to end --yes", "consumer-groups --reset-offsets --group wide --all-topics --to-latest --execute"),
-    ("group config wide --set share.auto.offset.reset=earliest", "configs --alter --group wide --add-config share.auto.offset.reset=earliest"),
+    (
+        "group reset wide --to end --yes",
+        "consumer-groups --reset-offsets --group wide --all-topics --to-latest --execute",
+    ),
+    (
+        "group config wide --set share.auto.offset.reset=earliest",
+        "configs --alter --group wide --add-config share.auto.offset.reset=earliest",
+    ),
     ("group delete wide --yes", "consumer-groups --delete --group wide"),
     ("acl allow alice read --topic orders", "acls --add --allow-principal User:alice --operation Read --topic orders"),
     ("acl list", "acls --list"),
     ("acl remove alice --yes", "acls --remove --allow-principal User:alice --operation Read --topic orders --force"),
     ("user set alice", "configs --alter --user alice --add-config SCRAM-SHA-256=[password=secret]"),
     ("user list", "configs --describe --entity-type users"),
-    ("quota set --user alice producer_byte_rate=1MB", "configs --alter --user alice --add-config producer_byte_rate=1000000"),
+    (
+        "quota set --user alice producer_byte_rate=1MB",
+        "configs --alter --user alice --add-config producer_byte_rate=1000000",
+    ),
     ("quota list", "configs --describe --entity-type clients"),
     ("quota status", None),
     ("policy set all .* --replicas 1 --yes", None),
     ("policy list", None),
     ("cluster status", "metadata-quorum describe --status"),
     ("cluster moves", "reassign-partitions --list"),
-]  # fmt: skip
+]
 
 
 def populate(trial: Trial, count: int) -> None:
