@@ -9,19 +9,15 @@ use openraft::type_config::alias::{LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMe
 use parking_lot::Mutex;
 
 use super::Types;
+use super::backlog::Backlog;
 use crate::controller::consensus::{Applied, Observer};
 use crate::controller::store::{Entry, Payload, Snapshot, Store};
-use crate::env::BLOCK_BYTES;
-use crate::metadata::{Image, Record};
-
-/// A snapshot is due once the entries since the last one take this much of the file.
-const BACKLOG_BYTES_MAX: u64 = 1 << 20;
 
 pub struct Machine {
     store: Store,
     /// What a snapshot taken now would hold.
     state: Snapshot,
-    backlog_bytes: u64,
+    backlog: Backlog,
     latest: Arc<Mutex<Applied>>,
     observer: Observer,
 }
@@ -34,7 +30,7 @@ impl Machine {
             store,
             latest: Arc::new(Mutex::new(state.applied.clone())),
             state,
-            backlog_bytes: 0,
+            backlog: Backlog::default(),
             observer,
         }
     }
@@ -45,7 +41,7 @@ impl Machine {
     }
 
     fn apply_entry(&mut self, entry: Entry) -> io::Result<bool> {
-        self.backlog_bytes += weigh(&entry, &self.state.applied.image);
+        self.backlog.add(&entry, &self.state.applied.image);
         self.state.last = Some(entry.id);
         match entry.payload {
             Payload::Blank => {}
@@ -71,22 +67,6 @@ impl Machine {
             let mut voters = self.state.members.voters.iter().flatten();
             (self.observer)(applied, voters.all(|voter| *voter == me));
             *self.latest.lock() = applied.clone();
-        }
-    }
-}
-
-/// What an entry adds to the backlog. A node's registration or fencing is small, but replaying it
-/// visits every partition: a start should have at most four to replay, and in a large cluster none.
-fn weigh(entry: &Entry, image: &Image) -> u64 {
-    let visits_all =
-        |it: &Record| matches!(it, Record::RegisterBroker(_) | Record::SetStanding { .. });
-    match &entry.payload {
-        Payload::Proposal(proposal) if proposal.records.iter().any(visits_all) => {
-            BACKLOG_BYTES_MAX / 4 + 64 * image.partition_count() as u64
-        }
-        _ => {
-            let bytes = postcard::experimental::serialized_size(entry);
-            (bytes.expect("an entry can be serialised") as u64).next_multiple_of(BLOCK_BYTES)
         }
     }
 }
@@ -119,14 +99,14 @@ impl RaftStateMachine<Types> for Machine {
     }
 
     async fn try_create_snapshot_builder(&mut self, force: bool) -> Option<Builder> {
-        if force || self.backlog_bytes >= BACKLOG_BYTES_MAX {
+        if force || self.backlog.calls_for_snapshot(&self.state.applied.image) {
             return Some(self.get_snapshot_builder().await);
         }
         None
     }
 
     async fn get_snapshot_builder(&mut self) -> Builder {
-        self.backlog_bytes = 0;
+        self.backlog = Backlog::default();
         Builder {
             store: self.store.clone(),
             snapshot: self.state.clone(),
@@ -141,7 +121,7 @@ impl RaftStateMachine<Types> for Machine {
         let snapshot = Snapshot::from_raft(meta, applied);
         self.store.install_snapshot(snapshot.clone()).await?;
         self.state = snapshot;
-        self.backlog_bytes = 0;
+        self.backlog = Backlog::default();
         self.publish();
         Ok(())
     }

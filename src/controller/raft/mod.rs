@@ -1,5 +1,6 @@
 //! [`Consensus`] on openraft. No other module names that library.
 
+mod backlog;
 mod convert;
 mod log;
 mod machine;
