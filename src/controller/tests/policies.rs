@@ -279,6 +279,23 @@ fn without_balancing_only_what_must_move_does() {
 }
 
 #[test]
+fn in_a_large_cluster_only_topics_that_come_and_go_wait_for_a_plan() {
+    let mut model = Model::of(2);
+    model.create("large", 10_000, Some(2));
+    model.create("t", 1, Some(1));
+    model.wait(2.5);
+    model.assign("uneven", &vec![vec![1]; 4]);
+    model.set_replicas("uneven", 1).unwrap();
+    assert_eq!(model.planned(), []);
+    model.wait(2.0);
+    assert_eq!(outlook(&model).moving, 2);
+
+    model.settle();
+    model.set_replicas("t", 2).unwrap();
+    assert_eq!(model.planned().len(), 1);
+}
+
+#[test]
 fn a_drain_outlasts_a_restart_and_can_be_cancelled() {
     let mut model = Model::of(4);
     model.order(Order::Drain(NodeId(1))).unwrap();
