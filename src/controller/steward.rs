@@ -16,7 +16,7 @@ pub const SESSION_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(250);
 
-/// How often every partition is looked at.
+/// How often leaders are compared with the preferred ones.
 const ROUND_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The most leaderships that go back to their preferred replicas in one round.
@@ -120,11 +120,10 @@ impl Steward {
         };
         let is_due = |partition: &Partition| {
             let preferred = partition.replicas[0];
-            partition.leader != Some(preferred)
-                && partition.isr.contains(&preferred)
+            partition.isr.contains(&preferred)
                 && (self.sessions.get(&preferred)).is_some_and(|it| now - it.active_since >= delay)
         };
-        let due = image.partitions().filter(|(_, it)| is_due(it));
+        let due = image.displaced_partitions().filter(|(_, it)| is_due(it));
         let due = due.map(|(id, _)| Request::ElectPreferred(id));
         due.take(ELECTIONS_MAX).collect()
     }

@@ -49,7 +49,7 @@ pub fn surveys_due(image: &Image) -> Vec<Survey> {
             && !partition.crashed.is_empty()
             && partition.crashed.iter().all(|node| image.is_active(*node))
     };
-    let due = image.partitions().filter(|(_, it)| is_due(it));
+    let due = image.displaced_partitions().filter(|(_, it)| is_due(it));
     due.filter_map(|(id, _)| Survey::of(image, id)).collect()
 }
 

@@ -35,6 +35,7 @@ pub struct Image {
     /// By source.
     pub(super) views: OrdMap<TopicId, OrdSet<TopicId>>,
     pub(super) partition_count: usize,
+    pub(super) displaced_count: usize,
     pub(super) loads: Arc<BTreeMap<NodeId, Load>>,
 }
 
@@ -118,6 +119,12 @@ impl Image {
     /// In order of topic name and index.
     pub fn partitions(&self) -> impl Iterator<Item = (PartitionId, &Partition)> {
         self.topics().flat_map(|topic| topic.partitions_by_id())
+    }
+
+    /// Those that their preferred replica does not lead. Takes no time while there are none.
+    pub fn displaced_partitions(&self) -> impl Iterator<Item = (PartitionId, &Partition)> {
+        let displaced = self.partitions().filter(|(_, it)| it.is_displaced());
+        displaced.take(self.displaced_count)
     }
 
     pub fn topic_count(&self) -> usize {

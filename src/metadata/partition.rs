@@ -91,6 +91,11 @@ impl Partition {
         !self.adding.is_empty() || !self.removing.is_empty()
     }
 
+    /// Whether it has no leader, or another than its preferred one.
+    pub fn is_displaced(&self) -> bool {
+        (self.leader).is_none_or(|leader| self.replicas.first() != Some(&leader))
+    }
+
     /// The replicas that it will have once it has moved.
     pub fn target(&self) -> Nodes {
         without(&self.replicas, &self.removing)

@@ -7,6 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::Steering;
 use super::acl::AclFilter;
+use super::replicas::count_displaced;
 use super::topic::collision_key;
 use super::{CLUSTER_PARTITIONS_MAX, Change, Image, Nodes, Placement, Record, Resource, Topic};
 use crate::types::TopicId;
@@ -92,6 +93,7 @@ impl Image {
             Record::AddPartitions { topic, placement } => {
                 let added = self.new_partitions(placement, self.configs(Resource::Topic(*topic)));
                 self.count_load(&added, 1);
+                self.displaced_count += count_displaced(&added);
                 self.edit_topic(*topic, |topic| {
                     topic.partitions.reserve_exact(added.len());
                     topic.partitions.extend(added);
@@ -182,6 +184,7 @@ impl Image {
             self.list_view(topic.id, source);
         }
         self.partition_count += topic.partitions.len();
+        self.displaced_count += count_displaced(&topic.partitions);
         self.count_load(&topic.partitions, 1);
         let replaced = self.put_topic(topic);
         assert!(replaced.is_none(), "a record creates a topic that exists");
@@ -213,6 +216,7 @@ impl Image {
             self.names_by_collision_key.remove(&key);
         }
         self.partition_count -= topic.partitions.len();
+        self.displaced_count -= count_displaced(&topic.partitions);
         self.count_load(&topic.partitions, -1);
         self.untie(&topic);
     }

@@ -80,11 +80,13 @@ impl Image {
     pub(super) fn change_partition(&mut self, id: PartitionId, change: &Change) {
         let changed = self.changed_partition(id, change);
         let changed = changed.expect("a record names a known partition");
+        let old = [self.topics[&id.topic].partitions[id.index as usize].clone()];
         if matches!(change, Change::Move(_)) {
-            let old = Vec::from_iter(self.partition(id).cloned());
             self.count_load(&old, -1);
             self.count_load(std::slice::from_ref(&changed), 1);
         }
+        self.displaced_count -= count_displaced(&old);
+        self.displaced_count += usize::from(changed.is_displaced());
         self.edit_topic(id.topic, |it| it.partitions[id.index as usize] = changed);
     }
 
@@ -124,6 +126,8 @@ impl Image {
             self.edit_topic(topic.id, |topic| {
                 (topic.partitions.iter_mut()).for_each(|each| *each = edited(each));
             });
+            self.displaced_count -= count_displaced(&topic.partitions);
+            self.displaced_count += count_displaced(&self.topics[&topic.id].partitions);
         }
     }
 
@@ -156,4 +160,8 @@ impl Image {
             strongest_first.into_iter().find_map(|level| level.get(key))
         })
     }
+}
+
+pub(super) fn count_displaced(partitions: &[Partition]) -> usize {
+    partitions.iter().filter(|it| it.is_displaced()).count()
 }

@@ -55,6 +55,8 @@ impl Model {
         for record in &records {
             self.image.replay_checked(record).unwrap();
         }
+        let displaced = self.image.partitions().filter(|(_, it)| it.is_displaced());
+        assert!(displaced.eq(self.image.displaced_partitions()));
         Ok(reply)
     }
 
