@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use imbl::{OrdMap, OrdSet};
 
+use super::list::List;
 use super::{Acl, AclFilter, EVERY_USER, Operation, Pattern, PatternFilter, Permission};
 use super::{ResourceType, WILDCARD};
 use crate::types::Principal;
 
-/// Each list is in order, and none is empty.
-type ByName = OrdMap<Arc<str>, Arc<Vec<Acl>>>;
+/// No list is empty.
+type ByName = OrdMap<Arc<str>, List>;
 
 /// An ACL that allows writing to topics, after its principal. `None` is only for seeking the first.
 type Writer = (Arc<str>, Option<Acl>);
@@ -32,7 +33,7 @@ impl Acls {
     pub fn contains(&self, acl: &Acl) -> bool {
         let table = self.tables.get(&(acl.resource, acl.pattern));
         let list = table.and_then(|table| table.get(&acl.name));
-        list.is_some_and(|list| list.binary_search(acl).is_ok())
+        list.is_some_and(|list| list.contains(acl))
     }
 
     /// In order.
@@ -43,36 +44,33 @@ impl Acls {
             (exact.and_then(|name| table.get(name)).into_iter()).chain(all.into_iter().flatten())
         });
         lists
-            .flat_map(|list| list.iter())
+            .flat_map(|list| list.of(filter.principal.as_deref()))
             .filter(|acl| filter.accepts(acl))
     }
 
     pub fn add(&mut self, acl: &Acl) {
         let table = self.tables.entry((acl.resource, acl.pattern)).or_default();
-        let list = Arc::make_mut(table.entry(acl.name.clone()).or_default());
-        if let Err(place) = list.binary_search(acl) {
-            list.insert(place, acl.clone());
+        let list = table.entry(acl.name.clone()).or_default();
+        if !list.contains(acl) {
+            list.insert(acl.clone());
             self.writers.extend(as_writer(acl));
             self.count += 1;
         }
     }
 
     pub fn remove(&mut self, filter: &AclFilter) {
-        let mut lists = Vec::from_iter(
-            (self.matching(filter)).map(|acl| ((acl.resource, acl.pattern), acl.name.clone())),
-        );
-        self.count -= lists.len();
-        lists.dedup();
-        for (kind, name) in lists {
-            let table = self.tables.get_mut(&kind).expect("it has a match");
-            let mut list = table.remove(&name).expect("it has a match");
-            let removed = Arc::make_mut(&mut list).extract_if(.., |acl| filter.accepts(acl));
-            for writer in removed.filter_map(|acl| as_writer(&acl)) {
+        for acl in Vec::from_iter(self.matching(filter).cloned()) {
+            let table = self.tables.get_mut(&(acl.resource, acl.pattern));
+            let table = table.expect("it has a match");
+            let list = table.get_mut(&acl.name).expect("it has a match");
+            list.remove(&acl);
+            if list.is_empty() {
+                table.remove(&acl.name);
+            }
+            if let Some(writer) = as_writer(&acl) {
                 self.writers.remove(&writer);
             }
-            if !list.is_empty() {
-                table.insert(name, list);
-            }
+            self.count -= 1;
         }
         self.tables.retain(|_, table| !table.is_empty());
     }
@@ -129,21 +127,17 @@ fn as_writer(acl: &Acl) -> Option<Writer> {
 }
 
 fn bearing<'a>(
-    list: &'a [Acl],
+    list: &'a List,
     who: &'a Principal,
     operation: Operation,
 ) -> impl Iterator<Item = &'a Acl> {
-    let own = [&*who.name, EVERY_USER]
-        .into_iter()
-        .flat_map(move |principal| {
-            let first = list.partition_point(|acl| &*acl.principal < principal);
-            (list[first..].iter()).take_while(move |acl| &*acl.principal == principal)
-        });
+    let principals = [&*who.name, EVERY_USER].into_iter();
+    let own = principals.flat_map(move |principal| list.of(Some(principal)));
     own.filter(move |acl| acl.bears_on(operation, who.host))
 }
 
 /// The lists whose name starts `name`, longest first.
-fn prefixes<'a>(table: &'a ByName, name: &'a str) -> impl Iterator<Item = &'a Arc<Vec<Acl>>> {
+fn prefixes<'a>(table: &'a ByName, name: &'a str) -> impl Iterator<Item = &'a List> {
     let mut rest = name;
     iter::from_fn(move || {
         while !rest.is_empty() {

@@ -2,6 +2,7 @@
 
 mod filter;
 mod index;
+mod list;
 #[cfg(test)]
 pub(crate) mod tests;
 

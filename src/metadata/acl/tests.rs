@@ -163,6 +163,33 @@ fn the_index_agrees_with_a_search_through_a_list() {
 }
 
 #[test]
+fn a_resource_may_gain_and_lose_many_principals() {
+    let line = |user: usize| acl(&format!("allow u{user:03} read topic t"));
+    let may_read = |index: &Acls, user: usize| {
+        let who = Principal::new(&format!("u{user:03}"), alice().host);
+        index.verdict(&who, Operation::Read, ResourceType::Topic, "t") == Some(true)
+    };
+    let (mut index, mut earlier) = (Acls::default(), Vec::new());
+    for user in (0..100).rev() {
+        earlier.push(index.clone());
+        assert!(!may_read(&index, user) && !index.contains(&line(user)));
+        (0..2).for_each(|_| index.add(&line(user)));
+        assert!(may_read(&index, user) && index.contains(&line(user)));
+    }
+    let all = Vec::from_iter(index.matching(&AclFilter::default()).cloned());
+    assert_eq!(all, Vec::from_iter((0..100).map(line)));
+    for user in 0..100 {
+        assert!(may_read(&index, user) && may_read(&index, 99));
+        index.remove(&AclFilter {
+            name: Some("t".into()),
+            principal: Some(format!("User:u{user:03}")),
+            ..AclFilter::default()
+        });
+        assert_eq!(Some(&index), earlier.pop().as_ref());
+    }
+}
+
+#[test]
 fn an_acl_that_cannot_mean_anything_is_refused() {
     let long = format!("allow alice read topic {}", "a".repeat(1025));
     for line in [
