@@ -29,7 +29,7 @@ pub use replication::{Counts, replicate};
 pub use topic::{Topic, Traffic};
 pub use watermark::Goal;
 
-use crate::config::Settings;
+use crate::config::{Settings, TopicConfig};
 use crate::controller::Losses;
 use crate::env::monotonic;
 use crate::metadata::{self, Image, TopicChange};
@@ -113,9 +113,18 @@ impl Replicas {
     pub fn apply(&self, image: &Arc<Image>) {
         let mut applied = self.applied.lock();
         *self.hub.image.write() = image.clone();
+        // Most topics override nothing, and a config takes longer to work out than all the rest.
+        let mut plain = None;
+        let mut update = |topic: &metadata::Topic| {
+            let config = || Arc::new(image.topic_config(&self.settings, topic));
+            match topic.configs.is_empty() && topic.view.is_none() {
+                true => self.update(topic, plain.get_or_insert_with(config).clone()),
+                false => self.update(topic, config()),
+            }
+        };
         let Some(old) = applied.replace(image.clone()) else {
             self.delete_logs_not_in(image);
-            return image.topics().for_each(|topic| self.update(image, topic));
+            return image.topics().for_each(|topic| update(topic));
         };
         // Deletions first, so that a topic made again finds its folders' names free.
         for change in image.changed_topics(&old) {
@@ -124,18 +133,17 @@ impl Replicas {
             }
         }
         if image.broker_configs_changed(&old) {
-            return image.topics().for_each(|topic| self.update(image, topic));
+            return image.topics().for_each(|topic| update(topic));
         }
         for change in image.changed_topics(&old) {
             if let TopicChange::Created(topic) | TopicChange::Changed { new: topic, .. } = change {
-                self.update(image, topic);
+                update(topic);
             }
         }
     }
 
-    fn update(&self, image: &Image, wanted: &metadata::Topic) {
+    fn update(&self, wanted: &metadata::Topic, config: Arc<TopicConfig>) {
         let node = self.settings.node_id;
-        let config = Arc::new(image.topic_config(&self.settings, wanted));
         let old = self.topic_by_id(wanted.id).ok();
         let partitions = wanted.partitions_by_id().map(|(id, wanted_partition)| {
             let mut known = old.as_ref().and_then(|old| old.partition(id.index).ok());
