@@ -24,7 +24,7 @@ const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Args)]
 pub struct Moves {
-    /// Show the progress until no move is under way or planned
+    /// Show the progress until no move is under way or planned. Fails if some cannot end
     #[arg(short, long)]
     wait: bool,
 }
@@ -62,8 +62,16 @@ struct Size {
 
 impl Moves {
     pub async fn run(self, cluster: Cluster, json: bool) -> Result<()> {
-        let is_over = |it: &Outlook| !self.wait || it.moving + it.planned == 0;
-        Ok(output::report(&follow(&cluster, is_over).await?, json)?)
+        let progress = follow(&cluster, |it| !self.wait || it.is_at_rest()).await?;
+        let outlook = &progress.outlook;
+        if self.wait && outlook.stalled > 0 {
+            bail!(
+                "{} cannot end for now:\n  {}",
+                counted(outlook.stalled as u64, "move"),
+                outlook.reasons.join("\n  ")
+            );
+        }
+        Ok(output::report(&progress, json)?)
     }
 }
 
@@ -217,7 +225,8 @@ impl fmt::Display for Progress {
             }
             writeln!(f, "{table}")?;
         }
-        let reasons = self.outlook.draining.iter().flat_map(|it| &it.reasons);
+        let of_drains = self.outlook.draining.iter().flat_map(|it| &it.reasons);
+        let reasons = self.outlook.reasons.iter().chain(of_drains);
         (self.lines().iter().chain(reasons)).try_for_each(|line| writeln!(f, "{line}"))
     }
 }

@@ -9,10 +9,12 @@ use super::{Goal, Planned, plan};
 use crate::config::Settings;
 use crate::diagnosis::words::listed;
 use crate::metadata::{Image, Partition, Policy, Topic};
-use crate::types::NodeId;
+use crate::types::{NodeId, PartitionId};
 
 /// The most moves under way that are listed.
 const LISTED_MAX: usize = 1000;
+
+const AWAITS_SYNC: &str = "Waiting for `klamm policy sync`";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Outlook {
@@ -20,6 +22,10 @@ pub struct Outlook {
     pub moving: usize,
     pub planned: usize,
     pub waiting: usize,
+    /// How many of those under way will not end unless the operator acts, and a sentence for each
+    /// reason.
+    pub stalled: usize,
+    pub reasons: Vec<String>,
     /// The first of those under way.
     pub copies: Vec<Copying>,
     /// The strongest comes first.
@@ -104,12 +110,15 @@ impl Outlook {
                 removing: it.removing.to_vec(),
             })
         });
+        let stalled = stalled(&plan, image);
         let draining = image.brokers().filter(|it| it.is_draining);
         let lost = image.brokers().filter(|it| it.is_lost);
         Self {
             moving: image.partitions().filter(|(_, it)| it.is_moving()).count(),
             planned: plan.len() - held.len(),
             waiting: held.len(),
+            stalled: stalled.count(),
+            reasons: stalled.sentences(),
             copies: moving.take(LISTED_MAX).collect(),
             policies: image.policies().iter().map(policy).collect(),
             draining: draining.map(|it| drain(it.id(), &plan, image)).collect(),
@@ -119,6 +128,11 @@ impl Outlook {
             copy_bytes_per_second: config.sent_bytes_per_second,
         }
     }
+
+    /// Whether no more moves will begin or end by themselves.
+    pub fn is_at_rest(&self) -> bool {
+        self.moving + self.planned == self.stalled
+    }
 }
 
 fn tally<'a>(policies: impl Iterator<Item = Option<&'a Policy>>) -> BTreeMap<&'a str, usize> {
@@ -127,26 +141,83 @@ fn tally<'a>(policies: impl Iterator<Item = Option<&'a Policy>>) -> BTreeMap<&'a
     tally
 }
 
-/// Whether a move under way can end only with a node that is not expected back.
-fn is_stalled(partition: &Partition, image: &Image) -> bool {
-    let is_gone = |node: &NodeId| image.broker(*node).is_none_or(|it| it.is_lost);
-    let target = partition.target();
-    match partition.leader {
-        Some(_) => (target.iter()).all(|node| partition.isr.contains(node) || is_gone(node)),
-        None => partition.eligible.iter().all(is_gone) && partition.crashed.iter().all(is_gone),
+/// The names of partitions, by what holds them up.
+#[derive(Default)]
+struct Holdups(BTreeMap<String, Vec<String>>);
+
+impl Holdups {
+    fn add(&mut self, reason: &str, topic: &Topic, id: PartitionId) {
+        let names = self.0.entry(reason.to_owned()).or_default();
+        names.push(format!("{}-{}", topic.name, id.index));
     }
+
+    fn count(&self) -> usize {
+        self.0.values().map(Vec::len).sum()
+    }
+
+    fn sentences(&self) -> Vec<String> {
+        let sentence = |(reason, names): (&String, &Vec<String>)| {
+            format!("{reason}: {}.", listed(names.iter(), ", "))
+        };
+        self.0.iter().map(sentence).collect()
+    }
+}
+
+/// Why a move under way cannot end as it stands, if it needs a node that is not expected back.
+fn obstacle(partition: &Partition, image: &Image) -> Option<String> {
+    let is_gone = |node: &NodeId| image.broker(*node).is_none_or(|it| it.is_lost);
+    if partition.leader.is_none() {
+        let may_be_elected = match &*partition.eligible {
+            [] => !partition.crashed.is_empty() && !partition.crashed.iter().any(is_gone),
+            eligible => !eligible.iter().all(is_gone),
+        };
+        let reason = "Without a leader to copy from (start a node that has the records, or run \
+                      `klamm cluster elect`)";
+        return (!may_be_elected).then(|| reason.into());
+    }
+    let target = partition.target();
+    let mut awaited = target.iter().filter(|node| !partition.isr.contains(node));
+    if !awaited.clone().all(is_gone) {
+        return None;
+    }
+    awaited.next().map(|node| match image.broker(*node) {
+        Some(_) => format!(
+            "Waiting for node {node}, which is lost (start it, or else remove it and have a spare \
+             node take its place)"
+        ),
+        None => format!(
+            "Waiting for node {node}, which was removed (add a node to take its place, or \
+             reassign them)"
+        ),
+    })
+}
+
+/// The moves under way that have an obstacle, unless the planner is about to go around it.
+fn stalled(plan: &[Planned<'_>], image: &Image) -> Holdups {
+    let planned = BTreeMap::from_iter(plan.iter().map(|it| (it.to.partition, it.is_held())));
+    let mut stalled = Holdups::default();
+    for topic in image.topics() {
+        for (id, partition) in topic.partitions_by_id().filter(|(_, it)| it.is_moving()) {
+            match (obstacle(partition, image), planned.get(&id)) {
+                (None, _) | (Some(_), Some(false)) => {}
+                (Some(_), Some(true)) => stalled.add(AWAITS_SYNC, topic, id),
+                (Some(reason), None) => stalled.add(&reason, topic, id),
+            }
+        }
+    }
+    stalled
 }
 
 fn drain(node: NodeId, plan: &[Planned<'_>], image: &Image) -> Draining {
     let leaving = plan.iter().filter(|it| !it.to.replicas.contains(&node));
     let leaving = BTreeMap::from_iter(leaving.map(|it| (it.to.partition, it.is_held())));
-    let (mut replicas, mut staying) = (0, BTreeMap::<_, Vec<_>>::new());
+    let (mut replicas, mut staying) = (0, Holdups::default());
     for topic in image.topics() {
         let goal = Goal::new(&topic.name, 1, image);
         let reason = |id, partition: &Partition| match leaving.get(&id) {
-            _ if partition.removing.contains(&node) && !is_stalled(partition, image) => None,
+            _ if partition.removing.contains(&node) && obstacle(partition, image).is_none() => None,
             Some(false) => None,
-            Some(true) => Some("Waiting for `klamm policy sync`"),
+            Some(true) => Some(AWAITS_SYNC),
             None if partition.removing.contains(&node) => {
                 Some("In a move that waits for a node that is lost or removed")
             }
@@ -164,19 +235,15 @@ fn drain(node: NodeId, plan: &[Planned<'_>], image: &Image) -> Draining {
             if partition.replicas.contains(&node) {
                 replicas += 1;
                 if let Some(reason) = reason(id, partition) {
-                    let name = format!("{}-{}", topic.name, id.index);
-                    staying.entry(reason).or_default().push(name);
+                    staying.add(reason, topic, id);
                 }
             }
         }
     }
-    let sentence = |(reason, names): (&&str, &Vec<String>)| {
-        format!("{reason}: {}.", listed(names.iter(), ", "))
-    };
     Draining {
         node,
         replicas,
-        staying: staying.values().map(Vec::len).sum(),
-        reasons: staying.iter().map(sentence).collect(),
+        staying: staying.count(),
+        reasons: staying.sentences(),
     }
 }

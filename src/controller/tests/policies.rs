@@ -329,6 +329,40 @@ fn a_drain_names_a_move_that_waits_for_a_lost_node() {
 }
 
 #[test]
+fn a_move_that_cannot_end_is_named_with_its_remedy() {
+    let reasons = |model: &mut Model| {
+        model.settle();
+        let outlook = outlook(model);
+        assert!(outlook.is_at_rest());
+        assert_eq!(outlook.stalled, outlook.moving);
+        outlook.reasons.concat()
+    };
+    let mut model = Model::of(2).with_topic(&[1]);
+    model.reassign(Some(&[1, 2])).unwrap();
+    model.kill(&[2]);
+    assert!(!outlook(&model).is_at_rest(), "it may restart");
+    lose(&mut model, 2);
+    assert_eq!(
+        reasons(&mut model),
+        "Waiting for node 2, which is lost (start it, or else remove it and have a spare node \
+         take its place): t-0."
+    );
+    model.ask(Request::Unregister(NodeId(2))).unwrap();
+    assert!(reasons(&mut model).contains("node 2, which was removed (add a node"));
+    model.start(3);
+    assert!(!outlook(&model).is_at_rest());
+    assert_eq!(reasons(&mut model), "");
+    assert_eq!(model.sets("t"), [[1, 3]]);
+
+    let mut model = Model::of(2).with_topic(&[2]);
+    model.reassign(Some(&[1])).unwrap();
+    lose(&mut model, 2);
+    assert!(reasons(&mut model).contains("`klamm cluster elect`"));
+    model.start(2);
+    assert_eq!(reasons(&mut model), "");
+}
+
+#[test]
 fn bad_orders_are_refused() {
     let mut model = Model::of(2).with_topic(&[]);
     model.order(Order::Drain(NodeId(2))).unwrap();
