@@ -6,10 +6,11 @@ use fastrand::Rng;
 
 use super::model::{Model, ids, nodes};
 use super::operator::policy;
+use crate::controller::Outlook;
 use crate::controller::core::*;
 use crate::controller::planner::{Goal, plan};
 use crate::metadata::{Image, Policy, Replicas, Syncing};
-use crate::types::NodeId;
+use crate::types::{NodeId, Offset};
 
 /// `SEEDS=100` runs a hundred times as many.
 fn seeds(count: u64) -> impl Iterator<Item = (u64, Rng)> {
@@ -219,72 +220,148 @@ fn no_placement_is_more_even_or_as_even_in_fewer_copies() {
     }
 }
 
+/// Four nodes with topics that lie anywhere, and the nodes of one that is assigned explicitly.
+fn untidy(racks: u8, random: &mut Rng) -> (Model, Vec<i32>) {
+    let mut model = cluster(4, racks, random);
+    model.configure(ConfigResource::Cluster, "klamm.node.lost.ms", "1000");
+    for name in ["a", "ab", "b"] {
+        let shape = (random.usize(1..8), random.usize(1..=3));
+        scatter(&mut model, name, shape, random);
+    }
+    let pinned = some_of(4, 2, random);
+    model.assign("pinned-a", std::slice::from_ref(&pinned));
+    (model, pinned)
+}
+
+fn registered(model: &Model) -> Vec<i32> {
+    model.image.brokers().map(|it| it.id().0).collect()
+}
+
+fn bring_all_back(model: &mut Model) {
+    for node in registered(model) {
+        model.start(node);
+        model.order(Order::CancelDrain(NodeId(node))).unwrap();
+    }
+}
+
+fn assert_at_goals(model: &Model, seed: u64) {
+    let image = &model.image;
+    let all_racks = BTreeSet::from_iter(image.brokers().map(|it| it.rack()));
+    for topic in image.topics().filter(|it| &*it.name != "pinned-a") {
+        let goal = Goal::of(topic, image, &model.settings);
+        for it in &topic.partitions {
+            assert_eq!(
+                [it.replicas.len(), it.isr.len()],
+                [goal.count; 2],
+                "seed {seed}: {it:?}"
+            );
+            assert!(
+                it.replicas.iter().all(|node| goal.allows(*node)),
+                "seed {seed}"
+            );
+            let racks = it
+                .replicas
+                .iter()
+                .map(|it| image.broker(*it).unwrap().rack());
+            let is_spread = BTreeSet::from_iter(racks).len() == goal.count.min(all_racks.len());
+            assert!(is_spread || goal.nodes.is_some(), "seed {seed}");
+        }
+    }
+    let stored = postcard::to_stdvec(image).unwrap();
+    assert_eq!(postcard::from_bytes::<Image>(&stored).unwrap(), *image);
+}
+
 #[test]
 fn whatever_happens_it_ends_at_its_goals_and_lowers_no_in_sync_set_on_the_way() {
     for (seed, mut random) in seeds(100) {
         let racks = random.u8(..4);
-        let mut model = cluster(4, racks, &mut random);
-        model.configure(ConfigResource::Cluster, "klamm.node.lost.ms", "1000");
-        for name in ["a", "ab", "b"] {
-            scatter(
-                &mut model,
-                name,
-                (random.usize(1..8), random.usize(1..=3)),
-                &mut random,
-            );
-        }
-        let pinned = some_of(4, 2, &mut random);
-        model.assign("pinned-a", std::slice::from_ref(&pinned));
+        let (mut model, pinned) = untidy(racks, &mut random);
         for _ in 0..20 {
             disturb(&mut model, racks, &mut random);
             stumble(&mut model, &mut random);
         }
-        for node in Vec::from_iter(model.image.brokers().map(|it| it.id())) {
-            model.start(node.0);
-            model.order(Order::CancelDrain(node)).unwrap();
-        }
+        bring_all_back(&mut model);
         for name in ["a", "b"] {
             let _ = model.order(Order::Sync(name.into()));
         }
         model.settle();
-
-        let image = &model.image;
-        assert_eq!(
-            ids(&image.topic("pinned-a").unwrap().partitions[0].replicas),
-            pinned
-        );
-        let all_racks = BTreeSet::from_iter(image.brokers().map(|it| it.rack()));
-        for topic in image.topics().filter(|it| &*it.name != "pinned-a") {
-            let goal = Goal::of(topic, image, &model.settings);
-            for it in &topic.partitions {
-                assert_eq!(
-                    [it.replicas.len(), it.isr.len()],
-                    [goal.count; 2],
-                    "seed {seed}"
-                );
-                assert!(
-                    it.replicas.iter().all(|node| goal.allows(*node)),
-                    "seed {seed}"
-                );
-                let racks = it
-                    .replicas
-                    .iter()
-                    .map(|it| image.broker(*it).unwrap().rack());
-                let is_spread = BTreeSet::from_iter(racks).len() == goal.count.min(all_racks.len());
-                assert!(is_spread || goal.nodes.is_some(), "seed {seed}");
-            }
-        }
-        let stored = postcard::to_stdvec(image).unwrap();
-        assert_eq!(postcard::from_bytes::<Image>(&stored).unwrap(), *image);
+        let partition = &model.image.topic("pinned-a").unwrap().partitions[0];
+        assert_eq!(ids(&partition.replicas), pinned);
+        assert_at_goals(&model, seed);
     }
 }
 
+#[test]
+fn nodes_may_be_removed_at_any_step_and_what_cannot_go_on_is_named() {
+    for (seed, mut random) in seeds(100) {
+        let racks = random.u8(..4);
+        let (mut model, mut pinned) = untidy(racks, &mut random);
+        for _ in 0..20 {
+            let node = random.choice(registered(&model)).unwrap();
+            if random.u8(..5) > 0 {
+                disturb(&mut model, racks, &mut random);
+            } else {
+                model.kill(&[node]);
+                if model.ask(Request::Unregister(NodeId(node))).is_ok() {
+                    pinned.retain(|it| *it != node);
+                }
+            }
+            stumble(&mut model, &mut random);
+        }
+        model.wait(2.0);
+        model.settle();
+        let outlook = Outlook::new(&model.image, &model.settings);
+        assert!(outlook.is_at_rest(), "seed {seed}: {outlook:?}");
+
+        bring_all_back(&mut model);
+        while registered(&model).len() < 4 {
+            model.start_in(next_id(&model), random.choice(0..racks));
+        }
+        for name in ["a", "b"] {
+            let _ = model.order(Order::ClearPolicy(name.into()));
+        }
+        model.settle();
+        elect_uncleanly(&mut model);
+        model.settle();
+        let partition = &model.image.topic("pinned-a").unwrap().partitions[0];
+        assert_eq!(
+            [partition.replicas.len(), partition.isr.len()],
+            [2; 2],
+            "seed {seed}"
+        );
+        let is_kept = |node: &i32| partition.replicas.contains(&NodeId(*node));
+        assert!(pinned.iter().all(is_kept), "seed {seed}");
+        assert_at_goals(&model, seed);
+    }
+}
+
+/// For the partitions whose complete replicas have all been removed.
+fn elect_uncleanly(model: &mut Model) {
+    let image = model.image.clone();
+    let (epoch, end) = (None, Offset::ZERO);
+    for (id, _) in image.partitions().filter(|(_, it)| it.leader.is_none()) {
+        let mut survey = Survey::of(&image, id).unwrap();
+        (survey.answers.iter_mut()).for_each(|it| it.2 = Some(LogEnd { epoch, end }));
+        model.ask(Request::ElectSurveyed(survey)).unwrap();
+    }
+}
+
+/// It may be that of a node that was removed.
+fn next_id(model: &Model) -> i32 {
+    registered(model).last().unwrap() + 1
+}
+
 fn disturb(model: &mut Model, racks: u8, random: &mut Rng) {
-    let size = model.image.brokers().count() as i32;
-    let (node, name) = (random.i32(1..=size), ["a", "b"][random.usize(..2)]);
+    let all = registered(model);
+    let size = all.len() as i32;
+    let nth = |place: i32| all[place as usize - 1];
+    let (node, name) = (nth(random.i32(1..=size)), ["a", "b"][random.usize(..2)]);
     let replicas = match random.u8(..4) {
         0 => Replicas::All,
-        1 => Replicas::Nodes(nodes(&some_of(size, 2, random))),
+        1 => {
+            let places = some_of(size, 2, random).into_iter();
+            Replicas::Nodes(places.map(nth).map(NodeId).collect())
+        }
         _ => Replicas::Count(random.u16(1..=4)),
     };
     let policy = Policy {
@@ -293,7 +370,7 @@ fn disturb(model: &mut Model, racks: u8, random: &mut Rng) {
         ..policy(name, name, replicas)
     };
     let _ = match random.u8(..12) {
-        0 if size < 7 => return model.start_in(size + 1, random.choice(0..racks)),
+        0 if size < 7 => return model.start_in(next_id(model), random.choice(0..racks)),
         1 => return model.kill(&[node]),
         2 | 3 => return model.start(node),
         4 => return model.wait(1.0),
