@@ -5,7 +5,6 @@
 
 use std::collections::BTreeSet;
 
-use super::planner::crowding;
 use super::store::{Members, RaftId};
 use crate::metadata::{Broker, Image, Role};
 use crate::types::NodeId;
@@ -71,4 +70,10 @@ fn seats(nodes: usize) -> usize {
         3..5 => 3,
         5.. => 5,
     }
+}
+
+/// Orders the candidates for a seat: a rack that has fewer of `chosen` comes first.
+fn crowding(candidate: &Broker, chosen: &[NodeId], image: &Image) -> usize {
+    let chosen = chosen.iter().filter_map(|node| image.broker(*node));
+    chosen.filter(|it| it.rack() == candidate.rack()).count()
 }

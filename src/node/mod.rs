@@ -2,7 +2,7 @@
 
 mod data_dir;
 mod locks;
-mod peering;
+mod ports;
 mod running;
 mod scrape;
 mod status;

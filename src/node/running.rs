@@ -5,15 +5,13 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
-use futures_util::future::join_all;
-use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::Addresses;
 use super::data_dir::DataDir;
 use super::locks::{self, Locks};
-use super::peering;
+use super::ports::{self, bind, send_clients_on};
 use super::scrape::{Scraper, pulse};
 use super::status::Status;
 use crate::api::data::FetchSessions;
@@ -21,14 +19,14 @@ use crate::api::{Dispatcher, relay};
 use crate::broker::{Admin, Broker, Groups, LogDir, Quotas, Records, Shares, Transactions};
 use crate::config::{Address, Settings};
 use crate::console::{Backend, Console};
-use crate::controller::{Arrival, Controller, SESSION_TIMEOUT};
+use crate::controller::{Arrival, Controller};
 use crate::env::{Share, machine, monotonic};
 use crate::metadata::{Image, Registration};
 use crate::metrics::Metrics;
 use crate::quota::{Door, Throttles};
 use crate::replica::{Cleaner, Replicas, replicate};
 use crate::security::sasl::Accounts;
-use crate::server::{self, Limits, Server};
+use crate::server::{Limits, Server};
 use crate::view::Views;
 use crate::{console, storage};
 
@@ -56,7 +54,7 @@ struct Background {
 impl Running {
     pub async fn start(settings: Settings, give_up: CancellationToken) -> Result<Self> {
         let settings = Arc::new(settings);
-        let secret = peering::read_secret(&settings)?;
+        let secret = ports::read_secret(&settings)?;
         let locks = Locks::read(&settings)?;
         // Ports first: they fail soonest, and clients can queue on them during recovery.
         let mut sockets = Vec::new();
@@ -92,7 +90,7 @@ impl Running {
         let throttles = Arc::new(Throttles::default());
         let arrival = Arrival {
             // Only now: while the port refuses connections, the others do not wait for this node.
-            port: peering::open_port(&settings, secret).await?,
+            port: ports::open_port(&settings, secret).await?,
             join: Vec::from_iter(settings.peering.iter().flat_map(|it| it.join.clone())),
             give_up,
             losses: replicas.losses(),
@@ -245,26 +243,6 @@ impl Background {
         let stop = self.stop.clone();
         self.tasks.spawn(stop.run_until_cancelled_owned(task));
     }
-}
-
-/// The wait for a cluster has no bound, and clients that queued here would not try its other nodes.
-async fn send_clients_on(sockets: &[(TcpListener, SocketAddr)]) -> ! {
-    tokio::time::sleep(SESSION_TIMEOUT).await;
-    join_all(sockets.iter().map(|(socket, _)| server::turn_away(socket))).await;
-    std::future::pending().await
-}
-
-pub async fn bind(
-    address: &Address,
-    purpose: &str,
-    flag: &str,
-) -> Result<(TcpListener, SocketAddr)> {
-    let socket = server::bind(&address.host, address.port).await;
-    let socket = socket.with_context(|| {
-        format!("cannot listen for {purpose} on {address} ({flag} chooses another address)")
-    })?;
-    let bound = socket.local_addr()?;
-    Ok((socket, bound))
 }
 
 fn limits(settings: &Settings, door: Arc<Door>) -> Limits {

@@ -5,6 +5,7 @@ mod fetch;
 mod filling;
 #[cfg(test)]
 pub(crate) mod lone_node;
+mod lookup;
 mod oldest;
 mod partition;
 mod replication;
@@ -22,9 +23,8 @@ use parking_lot::{Mutex, RwLock};
 pub use cleaner::Cleaner;
 pub use fetch::{Fetch, FetchLimits, Fetched, offer};
 pub use filling::{SOURCE_OFFSET_HEADER, Stretch};
-pub use partition::{
-    Accepted, Acks, Isolation, Located, Lookup, Offsets, Partition, on_reader_thread,
-};
+pub use lookup::{Located, Lookup};
+pub use partition::{Accepted, Acks, Isolation, Offsets, Partition, on_reader_thread};
 pub use replication::{Counts, replicate};
 pub use topic::{Topic, Traffic};
 pub use watermark::Goal;

@@ -1,6 +1,5 @@
 //! One partition as clients see it.
 
-use std::cmp::Ordering;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
@@ -82,24 +81,6 @@ impl Isolation {
             Self::ReadCommitted => offsets.last_stable,
         }
     }
-}
-
-/// Which offset a client wants to know.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Lookup {
-    Earliest,
-    Latest,
-    /// The first record at or after this time.
-    Time(Timestamp),
-    /// The record with the greatest timestamp.
-    GreatestTimestamp,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Located {
-    pub offset: Offset,
-    pub timestamp: Timestamp,
-    pub epoch: LeaderEpoch,
 }
 
 impl Partition {
@@ -248,46 +229,6 @@ impl Partition {
         self.on_reader_thread(scan).await
     }
 
-    /// `None` if no record is as late as the time asked for.
-    pub async fn look_up(
-        &self,
-        lookup: Lookup,
-        isolation: Isolation,
-    ) -> Result<Option<Located>, Refusal> {
-        let current = self.check_epoch(None)?;
-        self.log.usable()?;
-        if lookup != Lookup::Earliest {
-            self.check_high_watermark(&mut self.role.lock())?;
-        }
-        let offsets = self.offsets();
-        let until = isolation.limit(&offsets);
-        let untimed = |offset| (offset, Timestamp::NONE);
-        let timed = |found: storage::Found| (found.offset, found.timestamp);
-        let found = match lookup {
-            Lookup::Earliest => Some(untimed(offsets.start)),
-            Lookup::Latest => Some(untimed(until)),
-            Lookup::Time(time) => {
-                let find = move |storage: &Storage, log: &Log| storage.find_time(log, time, until);
-                self.on_reader_thread(find).await?.map(timed)
-            }
-            Lookup::GreatestTimestamp => {
-                let find = move |storage: &Storage, log: &Log| storage.find_latest(log, until);
-                self.on_reader_thread(find).await?.map(timed)
-            }
-        };
-        Ok(found.map(|(offset, timestamp)| {
-            let written_in = self
-                .log
-                .epoch_at(offset)
-                .filter(|_| offset < offsets.high_watermark);
-            Located {
-                offset,
-                timestamp,
-                epoch: written_in.unwrap_or(current),
-            }
-        }))
-    }
-
     /// A new leader's may be below one that clients have seen, until its followers have reported.
     pub(super) fn check_high_watermark(&self, role: &mut Role) -> Result<(), Refusal> {
         match role.leading() {
@@ -296,21 +237,6 @@ impl Partition {
             }
             _ => Ok(()),
         }
-    }
-
-    /// The greatest epoch that is at most `epoch`, and where the next begins; `None` for an epoch
-    /// that has not begun.
-    pub fn end_of_epoch(
-        &self,
-        epoch: LeaderEpoch,
-    ) -> Result<Option<(LeaderEpoch, Offset)>, Refusal> {
-        let current = self.check_epoch(None)?;
-        self.log.usable()?;
-        Ok(match epoch.cmp(&current) {
-            Ordering::Less => Some(self.log.end_of_epoch(epoch)),
-            Ordering::Equal => Some((current, self.log.offsets().end)),
-            Ordering::Greater => None,
-        })
     }
 
     fn handle_synced(&self, end: Offset, wake: impl FnMut(Waker)) {
@@ -326,7 +252,7 @@ impl Partition {
         }
     }
 
-    async fn on_reader_thread<T: Send + 'static>(
+    pub(super) async fn on_reader_thread<T: Send + 'static>(
         &self,
         read: impl FnOnce(&Storage, &Log) -> Result<T, storage::Error> + Send + 'static,
     ) -> Result<T, Refusal> {

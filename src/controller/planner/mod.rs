@@ -30,7 +30,7 @@ pub use outlook::{Copying, Draining, Outlook, PolicyOutlook, TopicRule};
 
 use super::request::Move;
 use crate::config::Settings;
-use crate::metadata::{Broker, Image, Partition, Policy, Syncing, Topic};
+use crate::metadata::{Image, Partition, Policy, Syncing, Topic};
 use crate::types::{NodeId, PartitionId};
 use layout::{Layout, Lot};
 use sites::{Site, Sites};
@@ -158,10 +158,4 @@ fn moves<'a>(
         moves.extend(changed.map(|((id, partition), lot)| planned(id, partition, lot, goal)));
     }
     moves
-}
-
-/// Orders the candidates for a seat: a rack that has fewer of `chosen` comes first.
-pub fn crowding(candidate: &Broker, chosen: &[NodeId], image: &Image) -> usize {
-    let chosen = chosen.iter().filter_map(|node| image.broker(*node));
-    chosen.filter(|it| it.rack() == candidate.rack()).count()
 }
