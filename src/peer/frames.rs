@@ -22,8 +22,6 @@ pub(super) type Tls = TlsStream<BufReader<TcpStream>>;
 pub struct Stream {
     pub reader: FrameReader,
     pub writer: FrameWriter,
-    /// The version of the protocol that both ends speak.
-    pub version: u16,
 }
 
 pub struct FrameReader {
@@ -89,13 +87,13 @@ fn checked(length: usize) -> io::Result<usize> {
     Ok(length)
 }
 
-pub(super) fn encode(value: &impl Serialize) -> Bytes {
+pub fn encode(value: &impl Serialize) -> Bytes {
     let bytes = postcard::to_stdvec(value).expect("messages can be serialised");
     bytes.into()
 }
 
 /// The value at the start of `frame`, and what follows it.
-pub(super) fn decode<T: DeserializeOwned>(frame: &Bytes) -> io::Result<(T, Bytes)> {
+pub fn decode<T: DeserializeOwned>(frame: &Bytes) -> io::Result<(T, Bytes)> {
     let (value, rest) = postcard::take_from_bytes(frame).map_err(io::Error::other)?;
     Ok((value, frame.slice(frame.len() - rest.len()..)))
 }

@@ -131,13 +131,9 @@ async fn exchange(peers: &Peers, tls: frames::Tls, lane: Option<Lane>) -> io::Re
     let (mut reader, mut writer) = frames::split(tls);
     writer.write(&[frames::encode(&ours)]).await?;
     let theirs: Hello = frames::decode(&reader.read().await?)?.0;
-    let stream = ours.agree(&theirs).map(|version| {
+    let stream = ours.agree(&theirs).map(|_| {
         peers.0.book.lock().heard(theirs.member, &theirs.address);
-        Stream {
-            reader,
-            writer,
-            version,
-        }
+        Stream { reader, writer }
     });
     Ok((theirs, stream))
 }

@@ -29,7 +29,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub use frames::{FRAME_BYTES_MAX, FrameReader, FrameWriter, Stream};
+pub use frames::{FRAME_BYTES_MAX, FrameWriter, Stream, decode, encode};
 pub use hello::Hello;
 pub use secret::Secret;
 

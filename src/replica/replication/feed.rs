@@ -12,8 +12,9 @@ use foldhash::HashMap;
 use super::copies::Copies;
 use super::leader::{KEEP_UP_TIME, Progress};
 use super::outbox::{Outbox, Read};
-use super::wire::{self, Bounds, Broken, Entry, Report, Request, Shipment, Slot, Verdict};
+use super::wire::{Bounds, Broken, Entry, Report, Request, Shipment, Slot, Verdict};
 use super::{Chore, End};
+use crate::peer;
 use crate::replica::{Partition, Replicas};
 use crate::storage::Wanted;
 use crate::types::{NodeId, Offset};
@@ -230,8 +231,8 @@ impl Feed {
 }
 
 impl End for Feed {
-    fn receive(&mut self, mut frame: Bytes, now: Instant) -> Result<(), Broken> {
-        let report: Report = wire::decode(&mut frame)?;
+    fn receive(&mut self, frame: Bytes, now: Instant) -> Result<(), Broken> {
+        let (report, _): (Report, _) = peer::decode(&frame).or(Err(Broken::Malformed))?;
         for &(slot, request) in &report.requests {
             self.close(slot);
             let Request::Follow {
@@ -329,7 +330,7 @@ impl End for Feed {
         }
         (self.replicas.hub.counts.sent_bytes).fetch_add(draft.sent.record_bytes, Relaxed);
         self.in_flight.push_back(draft.sent);
-        draft.parts[0] = wire::encode(&draft.shipment);
+        draft.parts[0] = peer::encode(&draft.shipment);
         Ok(Some(draft.parts))
     }
 

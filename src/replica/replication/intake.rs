@@ -11,10 +11,11 @@ use foldhash::HashMap;
 use futures_util::FutureExt;
 
 use super::following::{Cut, Uncopied};
-use super::wire::{self, Bounds, Broken, Entry, Report, Request, Shipment, Slot};
+use super::wire::{Bounds, Broken, Entry, Report, Request, Shipment, Slot};
 use super::{Chore, End};
 use crate::env::wall_clock;
 use crate::metadata::{BrokerEpoch, Image, TopicChange};
+use crate::peer;
 use crate::record::{self, Batch};
 use crate::replica::{Partition, Replicas};
 use crate::storage::{self, Storage, Synced};
@@ -209,8 +210,9 @@ fn check(records: Bytes, batches: &mut Vec<Batch>) -> Result<(), storage::Error>
 }
 
 impl End for Intake {
-    fn receive(&mut self, mut frame: Bytes, now: Instant) -> Result<(), Broken> {
-        let shipment: Shipment = wire::decode(&mut frame)?;
+    fn receive(&mut self, frame: Bytes, now: Instant) -> Result<(), Broken> {
+        let (shipment, mut frame): (Shipment, _) =
+            peer::decode(&frame).or(Err(Broken::Malformed))?;
         let received_bytes = &self.replicas.hub.counts.received_bytes;
         received_bytes.fetch_add(frame.len() as u64, Relaxed);
         let (time, mut needs_sync) = (wall_clock(), false);
@@ -282,7 +284,7 @@ impl End for Intake {
         if !std::mem::take(&mut self.owes_report) && self.requests.is_empty() {
             return Ok(None);
         }
-        Ok(Some(vec![wire::encode(&Report {
+        Ok(Some(vec![peer::encode(&Report {
             broker_epoch: self.broker_epoch,
             requests: std::mem::take(&mut self.requests),
             appended: self.appended,

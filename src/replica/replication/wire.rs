@@ -4,8 +4,6 @@
 //! [`Shipment`]s that mention only the slots with news. Both count the shipments, so one number
 //! acknowledges every partition in them.
 
-use bytes::{Buf, Bytes};
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::controller::LogEnd;
@@ -99,16 +97,4 @@ pub enum Broken {
     Replaced,
     #[error(transparent)]
     Io(#[from] std::io::Error),
-}
-
-pub fn encode(message: &impl Serialize) -> Bytes {
-    let bytes = postcard::to_stdvec(message);
-    bytes.expect("messages can be serialised").into()
-}
-
-/// Takes a message off the front of `frame`.
-pub fn decode<T: DeserializeOwned>(frame: &mut Bytes) -> Result<T, Broken> {
-    let (message, rest) = postcard::take_from_bytes(frame).or(Err(Broken::Malformed))?;
-    frame.advance(frame.len() - rest.len());
-    Ok(message)
 }
