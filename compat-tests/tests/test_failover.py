@@ -1,29 +1,26 @@
 """Three processes under traffic, while nodes are killed, frozen, cut off, restarted and replaced."""
 
-import itertools
 import shutil
-import threading
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
 
+from harness.background import repeating
 from harness.clients import by_partition, numbered, unique
 from harness.cluster import QUICK
 from harness.drivers import CONFLUENT, FRANZ_GO, JAVA
 from harness.nodes import start_together
 from harness.scan import scan
-from harness.waiting import wait_for, wait_until
+from harness.waiting import wait_for
 
 PARTITIONS = 6
 EAGER = {"reconnect.backoff.max.ms": 200, "metadata.max.age.ms": 500}
 # A client waits this long for a node that is frozen.
 IMPATIENT = EAGER | {"request.timeout.ms": 2000}
-PAUSE_SECONDS = 0.05
 
 
 class Writer:
-    """Sends a record to each partition, again and again. With transactions, it aborts every other round."""
+    """Sends a record to each partition, in each round. With transactions, it then sends more and aborts those."""
 
     def __init__(self, cluster, topic, client, settings):
         self.producer = cluster.producer(client, settings)
@@ -31,12 +28,12 @@ class Writer:
         self._topic = topic
         self._transacts = "transactional.id" in settings
 
-    def run(self, done):
-        for round_number in itertools.takewhile(lambda _: not done.wait(PAUSE_SECONDS), itertools.count()):
-            commits = not self._transacts or round_number % 2 == 0
+    def round(self, number):
+        for commits in (True, False) if self._transacts else (True,):
             if self._transacts:
                 self.producer.begin()
-            sent = self.producer.send(self._topic, numbered(f"{self.producer}-{round_number}", PARTITIONS, PARTITIONS))
+            records = numbered(f"{self.producer}-{number}-{commits}", PARTITIONS, PARTITIONS)
+            sent = self.producer.send(self._topic, records)
             if self._transacts:
                 self.producer.end(commit=commits)
             (self.committed if commits else self.aborted).extend(sent)
@@ -58,23 +55,8 @@ def traffic(nodes):
         Writer(cluster, topic, CONFLUENT, EAGER | {"enable.idempotence": True, "socket.timeout.ms": 2000}),
     ]
     consumer = cluster.consumer(JAVA, topic, settings=QUICK | IMPATIENT | {"isolation.level": "read_committed"})
-    done = threading.Event()
-
-    def flows():
-        # The first round to end may have been acknowledged earlier.
-        dues = [len(writer.committed) + 2 * PARTITIONS for writer in writers]
-        for job, writer, due in zip(jobs, writers, dues, strict=True):
-            wait_until(lambda job=job, it=writer, due=due: job.result() if job.done() else len(it.committed) >= due)
-
-    with ThreadPoolExecutor(len(writers)) as pool:
-        jobs = [pool.submit(writer.run, done) for writer in writers]
-        try:
-            flows()
-            yield flows
-            flows()
-        finally:
-            done.set()
-    assert not any(job.result() for job in jobs)
+    with repeating(*(writer.round for writer in writers)) as flows:
+        yield flows
 
     committed = [record for writer in writers for record in writer.committed]
     wait_for(lambda: set(consumer.records) ^ set(committed), set())

@@ -2,12 +2,11 @@
 
 import json
 import re
-import threading
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+from harness.background import repeating
 from harness.clients import Record, by_partition, numbered
 from harness.drivers import CONFLUENT
 from harness.scan import scan
@@ -70,27 +69,14 @@ class Operator:
     @contextmanager
     def load(self):
         """Yields a wait for more records in every partition. At the end, each log holds what was acknowledged."""
-        producer, done, rounds = self.cluster.producer(CONFLUENT, PRODUCER), threading.Event(), []
+        producer = self.cluster.producer(CONFLUENT, PRODUCER)
 
-        def produce():
-            while not done.wait(0.05):
-                for topic, (partitions, sent) in list(self.topics.items()):
-                    sent += producer.send(topic, numbered(f"{topic}-{len(rounds)}", partitions, partitions))
-                rounds.append(None)
+        def produce(number):
+            for topic, (partitions, sent) in list(self.topics.items()):
+                sent += producer.send(topic, numbered(f"{topic}-{number}", partitions, partitions))
 
-        def flows():
-            due = len(rounds) + 2
-            wait_until(lambda: job.result() if job.done() else len(rounds) >= due)
-
-        with ThreadPoolExecutor(1) as pool:
-            job = pool.submit(produce)
-            try:
-                flows()
-                yield flows
-                flows()
-            finally:
-                done.set()
-        job.result()
+        with repeating(produce) as flows:
+            yield flows
         for topic, (partitions, sent) in self.topics.items():
             assert scan(self.nodes.addresses(), topic, partitions) == by_partition(sent)
 
