@@ -178,3 +178,24 @@ def test_a_node_joins_and_another_is_drained_while_the_controller_dies(three, tm
         assert "Clearing" in op.cluster.tool("reassign-partitions", "--verify", "--reassignment-json-file", plan)
         op.run("cluster alter --unset klamm.copy.bytes.per.second")
         assert "Assigned explicitly" in op.run("cluster drain 4", status=1).stderr
+
+
+def test_waiting_for_a_move_to_a_lost_node_ends_with_what_to_do(three, tmp_path):
+    op, plan = Operator(three), tmp_path / "plan.json"
+    op.create("stuck", 1, records=[Record(f"{n:8192}") for n in range(768)])
+    op.run("cluster alter --set klamm.copy.bytes.per.second=1KiB")
+
+    def reassign(*replicas):
+        plan.write_text(json.dumps({"partitions": [{"topic": "stuck", "partition": 0, "replicas": replicas}]}))
+        op.cluster.tool("reassign-partitions", "--execute", "--reassignment-json-file", plan)
+
+    reassign(1, 2)
+    op.settles("stuck", {1, 2}, set)
+    reassign(1, 3)
+    three.all[2].kill()
+    op.run("cluster alter --set klamm.node.lost.ms=500")
+    assert re.search(r"node 3, which is lost \(start it.*: stuck-0", op.run("cluster moves --wait", status=1).stderr)
+    op.run("cluster alter --unset klamm.copy.bytes.per.second --unset klamm.node.lost.ms")
+    three.all[2].start()
+    op.settles("stuck", {1, 3}, set)
+    op.run("cluster moves --wait")
