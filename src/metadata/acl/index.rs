@@ -1,5 +1,6 @@
 //! All ACLs, arranged so that a decision reads only those of its resource and its principal.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::iter;
 use std::sync::Arc;
@@ -14,20 +15,20 @@ use crate::types::Principal;
 /// No list is empty.
 type ByName = OrdMap<Arc<str>, List>;
 
-/// An ACL that allows writing to topics, after its principal. `None` is only for seeking the first.
-type Writer = (Arc<str>, Option<Acl>);
+/// An ACL after its principal, and of a principal's first those that allow writing to topics. `None`
+/// is only for seeking the first.
+type Owned = (Arc<str>, Option<(Reverse<bool>, Acl)>);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Acls {
     /// None is empty.
     tables: BTreeMap<(ResourceType, Pattern), ByName>,
-    writers: OrdSet<Writer>,
-    count: usize,
+    by_principal: OrdSet<Owned>,
 }
 
 impl Acls {
     pub fn count(&self) -> usize {
-        self.count
+        self.by_principal.len()
     }
 
     pub fn contains(&self, acl: &Acl) -> bool {
@@ -36,16 +37,43 @@ impl Acls {
         list.is_some_and(|list| list.contains(acl))
     }
 
-    /// In order.
-    pub fn matching<'a>(&'a self, filter: &'a AclFilter) -> impl Iterator<Item = &'a Acl> {
-        let exact = (filter.name.as_deref()).filter(|_| filter.pattern != PatternFilter::Match);
-        let lists = self.tables.values().flat_map(move |table| {
-            let all = exact.is_none().then(|| table.values());
-            (exact.and_then(|name| table.get(name)).into_iter()).chain(all.into_iter().flatten())
-        });
+    /// In order. Only a filter with neither a name nor a principal reads them all.
+    pub fn matching<'a>(&'a self, filter: &AclFilter) -> impl Iterator<Item = &'a Acl> + use<'a> {
+        let principal = filter.principal.as_deref();
+        let mut found = match (filter.name.as_deref(), principal) {
+            (None, Some(principal)) => Vec::from_iter(self.of_principal(principal.into())),
+            (name, _) => {
+                let lists = self.lists(name, filter.pattern).into_iter();
+                lists.flat_map(|list| list.of(principal)).collect()
+            }
+        };
+        found.retain(|acl| filter.accepts(acl));
+        found.sort_unstable();
+        found.into_iter()
+    }
+
+    /// Those in which a filter with this name and pattern could find something.
+    fn lists(&self, name: Option<&str>, wanted: PatternFilter) -> Vec<&List> {
+        let mut lists = Vec::new();
+        for ((_, pattern), table) in &self.tables {
+            match (name, wanted, pattern) {
+                (None, ..) => lists.extend(table.values()),
+                (Some(name), PatternFilter::Match, Pattern::Prefixed) => {
+                    lists.extend(prefixes(table, name));
+                }
+                (Some(name), PatternFilter::Match, Pattern::Literal) if name != WILDCARD => {
+                    lists.extend(table.get(WILDCARD).into_iter().chain(table.get(name)));
+                }
+                (Some(name), ..) => lists.extend(table.get(name)),
+            }
+        }
         lists
-            .flat_map(|list| list.of(filter.principal.as_deref()))
-            .filter(|acl| filter.accepts(acl))
+    }
+
+    fn of_principal(&self, principal: Arc<str>) -> impl Iterator<Item = &Acl> {
+        let onward = self.by_principal.range((principal.clone(), None)..);
+        let acls = onward.filter_map(|(_, owned)| owned.as_ref().map(|(_, acl)| acl));
+        acls.take_while(move |acl| acl.principal == principal)
     }
 
     pub fn add(&mut self, acl: &Acl) {
@@ -53,8 +81,7 @@ impl Acls {
         let list = table.entry(acl.name.clone()).or_default();
         if !list.contains(acl) {
             list.insert(acl.clone());
-            self.writers.extend(as_writer(acl));
-            self.count += 1;
+            self.by_principal.insert(owned(acl.clone()));
         }
     }
 
@@ -67,10 +94,7 @@ impl Acls {
             if list.is_empty() {
                 table.remove(&acl.name);
             }
-            if let Some(writer) = as_writer(&acl) {
-                self.writers.remove(&writer);
-            }
-            self.count -= 1;
+            self.by_principal.remove(&owned(acl));
         }
         self.tables.retain(|_, table| !table.is_empty());
     }
@@ -101,13 +125,8 @@ impl Acls {
 
     /// Whether there is a topic, existing or not, that the principal may write to.
     pub fn allows_some_write(&self, who: &Principal) -> bool {
-        let own = [who.name.clone(), EVERY_USER.into()]
-            .into_iter()
-            .flat_map(|principal| {
-                let from_first = self.writers.range((principal.clone(), None)..);
-                let acls = from_first.filter_map(|(_, acl)| acl.as_ref());
-                acls.take_while(move |acl| acl.principal == principal)
-            });
+        let principals = [who.name.clone(), EVERY_USER.into()].into_iter();
+        let own = principals.flat_map(|it| self.of_principal(it).take_while(|it| allows_write(it)));
         own.filter(|acl| acl.bears_on(Operation::Write, who.host))
             .any(|acl| {
                 // A ban on the name that is just the prefix leaves all the longer ones.
@@ -120,10 +139,16 @@ impl Acls {
     }
 }
 
-fn as_writer(acl: &Acl) -> Option<Writer> {
-    let allows_write = (acl.resource, acl.permission) == (ResourceType::Topic, Permission::Allow)
-        && matches!(acl.operation, Operation::Write | Operation::All);
-    allows_write.then(|| (acl.principal.clone(), Some(acl.clone())))
+fn owned(acl: Acl) -> Owned {
+    (
+        acl.principal.clone(),
+        Some((Reverse(allows_write(&acl)), acl)),
+    )
+}
+
+fn allows_write(acl: &Acl) -> bool {
+    (acl.resource, acl.permission) == (ResourceType::Topic, Permission::Allow)
+        && matches!(acl.operation, Operation::Write | Operation::All)
 }
 
 fn bearing<'a>(
@@ -137,7 +162,7 @@ fn bearing<'a>(
 }
 
 /// The lists whose name starts `name`, longest first.
-fn prefixes<'a>(table: &'a ByName, name: &'a str) -> impl Iterator<Item = &'a List> {
+fn prefixes<'a>(table: &'a ByName, name: &str) -> impl Iterator<Item = &'a List> {
     let mut rest = name;
     iter::from_fn(move || {
         while !rest.is_empty() {

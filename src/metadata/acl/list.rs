@@ -36,7 +36,7 @@ impl List {
     }
 
     /// Those that name `principal`, or with `None` all.
-    pub fn of<'a>(&'a self, principal: Option<&'a str>) -> impl Iterator<Item = &'a Acl> {
+    pub fn of<'a>(&'a self, principal: Option<&str>) -> impl Iterator<Item = &'a Acl> {
         let least = principal.unwrap_or_default();
         let (few, many) = match self {
             Self::Few(few) => (

@@ -142,6 +142,15 @@ fn the_index_agrees_with_a_search_through_a_list() {
             (!applying.is_empty()).then_some(strictest == Some(Permission::Allow)),
         );
 
+        let of_principal = AclFilter {
+            principal: Some(new.principal.to_string()),
+            ..AclFilter::default()
+        };
+        for filter in [about(PatternFilter::Match), of_principal] {
+            let want = list.iter().filter(|it| filter.accepts(it));
+            assert!(index.matching(&filter).eq(want), "{filter:?}");
+        }
+
         if random.u8(..3) > 0 {
             index.add(&new);
             list.insert(new);
