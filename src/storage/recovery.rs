@@ -48,11 +48,11 @@ impl Storage {
         layout::claim(&*disk)?;
         let (chain, checkpoint) = Chain::load(&*disk)?;
         let mut deleted = BTreeSet::new();
-        let head = checkpoint.as_ref().map(|checkpoint| &checkpoint.head);
-        if head.is_none() {
+        let start = checkpoint.as_ref().map(|it| &it.head.journal);
+        if start.is_none() {
             check_unused(&*disk)?;
         }
-        let scan = journal::scan(&*disk, chain.newest, head, |table| {
+        let scan = journal::scan(&*disk, chain.newest, start, |table| {
             let deletions = table.entries.iter().filter(|e| e.change == Change::Delete);
             deleted.extend(deletions.map(|entry| entry.log));
         })?;
@@ -67,7 +67,7 @@ impl Storage {
             admission: Default::default(),
             producers: Default::default(),
             reserve: Reserve::open(&*disk, &options)?,
-            has_crashed: head.is_some_and(|head| !head.stopped),
+            has_crashed: start.is_some_and(|start| !start.stopped),
             recovering: true.into(),
             stuck_steps: Default::default(),
             registry: Mutex::default(),

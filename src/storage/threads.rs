@@ -173,7 +173,9 @@ impl Driver {
         let stuck_steps = Some(&self.storage.stuck_steps);
         let mut failures = Failures::of("write segments or a checkpoint", stuck_steps);
         let mut schedule = Schedule {
-            checkpoint: None,
+            // Recovery's came before this run's first round, so it takes another to prove that a
+            // copy of the journal from an earlier run is old.
+            checkpoint: Some(monotonic()),
             last_checkpoint: monotonic(),
             release: None,
         };

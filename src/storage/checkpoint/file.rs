@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::env::{BLOCK_BYTES, Disk, replace_file};
 use crate::storage::OpenError;
 use crate::storage::error::{Fault, if_present};
-use crate::storage::journal::Generation;
+use crate::storage::journal;
 use crate::storage::layout::{CHECKPOINTS, numbered, numbers_in};
 use crate::storage::log::{Identity, LogId, Snapshot};
 
@@ -22,13 +22,7 @@ const DELTAS_BYTES_MIN: u64 = 64 << 10;
 /// What a checkpoint says of the node as a whole.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Head {
-    pub generation: Generation,
-    /// Replay starts at this round.
-    pub first_round: u64,
-    /// The node stopped cleanly, so there is nothing to replay.
-    pub stopped: bool,
-    /// The size that each of the journal's files has, at least.
-    pub journal_files: Vec<u64>,
+    pub journal: journal::Start,
     /// A log numbered below this is listed, or has been deleted.
     pub next_incarnation: u64,
     /// The metadata was durable up to this version.

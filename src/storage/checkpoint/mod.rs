@@ -47,10 +47,10 @@ impl Storage {
     /// A step. With `stopping`, nothing may change afterwards, and the next start skips the journal.
     pub fn checkpoint(&self, stopping: bool) -> Result<(), Fault> {
         let debts = &mut *self.checkpoints.lock();
-        let (generation, first_round, replay_bytes) = {
-            let journal = self.journal.lock();
-            let replay_bytes = self.admission.replay_bytes();
-            (journal.generation(), journal.next_round(), replay_bytes)
+        let (start, replay_bytes) = {
+            let mut journal = self.journal.lock();
+            let start = journal.start(&*self.disk, &self.journal_files, stopping)?;
+            (start, self.admission.replay_bytes())
         };
         let full = debts.chain.wants_full();
         let (changed, unchanged, next_incarnation) = {
@@ -93,10 +93,7 @@ impl Storage {
 
         let checkpoint = Checkpoint {
             head: Head {
-                generation,
-                first_round,
-                stopped: stopping,
-                journal_files: self.journal_files.sizes().to_vec(),
+                journal: start,
                 next_incarnation,
                 metadata_version: self.metadata_version(),
             },
@@ -109,7 +106,7 @@ impl Storage {
 
         self.journal.lock().checkpoint = debts.chain.newest;
         self.recovering.store(false, Ordering::SeqCst);
-        self.journal_files.free_before(first_round);
+        (self.journal_files).free_before(checkpoint.head.journal.first_round);
         self.admission.checkpointed(replay_bytes);
         self.admission.made_room();
         for snapshot in &checkpoint.logs {

@@ -10,7 +10,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::env::{BLOCK_BYTES, Disk, File, Mode, PagePool};
+use super::spot::{Held, Spot};
+use crate::env::{BLOCK_BYTES, Disk, File, Mode, PagePool, is_out_of_space};
 use crate::storage::error::Fault;
 use crate::storage::layout::{JOURNAL, numbered};
 
@@ -19,6 +20,9 @@ const FIRST_FILE_BYTES: u64 = 1 << 20;
 
 /// A new file is filled in writes of this size, since a round may have to wait for one.
 const FILL_BYTES: u64 = 256 << 10;
+
+/// What a new file is filled with, so that zeros there are known for damage.
+const FILLER: u8 = 0xa5;
 
 /// A full-sized file is this share of the journal.
 const FILES_PER_JOURNAL: u64 = 16;
@@ -32,19 +36,23 @@ pub struct Files {
 
 struct Slots {
     sizes: Arc<[u64]>,
+    /// A file in use has an entry from before that.
+    held: Vec<Held>,
     free: Vec<u64>,
     /// Full files, oldest first, each with the number of its last round.
     retired: VecDeque<(u64, u64)>,
 }
 
 impl Files {
-    /// For files of these sizes that hold nothing of use.
-    pub fn new(journal_bytes: u64, sizes: Vec<u64>) -> Self {
+    /// For files of these sizes, whose rounds are of no more use.
+    pub fn new(journal_bytes: u64, files: Vec<(u64, Held)>) -> Self {
+        let (sizes, held): (Vec<u64>, _) = files.into_iter().unzip();
         Self {
             journal_bytes,
             slots: Mutex::new(Slots {
                 free: (0..sizes.len() as u64).collect(),
                 sizes: sizes.into(),
+                held,
                 retired: VecDeque::new(),
             }),
             creating: Mutex::new(()),
@@ -54,6 +62,11 @@ impl Files {
     /// The size that each file was made with.
     pub fn sizes(&self) -> Arc<[u64]> {
         self.slots.lock().sizes.clone()
+    }
+
+    pub fn filled_bytes(&self) -> Vec<u64> {
+        let held = &self.slots.lock().held;
+        held.iter().map(|held| held.filled_bytes).collect()
     }
 
     /// A file is full once a round reaches this position. That round may pass it.
@@ -77,16 +90,23 @@ impl Files {
     }
 
     /// A file to write rounds to: a free one, or else a new one that gains blocks as they come.
-    pub fn take(&self, disk: &dyn Disk) -> Result<(u64, Box<dyn File>), Fault> {
+    pub fn take(&self, disk: &dyn Disk) -> Result<(Spot, Box<dyn File>), Fault> {
         let free = self.slots.lock().free.pop();
         let slot = free.map_or_else(|| self.create(disk), Ok)?;
         let file = disk.open(&numbered(JOURNAL, slot), Mode::WriteDirect);
         let file = file.inspect_err(|_| self.slots.lock().free.push(slot))?;
-        Ok((slot, file))
+        let start = Spot {
+            slot,
+            position: 0,
+            held: self.slots.lock().held[slot as usize],
+        };
+        Ok((start, file))
     }
 
-    pub fn retire(&self, slot: u64, last_round: u64) {
-        self.slots.lock().retired.push_back((slot, last_round));
+    pub fn retire(&self, end: Spot, last_round: u64) {
+        let mut slots = self.slots.lock();
+        slots.held[end.slot as usize] = end.held;
+        slots.retired.push_back((end.slot, last_round));
     }
 
     /// Frees the files that hold only rounds before `first_round`.
@@ -107,20 +127,21 @@ impl Files {
         let slot = self.create(disk)?;
         let filled = self.fill(disk, pool, slot);
         self.slots.lock().free.push(slot);
-        Ok(filled?)
+        filled
     }
 
-    /// The first round's sync covers this.
-    fn fill(&self, disk: &dyn Disk, pool: &PagePool, slot: u64) -> std::io::Result<()> {
+    fn fill(&self, disk: &dyn Disk, pool: &PagePool, slot: u64) -> Result<(), Fault> {
         let file = disk.open(&numbered(JOURNAL, slot), Mode::WriteDirect)?;
-        let mut zeros = pool.take(BLOCK_BYTES as usize);
-        zeros.fill(0);
+        let mut block = pool.take(BLOCK_BYTES as usize);
+        block.fill(FILLER);
         let size = self.size_of(slot);
         for start in (0..size).step_by(FILL_BYTES as usize) {
             let blocks = (size - start).min(FILL_BYTES) / BLOCK_BYTES;
-            let mut pieces = vec![std::io::IoSlice::new(&zeros); blocks as usize];
+            let mut pieces = vec![std::io::IoSlice::new(&block); blocks as usize];
             file.write_pieces_at(&mut pieces, start)?;
         }
+        file.sync().map_err(Fault::Sync)?;
+        self.slots.lock().held[slot as usize].filled_bytes = size;
         Ok(())
     }
 
@@ -129,9 +150,21 @@ impl Files {
         let mut sizes = self.sizes().to_vec();
         let slot = sizes.len() as u64;
         let size = self.planned_size(slot);
+        // One block is enough to tell a file that has been zeroed from one that rounds never reached.
+        let file = disk.open(&numbered(JOURNAL, slot), Mode::Write)?;
+        let filled_bytes = match file.write_at(&[FILLER; BLOCK_BYTES as usize], 0) {
+            Ok(()) => BLOCK_BYTES,
+            Err(error) if is_out_of_space(&error) => 0,
+            Err(error) => return Err(error.into()),
+        };
         provide(disk, slot, size)?;
         sizes.push(size);
-        self.slots.lock().sizes = sizes.into();
+        let mut slots = self.slots.lock();
+        slots.sizes = sizes.into();
+        slots.held.push(Held {
+            filled_bytes,
+            opened_after: 0,
+        });
         Ok(slot)
     }
 }

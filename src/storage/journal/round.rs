@@ -3,19 +3,25 @@
 //! ```text
 //! header   generation: u64   number: u64   checkpoint: u64
 //!          table length: u32   table CRC: u32   header CRC: u32      (little-endian)
-//! table    the files' sizes, the logs in the round before, the entries  (postcard)
+//! table    a `Table`                                                  (postcard)
 //! payload  the batches of each `Append`, less those in its segment
 //! ```
 //!
 //! The payload has no checksum of its own. Each batch has one, and an entry's digest covers what
 //! that leaves out, so a round costs no second pass over the records.
+//!
+//! In each block after the first, bytes 36 to 43 are XORed with the generation. No client knows
+//! that, so no record can make a block [blank](super::spot).
 
+use std::io;
 use std::ops::Range;
 
 use bytes::{Buf, BufMut};
 use serde::{Deserialize, Serialize};
 
 use super::Generation;
+use super::spot::Spot;
+use crate::env::{BLOCK_BYTES, File};
 use crate::storage::bookmark::Bookmark;
 use crate::storage::layout::{Era, is_partition_folder};
 use crate::storage::log::LogId;
@@ -102,17 +108,32 @@ pub struct Place {
 pub struct Table {
     /// The size of each journal file, the one for the next round included.
     pub files: Vec<u64>,
+    /// How much of its own file was filled before it.
+    pub filled_bytes: u64,
+    /// Where the next round goes, unless that is straight after it.
+    pub next: Option<Spot>,
     /// Says whose data is lost if the round before is unreadable.
     pub previous: Vec<LogId>,
     pub entries: Vec<Entry>,
 }
 
+/// A [`Table`] that is to be written.
+#[derive(Serialize)]
+pub struct TableRef<'a> {
+    pub files: &'a [u64],
+    pub filled_bytes: u64,
+    pub next: Option<Spot>,
+    pub previous: &'a [LogId],
+    pub entries: &'a [Entry],
+}
+
 /// A round's header and table.
-pub fn encode(place: Place, files: &[u64], previous: &[LogId], entries: &[Entry]) -> Vec<u8> {
-    let table_bytes = 16 + 4 * files.len() + 32 * previous.len() + 64 * entries.len();
+pub fn encode(place: Place, table: &TableRef<'_>) -> Vec<u8> {
+    let table_bytes =
+        32 + 4 * table.files.len() + 32 * table.previous.len() + 64 * table.entries.len();
     let mut head = Vec::with_capacity(HEADER_BYTES + table_bytes);
     head.resize(HEADER_BYTES, 0);
-    let mut head = postcard::to_extend(&(files, previous, entries), head).expect("a Vec grows");
+    let mut head = postcard::to_extend(table, head).expect("a Vec grows");
     let (header, table) = head.split_at_mut(HEADER_BYTES);
     let (fields, mut checksum) = header.split_at_mut(HEADER_BYTES - 4);
     let mut cursor = &mut fields[..];
@@ -123,6 +144,18 @@ pub fn encode(place: Place, files: &[u64], previous: &[LogId], entries: &[Entry]
     cursor.put_u32_le(crc32c::crc32c(table));
     checksum.put_u32_le(crc32c::crc32c(fields));
     head
+}
+
+/// Masks the `bytes` that stand `start` bytes into a round, or unmasks them.
+pub fn mask(generation: Generation, bytes: &mut [u8], start: usize) {
+    const BLOCK: usize = BLOCK_BYTES as usize;
+    for block in (start / BLOCK).max(1)..(start + bytes.len()).div_ceil(BLOCK) {
+        for (at, bits) in (block * BLOCK + HEADER_BYTES..).zip(generation.0.to_le_bytes()) {
+            if let Some(byte) = at.checked_sub(start).and_then(|at| bytes.get_mut(at)) {
+                *byte ^= bits;
+            }
+        }
+    }
 }
 
 pub struct Header {
@@ -144,6 +177,12 @@ impl Header {
             table_bytes: fields.get_u32_le() as usize,
             table_checksum: fields.get_u32_le(),
         })
+    }
+
+    pub fn at(file: &dyn File, position: u64) -> io::Result<Option<Self>> {
+        let mut bytes = [0; HEADER_BYTES];
+        let read = file.read_at(&mut bytes, position)?;
+        Ok(Self::decode(&bytes[..read]))
     }
 
     pub fn decode_table(&self, table: &[u8]) -> Option<Table> {
@@ -231,7 +270,14 @@ mod tests {
                 number: 0,
                 checkpoint: 1,
             };
-            let head = encode(place, &[1 << 20], &[], &entries);
+            let table = TableRef {
+                files: &[1 << 20],
+                filled_bytes: 0,
+                next: None,
+                previous: &[],
+                entries: &entries,
+            };
+            let head = encode(place, &table);
             let table = Header::decode(&head)
                 .unwrap()
                 .decode_table(&head[HEADER_BYTES..]);

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::damage::{FIRST_SEGMENT, checkpointed, cut_short, flip, journaled, round, served};
+use super::damage::{FIRST_SEGMENT, checkpointed, cut_short, flip, journaled, round, served, zero};
 use super::model::Workload;
 use super::*;
 use crate::env::{Cut, Disk, Mode};
@@ -209,6 +209,20 @@ fn a_journal_file_that_is_cut_short_is_salvaged_whenever_the_power_fails() {
     cut_short(&disk, "journal/0", 0);
     let kept = Vec::from_iter(0..10);
     assert_salvages("after a clean stop", &disk, &[], &[&kept, &[0, 1]]);
+}
+
+#[test]
+fn a_zeroed_journal_file_is_salvaged_whenever_the_power_fails() {
+    let disk = journaled();
+    zero(&disk, "journal/0", round(2)..usize::MAX);
+    let lost = [("a", 1, None), ("b", 1, None), ("c", 0, None)];
+    let kept = [0, 1 + LEAP];
+    assert_salvages("its last rounds", &disk, &lost, &[&kept, &kept, &[LEAP]]);
+
+    let disk = journaled();
+    zero(&disk, "journal/0", 0..usize::MAX);
+    let lost = [("a", 0, None), ("b", 0, None), ("c", 0, None)];
+    assert_salvages("all of it", &disk, &lost, &[&[LEAP], &[LEAP], &[LEAP]]);
 }
 
 #[test]

@@ -102,7 +102,7 @@ fn no_cut_loses_what_was_acknowledged_and_every_sync_is_needed() {
     let sites = cut_everywhere(1, None).unwrap();
     assert_eq!(
         sites.len(),
-        11,
+        12,
         "the workload must reach every sync: {sites:#?}"
     );
     for site in sites {

@@ -17,6 +17,13 @@ pub fn flip(disk: &SimDisk, path: &str, position: usize) {
     file.write_at(&[byte ^ 4], position as u64).unwrap();
 }
 
+/// Overwrites these bytes of a file with zeros, as far as it reaches.
+pub fn zero(disk: &SimDisk, path: &str, bytes: std::ops::Range<usize>) {
+    let file = disk.open(Path::new(path), Mode::Write).unwrap();
+    let end = bytes.end.min(file.size().unwrap() as usize);
+    (file.write_at(&vec![0; end - bytes.start], bytes.start as u64)).unwrap();
+}
+
 pub fn cut_short(disk: &SimDisk, path: &str, bytes: usize) {
     let file = disk.open(Path::new(path), Mode::Write).unwrap();
     file.set_size(bytes as u64).unwrap();

@@ -5,6 +5,7 @@ mod cuts;
 mod damage;
 mod follower;
 mod full_disk;
+mod journal_end;
 mod logs;
 mod memory;
 mod model;
