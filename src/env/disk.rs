@@ -123,10 +123,16 @@ impl Fault {
 /// Gives `path` this content durably. A crash leaves the old content or the new, and perhaps a
 /// file beside it whose name ends in `.tmp`.
 pub fn replace_file(disk: &dyn Disk, path: &Path, content: &[u8]) -> Result<(), Fault> {
+    replace_file_with(disk, path, &[content])
+}
+
+/// As [`replace_file`], for content in pieces.
+pub fn replace_file_with(disk: &dyn Disk, path: &Path, pieces: &[&[u8]]) -> Result<(), Fault> {
     let draft = path.with_added_extension("tmp");
     let file = disk.open(&draft, Mode::Write)?;
     file.set_size(0)?;
-    file.write_at(content, 0)?;
+    let mut pieces: Vec<_> = pieces.iter().map(|piece| IoSlice::new(piece)).collect();
+    file.write_pieces_at(&mut pieces, 0)?;
     file.sync().map_err(Fault::Sync)?;
     disk.rename(&draft, path)?;
     let folder = path.parent().unwrap_or(Path::new(""));

@@ -13,7 +13,8 @@ mod slabs;
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 pub use alarm::Alarm;
-pub use disk::{BLOCK_BYTES, Disk, Fault, File, Mode, Space, is_out_of_space, replace_file};
+pub use disk::{BLOCK_BYTES, Disk, Fault, File, Mode, Space, is_out_of_space};
+pub use disk::{replace_file, replace_file_with};
 pub use pages::{Page, PagePool, SharedPage};
 pub use real_disk::RealDisk;
 pub use scheduling::{Turns, ask_for};

@@ -5,7 +5,6 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::checkpoint::{seal, unseal};
 use super::error::if_present;
 use super::layout::SegmentFile;
 use super::log::{Log, LogOffsets, LogState};
@@ -151,7 +150,7 @@ impl Storage {
         let path = SegmentFile::Aborts.path(&log.identity().folder, chunk.stem());
         let damage = |problem| Problem::Damage(format!("{} {problem}", path.display()));
         let bytes = if_present(self.disk.read(&path))?.ok_or_else(|| damage("is missing"))?;
-        unseal(&bytes).ok_or_else(|| damage("fails its checksum"))
+        decode(&bytes).ok_or_else(|| damage("fails its checksum"))
     }
 
     /// Moves a log's older aborts to files, durably. Only a checkpoint calls this.
@@ -168,7 +167,7 @@ impl Storage {
         while let Some((chunk, aborts)) = next_chunk() {
             self.house(log)?;
             let path = SegmentFile::Aborts.path(&log.identity().folder, chunk.stem());
-            replace_file(&*self.disk, &path, &seal(&aborts))?;
+            replace_file(&*self.disk, &path, &encode(&aborts))?;
             let ledger = &mut log.state.lock().ledger;
             if let Some(transactions) = &mut ledger.transactions
                 && ledger.era == chunk.stem().era
@@ -178,4 +177,17 @@ impl Storage {
         }
         Ok(())
     }
+}
+
+fn encode(aborts: &[Aborted]) -> Vec<u8> {
+    let mut bytes = postcard::to_stdvec(aborts).expect("a Vec grows");
+    bytes.extend(crc32c::crc32c(&bytes).to_le_bytes());
+    bytes
+}
+
+/// `None` if `bytes` are damaged.
+fn decode(bytes: &[u8]) -> Option<Vec<Aborted>> {
+    (bytes.split_last_chunk())
+        .filter(|(content, checksum)| crc32c::crc32c(content) == u32::from_le_bytes(**checksum))
+        .and_then(|(content, _)| postcard::from_bytes(content).ok())
 }

@@ -1,17 +1,13 @@
 //! Checkpoint files. A full one lists every log; each after it lists those that changed.
-//!
-//! A file is a [`Checkpoint`] in postcard, then its CRC-32C, little-endian. It gets its name only
-//! once it is synced, so one that fails its checksum is damaged, never torn.
 
 use std::collections::BTreeMap;
 use std::io;
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::env::{BLOCK_BYTES, Disk, replace_file};
-use crate::storage::OpenError;
-use crate::storage::error::{Fault, if_present};
+use super::copies;
+use crate::env::Disk;
+use crate::storage::error::{Fault, OpenError};
 use crate::storage::journal;
 use crate::storage::layout::{CHECKPOINTS, numbered, numbers_in};
 use crate::storage::log::{Identity, LogId, Snapshot};
@@ -47,6 +43,8 @@ pub struct Chain {
     pub newest: u64,
     full_bytes: Option<u64>,
     deltas_bytes: u64,
+    /// One of them is down to its last copy, which a full checkpoint makes needless.
+    is_damaged: bool,
 }
 
 impl Chain {
@@ -60,7 +58,9 @@ impl Chain {
         let mut logs: BTreeMap<LogId, Option<Snapshot>> = BTreeMap::new();
         let mut merged = None;
         for number in (0..=newest).rev() {
-            let (mut checkpoint, bytes) = read(disk, number)?;
+            let stored = copies::read(disk, number)?;
+            chain.is_damaged |= !stored.has_both_copies;
+            let mut checkpoint = stored.checkpoint;
             for deleted in &checkpoint.deleted {
                 logs.entry(deleted.id).or_insert(None);
             }
@@ -68,7 +68,7 @@ impl Chain {
                 logs.entry(log.identity.id).or_insert(Some(log));
             }
             let full = checkpoint.full;
-            chain.count(full, bytes);
+            chain.count(full, stored.bytes);
             merged.get_or_insert(checkpoint);
             if full {
                 break;
@@ -83,18 +83,18 @@ impl Chain {
     }
 
     pub fn wants_full(&self) -> bool {
-        (self.full_bytes).is_none_or(|full| self.deltas_bytes > full.max(DELTAS_BYTES_MIN))
+        let is_outweighed = |full: u64| self.deltas_bytes > full.max(DELTAS_BYTES_MIN);
+        self.is_damaged || self.full_bytes.is_none_or(is_outweighed)
     }
 
     /// Makes `checkpoint` the newest, durably.
     pub fn write(&mut self, disk: &dyn Disk, checkpoint: &Checkpoint) -> Result<(), Fault> {
-        let bytes = seal(checkpoint);
-        replace_file(disk, &numbered(CHECKPOINTS, self.newest + 1), &bytes)?;
+        let bytes = copies::write(disk, self.newest + 1, checkpoint)?;
         self.newest += 1;
         if checkpoint.full {
-            self.deltas_bytes = 0;
+            (self.deltas_bytes, self.is_damaged) = (0, false);
         }
-        self.count(checkpoint.full, bytes.len() as u64);
+        self.count(checkpoint.full, bytes);
         Ok(())
     }
 
@@ -110,29 +110,7 @@ impl Chain {
         if full {
             self.full_bytes = Some(bytes);
         } else {
-            self.deltas_bytes += bytes.max(BLOCK_BYTES);
+            self.deltas_bytes += bytes;
         }
     }
-}
-
-/// `content` in postcard, then its checksum.
-pub fn seal(content: &impl Serialize) -> Vec<u8> {
-    let mut bytes = postcard::to_stdvec(content).expect("a Vec grows");
-    bytes.extend(crc32c::crc32c(&bytes).to_le_bytes());
-    bytes
-}
-
-/// `None` if `bytes` are damaged.
-pub fn unseal<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
-    (bytes.split_last_chunk())
-        .filter(|(content, checksum)| crc32c::crc32c(content) == u32::from_le_bytes(**checksum))
-        .and_then(|(content, _)| postcard::from_bytes(content).ok())
-}
-
-fn read(disk: &dyn Disk, number: u64) -> Result<(Checkpoint, u64), OpenError> {
-    let path = numbered(CHECKPOINTS, number);
-    let damaged = |problem| OpenError::Damaged(format!("{} {problem}", path.display()));
-    let bytes = if_present(disk.read(&path))?.ok_or_else(|| damaged("is missing"))?;
-    let checkpoint = unseal(&bytes).ok_or_else(|| damaged("fails its checksum"))?;
-    Ok((checkpoint, bytes.len() as u64))
 }

@@ -338,8 +338,11 @@ fn after_a_bad_batch_an_offset_that_the_next_does_not_bear_out_is_not_believed()
 fn lost_checkpoints_are_beyond_salvage() {
     let disk = checkpointed();
     flip(&disk, "checkpoints/2", 20);
+    assert!(check(&disk).is_sound());
+    flip(&disk, "checkpoints/2", 4096 + 20);
     let (report, steps) = (check(&disk), disk.steps());
-    assert_eq!(report.beyond_salvage, ["checkpoints/2 fails its checksum"]);
+    let problem = "checkpoints/2 fails its checksum, in both its copies";
+    assert_eq!(report.beyond_salvage, [problem]);
     assert!(check::salvage(&shared(&disk), &partitions(), &report, 1, NOW).is_err());
     assert_eq!(disk.steps(), steps);
 }

@@ -211,7 +211,7 @@ fn a_directory_that_cannot_be_trusted_is_refused_with_the_reason() {
         ),
         (
             checkpointed(),
-            &|d| flip(d, "checkpoints/2", 20),
+            &|d| (0..2).for_each(|copy| flip(d, "checkpoints/2", copy * 4096 + 20)),
             "checkpoints/2 fails its checksum",
         ),
         (
@@ -247,6 +247,39 @@ fn a_directory_that_cannot_be_trusted_is_refused_with_the_reason() {
         assert!(error.contains(want), "{error}");
         assert_eq!(disk.list(Path::new("")).unwrap(), names, "{want}");
     }
+}
+
+#[test]
+fn a_checkpoint_with_one_good_copy_costs_nothing_and_is_replaced() {
+    let original = checkpointed();
+    for path in ["checkpoints/1", "checkpoints/2"] {
+        let assert_mended = |case: &str, harm: &dyn Fn(&SimDisk)| {
+            let disk = original.cut_after(original.steps(), Cut::LoseAll);
+            harm(&disk);
+            assert_eq!(served(&disk), [Some(9), Some(1)], "{path}, {case}");
+            assert_eq!(disk.list(Path::new("checkpoints")).unwrap(), ["3"]);
+            assert_eq!(served(&disk), [Some(9), Some(1)], "{path}, {case}");
+        };
+        for start in [0, 4096] {
+            for at in start..start + 32 {
+                assert_mended(&format!("byte {at}"), &|disk| flip(disk, path, at));
+            }
+            assert_mended("a block", &|disk| zero(disk, path, start..start + 4096));
+        }
+        for bytes in [1000, 4096, 4100, 8000] {
+            assert_mended("cut short", &|disk| cut_short(disk, path, bytes));
+        }
+    }
+}
+
+#[test]
+fn one_checkpoint_does_not_pass_for_another() {
+    let disk = checkpointed();
+    let older = disk.read(Path::new("checkpoints/1")).unwrap();
+    let file = disk.open(Path::new("checkpoints/2"), Mode::Write).unwrap();
+    file.write_at(&older, 0).unwrap();
+    let error = open(&disk).err().unwrap().to_string();
+    assert!(error.contains("checkpoints/2 fails"), "{error}");
 }
 
 /// Most of these files are made after the last checkpoint, as spares or by a round that needs one.
