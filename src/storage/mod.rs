@@ -10,46 +10,64 @@
 //! Locks are taken in this order: checkpoints, journal, a log's `writing` or `ahead`, its `state`, and
 //! last the queues, of which only one is held at a time.
 
-mod admission;
-mod append;
+// One log: its state, and what it knows of its batches.
 mod bookmark;
-pub mod check;
-mod checkpoint;
-mod commit;
-mod compaction;
 mod epochs;
-mod error;
-mod index;
-mod isolation;
-mod journal;
-mod layout;
 mod log;
-mod lookup;
 mod loss;
-mod pace;
-mod producer_limit;
 mod producers;
-mod read;
-mod read_ahead;
-mod readers;
-mod recovery;
-mod registry;
-mod replay;
-mod reserve;
-mod retention;
-mod runs;
+mod transactions;
+
+// One segment: in memory, and in its files.
+mod index;
 mod segment;
 mod segment_reader;
 mod sieve;
-mod signal;
 mod tail;
-#[cfg(test)]
-mod tests;
-mod threads;
-mod transactions;
+
+// A record's way in.
+mod admission;
+mod append;
+mod producer_limit;
+
+// Its way to the disk.
+mod checkpoint;
+mod commit;
+mod journal;
+mod runs;
+mod write_back;
+
+// Its way out.
+mod isolation;
+mod lookup;
+mod read;
+mod read_ahead;
+mod readers;
+
+// What removes records.
+mod compaction;
+mod retention;
 mod trash;
 mod truncation;
-mod write_back;
+
+// Opening a data directory.
+pub mod check;
+mod recovery;
+mod replay;
+
+// What all logs share.
+mod error;
+mod layout;
+mod registry;
+mod reserve;
+
+// Timing.
+mod pace;
+mod signal;
+mod threads;
+
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize};

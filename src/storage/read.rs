@@ -149,6 +149,23 @@ impl Storage {
         self.read_where_it_is(log, &wanted)?.into_batches()
     }
 
+    /// Shows `see` each batch from `from` on that does not reach past `until`. May wait for the disk.
+    pub fn visit(
+        &self,
+        log: &Log,
+        mut from: Offset,
+        until: Offset,
+        mut see: impl FnMut(&Batch),
+    ) -> Result<(), Error> {
+        while let batches = self.scan(log, from, until)?
+            && let Some(last) = batches.last()
+        {
+            from = last.header().next_offset();
+            batches.iter().for_each(&mut see);
+        }
+        Ok(())
+    }
+
     pub(super) fn reader<'a>(
         &'a self,
         log: &'a Log,

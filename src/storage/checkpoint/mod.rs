@@ -3,8 +3,8 @@
 //! Appends go on meanwhile. Each log is recorded as it stands when its turn comes, and replay
 //! starts at a round from before the first turn and passes over what a log already has.
 
+mod chain;
 mod copies;
-mod file;
 mod tidy;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-pub use file::{Chain, Checkpoint, Head};
+pub use chain::{Chain, Checkpoint, Head};
 
 use super::Storage;
 use super::error::Fault;

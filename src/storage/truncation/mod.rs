@@ -18,7 +18,6 @@ use super::segment::Summary;
 use super::transactions::{Aborted, Chunk};
 use super::{Error, Storage};
 use crate::env::is_out_of_space;
-use crate::record::Batch;
 use crate::types::Offset;
 use rewind::Rewind;
 
@@ -223,23 +222,6 @@ impl Storage {
             }
         })?;
         Ok(Some(left))
-    }
-
-    /// Shows `see` each batch from `from` on that does not reach past `until`. May wait for the disk.
-    pub fn visit(
-        &self,
-        log: &Log,
-        mut from: Offset,
-        until: Offset,
-        mut see: impl FnMut(&Batch),
-    ) -> Result<(), Error> {
-        while let batches = self.scan(log, from, until)?
-            && let Some(last) = batches.last()
-        {
-            from = last.header().next_offset();
-            batches.iter().for_each(&mut see);
-        }
-        Ok(())
     }
 }
 
