@@ -43,7 +43,7 @@ const CONTROL: u16 = 0x20;
 /// The base timestamp doubles as the time after which tombstones may go (KIP-534).
 const DELETE_HORIZON: u16 = 0x40;
 
-const CODECS: [Codec; 5] = [
+pub(super) const CODECS: [Codec; 5] = [
     Codec::None,
     Codec::Gzip,
     Codec::Snappy,
@@ -166,6 +166,11 @@ impl<'a> Header<'a> {
             first_sequence,
             last_sequence,
         })
+    }
+
+    /// Its producer, if it is part of a transaction or ends one.
+    pub fn transactional_producer(self) -> Option<Producer> {
+        self.producer().filter(|_| self.is_transactional())
     }
 
     /// It has neither records nor a producer, and only stands for offsets that are gone.

@@ -8,7 +8,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::records::Encoded;
-use super::{Batch, BatchBuilder, HEADER_BYTES, Header};
+use super::{Batch, BatchBuilder, Header};
 use crate::types::{Codec, ProducerIdAndEpoch, Timestamp};
 
 /// How a transaction ends. The values are those in a marker's key.
@@ -59,6 +59,6 @@ impl Marker {
 
 impl Batch {
     pub fn marker(&self) -> Option<Marker> {
-        Marker::read(self.header(), &self.bytes()[HEADER_BYTES..])
+        Marker::read(self.header(), self.payload())
     }
 }

@@ -38,13 +38,16 @@ impl Aborts {
     /// Whether a batch of that read has nothing for an application: it is a marker, was aborted, or
     /// has lost its records to compaction.
     pub fn is_void(&self, header: Header<'_>) -> bool {
-        let producer = header.producer().filter(|_| header.is_transactional());
-        let is_aborted = producer.is_some_and(|producer| {
+        header.is_control() || header.record_count() == 0 || self.covers(header)
+    }
+
+    /// Whether a batch of that read belongs to an aborted transaction, and is not its marker.
+    pub(super) fn covers(&self, header: Header<'_>) -> bool {
+        header.transactional_producer().is_some_and(|producer| {
             let here = (producer.id, header.base_offset());
             let begun = self.0.partition_point(|it| (it.producer, it.first) <= here);
             (self.0[..begun].last()).is_some_and(|it| it.producer == here.0 && it.marker > here.1)
-        });
-        header.is_control() || header.record_count() == 0 || is_aborted
+        })
     }
 }
 

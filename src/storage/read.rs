@@ -23,6 +23,17 @@ pub struct Wanted {
     pub at_least_one: bool,
 }
 
+impl Wanted {
+    pub(super) fn scan(from: Offset, until: Offset) -> Self {
+        Self {
+            from,
+            until,
+            bytes_max: SCAN_BYTES,
+            at_least_one: true,
+        }
+    }
+}
+
 /// Whole batches from one segment, end to end.
 #[derive(Clone, Debug, Default)]
 pub struct Records {
@@ -140,13 +151,7 @@ impl Storage {
 
     /// Some batches from `from` on, none of which reaches past `until`. May wait for the disk.
     pub fn scan(&self, log: &Log, from: Offset, until: Offset) -> Result<Vec<Batch>, Error> {
-        let wanted = Wanted {
-            from,
-            until,
-            bytes_max: SCAN_BYTES,
-            at_least_one: true,
-        };
-        self.read_where_it_is(log, &wanted)?.into_batches()
+        (self.read_where_it_is(log, &Wanted::scan(from, until))?).into_batches()
     }
 
     /// Shows `see` each batch from `from` on that does not reach past `until`. May wait for the disk.

@@ -8,18 +8,11 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::header::Draft;
+use super::header::{CODECS, Draft};
 use super::*;
 use crate::types::{ErrorCode, LeaderEpoch, Offset, ProducerId, Timestamp};
 
 const NOW: Timestamp = Timestamp(1_700_000_000_000);
-const CODECS: [Codec; 5] = [
-    Codec::None,
-    Codec::Gzip,
-    Codec::Snappy,
-    Codec::Lz4,
-    Codec::Zstd,
-];
 
 fn rules() -> Rules {
     Rules {

@@ -62,7 +62,7 @@ impl Damaged {
 }
 
 fn transactional_writer(header: Header<'_>) -> Option<ProducerId> {
-    Some(header.producer().filter(|_| header.is_transactional())?.id)
+    Some(header.transactional_producer()?.id)
 }
 
 /// The log's files of aborts that are missing or damaged, each with what is wrong.

@@ -3,34 +3,17 @@
 
 use super::Pass;
 use crate::record::Batch;
-use crate::storage::read::SCAN_BYTES;
-use crate::storage::{Error, Wanted};
+use crate::storage::{Aborts, Error, Wanted};
 use crate::types::Offset;
 
 impl Pass<'_> {
     /// Some batches from `from` on, with the records of aborted transactions taken out.
     pub(super) fn scan(&self, from: Offset, until: Offset) -> Result<Vec<Batch>, Error> {
-        let wanted = Wanted {
-            from,
-            until,
-            bytes_max: SCAN_BYTES,
-            at_least_one: true,
-        };
-        let (records, mut aborted) = self.storage.read_committed(self.log, &wanted)?;
-        aborted.sort_unstable_by_key(|aborted| (aborted.producer, aborted.marker));
-        let is_aborted = |batch: &Batch| {
-            let header = batch.header();
-            let writer = header.producer().filter(|_| header.is_transactional());
-            writer.is_some_and(|writer| {
-                let place = (writer.id, header.base_offset());
-                let next = aborted.partition_point(|a| (a.producer, a.marker) < place);
-                (aborted.get(next)).is_some_and(|next| {
-                    next.producer == writer.id && (next.first..next.marker).contains(&place.1)
-                })
-            })
-        };
+        let wanted = Wanted::scan(from, until);
+        let (records, aborted) = self.storage.read_committed(self.log, &wanted)?;
+        let aborts = Aborts::new(aborted);
         let mut batches = records.into_batches()?;
-        for batch in batches.iter_mut().filter(|batch| is_aborted(batch)) {
+        for batch in batches.iter_mut().filter(|it| aborts.covers(it.header())) {
             *batch = batch.retain(|_| false, None)?;
         }
         Ok(batches)
