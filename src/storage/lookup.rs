@@ -1,9 +1,9 @@
 //! Finding a record by its timestamp. These may wait for the disk.
 
-use super::index::Target;
+use super::index::{INTERVAL_BYTES, Target};
 use super::log::Log;
-use super::read::judge;
-use super::{Error, Storage};
+use super::read::{SCAN_BYTES, judge};
+use super::{Error, Storage, Wanted};
 use crate::record::Batch;
 use crate::types::{Offset, Timestamp};
 
@@ -49,13 +49,12 @@ impl Storage {
 
     /// The first record before `until` with the greatest timestamp.
     pub fn find_latest(&self, log: &Log, until: Offset) -> Result<Option<Found>, Error> {
-        let (start, summaries): (_, Vec<_>) = {
+        let greatest = {
             let state = log.state.lock();
             state.usable()?;
             let segments = state.segments_from(state.ledger.start).iter();
-            (state.ledger.start, segments.map(|s| s.summary).collect())
+            segments.map(|s| s.summary.max_timestamp).max()
         };
-        let greatest = summaries.iter().map(|s| s.max_timestamp).max();
         let Some(greatest) = greatest.filter(|time| *time > Timestamp::NONE) else {
             return Ok(None);
         };
@@ -64,7 +63,7 @@ impl Storage {
         }
         // That record is deleted, or not yet readable. Timestamps that exist are a prefix of the
         // number line, so halving finds the end of it without reading the log.
-        let (mut best, mut absent) = (self.first_in(log, start, until, Timestamp(0))?, greatest);
+        let (mut best, mut absent) = (self.find_time(log, Timestamp(0), until)?, greatest);
         while let Some(found) = best
             && absent.0 - found.timestamp.0 > 1
         {
@@ -84,8 +83,15 @@ impl Storage {
         until: Offset,
         time: Timestamp,
     ) -> Result<Option<Found>, Error> {
+        // The record is nearly always before the index's next entry.
+        let mut bytes_max = 2 * INTERVAL_BYTES;
         loop {
-            let batches = self.scan(log, from, until)?;
+            let wanted = Wanted {
+                bytes_max,
+                ..Wanted::scan(from, until)
+            };
+            let batches = self.read_where_it_is(log, &wanted)?.into_batches()?;
+            bytes_max = SCAN_BYTES.min(2 * bytes_max);
             for batch in &batches {
                 if let Some(found) = first_in_batch(batch, from, time)? {
                     return Ok(Some(found));
