@@ -82,10 +82,11 @@ impl<'a> Rewrite<'a> {
 
         let state = &mut *self.log.state.lock();
         state.usable()?;
-        let first = state.segments.iter().position(|s| s.summary == group[0]);
-        let Some(first) = first.filter(|_| state.ledger.era == era) else {
+        let first = (state.segments).partition_point(|s| s.summary.base < group[0].base);
+        let is_there = (state.segments.get(first)).is_some_and(|s| s.summary == group[0]);
+        if !is_there || state.ledger.era != era {
             return Ok(false);
-        };
+        }
         let compacted = (summary.bytes > 0).then(|| {
             self.path = None;
             Segment {
