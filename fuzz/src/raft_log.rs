@@ -26,7 +26,7 @@ const NODE: NodeId = NodeId(1);
 const FRAME_HEADER_BYTES: usize = 8;
 
 /// Small, but as in a node it is more than three rounds take.
-const RESERVE_BYTES: u64 = 5 * BLOCK as u64;
+const RESERVE_BYTES: u64 = 8 * BLOCK as u64;
 
 fn open(disk: &SimDisk) -> Result<(LogFile, Contents), OpenError> {
     let identity = Identity {
@@ -198,13 +198,13 @@ fn replay(contents: &Contents) -> Option<Applied> {
 
 type Frame = std::ops::Range<usize>;
 
-/// The base, the rounds and the seal of an undamaged file.
+/// The first copies of the base, the rounds and the seal of an undamaged file.
 fn frames(file: &[u8]) -> Vec<Frame> {
     let (mut frames, mut start) = (Vec::new(), BLOCK);
     while start < file.len() && u32_at(file, start + 4) > 0 {
         let end = start + FRAME_HEADER_BYTES + u32_at(file, start + 4);
         frames.push(start..end);
-        start = end.next_multiple_of(BLOCK);
+        start += 2 * (end - start).next_multiple_of(BLOCK / 2);
     }
     frames
 }

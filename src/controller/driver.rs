@@ -161,7 +161,8 @@ impl Draft {
             | Request::ChangeUser(_) => RESERVE_BYTES / 8,
             _ => 0,
         };
-        if (self.record_bytes + bytes) as u64 + keep_bytes <= self.room_bytes {
+        // The log holds each entry twice.
+        if 2 * (self.record_bytes + bytes) as u64 + keep_bytes <= self.room_bytes {
             return Ok(());
         }
         Err(Refusal::new(

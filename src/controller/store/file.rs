@@ -47,6 +47,10 @@ impl LogFile {
             Ok(bytes) => {
                 let found = format::decode(&bytes)?;
                 let file = disk.open(Path::new(PATH), Mode::Write)?;
+                for (position, copy) in &found.repairs {
+                    tracing::warn!("restoring a torn or damaged copy at byte {position} of {PATH}");
+                    write_if_room(&*file, copy, *position)?;
+                }
                 // The last run may have died between a write or a rename and its sync.
                 file.sync()?;
                 disk.sync_dir(Path::new(DIR))?;
@@ -86,7 +90,7 @@ impl LogFile {
         self.end += round.len() as u64;
         // The seal needs no sync: without it, only damage to this last round would go untold.
         let seal = format::encode_round(&[], self.salt, self.end, self.durable_bytes);
-        Ok(self.write_if_room(&seal, self.end)?)
+        Ok(write_if_room(&*self.file, &seal, self.end)?)
     }
 
     /// Starts a new file from `contents`, without the entries that its snapshot stands for.
@@ -117,20 +121,20 @@ impl LogFile {
         if self.room_bytes()? < self.reserve_bytes {
             let from = self.file.size()?.max(self.end);
             let zeros = vec![0; (self.end + refilled(self.reserve_bytes) - from) as usize];
-            self.write_if_room(&zeros, from)?;
+            write_if_room(&*self.file, &zeros, from)?;
         }
         self.room_bytes()
     }
 
-    fn write_if_room(&self, bytes: &[u8], position: u64) -> io::Result<()> {
-        match self.file.write_at(bytes, position) {
-            Err(error) if env::is_out_of_space(&error) => Ok(()),
-            outcome => outcome,
-        }
-    }
-
     fn room_bytes(&self) -> io::Result<u64> {
         Ok(self.file.size()?.saturating_sub(self.end + OVERHEAD_BYTES))
+    }
+}
+
+fn write_if_room(file: &dyn File, bytes: &[u8], position: u64) -> io::Result<()> {
+    match file.write_at(bytes, position) {
+        Err(error) if env::is_out_of_space(&error) => Ok(()),
+        outcome => outcome,
     }
 }
 
@@ -143,7 +147,7 @@ fn refilled(reserve_bytes: u64) -> u64 {
 }
 
 fn replace(disk: &dyn Disk, base: Vec<u8>, reserve_bytes: u64) -> Result<Box<dyn File>, Fault> {
-    let content = [base, vec![0; refilled(reserve_bytes) as usize]].concat();
-    env::replace_file(disk, Path::new(PATH), &content)?;
+    let reserve = vec![0; refilled(reserve_bytes) as usize];
+    env::replace_file_with(disk, Path::new(PATH), &[&base, &reserve])?;
     Ok(disk.open(Path::new(PATH), Mode::Write)?)
 }

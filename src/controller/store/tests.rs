@@ -191,6 +191,7 @@ fn damage_to_any_acknowledged_frame_is_not_taken_for_a_torn_write() {
         let flipped = (0..20).map(|byte| {
             let mut bytes = bytes.clone();
             bytes[frame + byte] ^= 0x10;
+            bytes[frame + block / 2 + byte] ^= 0x10;
             bytes
         });
         let (mut zeroed, mut misplaced) = (bytes.clone(), bytes.clone());
@@ -208,6 +209,43 @@ fn damage_to_any_acknowledged_frame_is_not_taken_for_a_torn_write() {
     let mut newer = bytes;
     newer[8] += 1;
     assert_eq!(format::decode(&newer).err(), Some(Unreadable::Newer));
+}
+
+#[test]
+fn one_damaged_copy_loses_nothing_and_is_restored() {
+    let original = SimDisk::default();
+    let steps = vec![
+        Step::Snapshot(snapshot(id(1, 0), 5000)),
+        Step::Round(vec![append(1, 1, 10)]),
+        Step::Round(vec![append(1, 2, 5000)]),
+    ];
+    let (_, want) = History::of(&original, steps).unwrap().0.pop().unwrap();
+    let path = Path::new(file::PATH);
+    let bytes = original.read(path).unwrap();
+    let end = format::decode(&bytes).unwrap().end as usize;
+    let starts = (0..end).step_by(BLOCK_BYTES as usize / 2);
+    // A higher version in the first header is believed.
+    for at in (starts.flat_map(|start| start..start + 20)).filter(|at| !(8..12).contains(at)) {
+        let disk = original.cut_after(original.steps(), Cut::Kill);
+        let file = disk.open(path, Mode::Write).unwrap();
+        file.write_at(&[bytes[at] ^ 0x10], at as u64).unwrap();
+        assert_eq!(open(&disk).unwrap().1, want, "byte {at}");
+        let restored = disk.cut_after(disk.steps(), Cut::LoseAll).read(path);
+        assert!(restored.unwrap()[..end] == bytes[..end], "byte {at}");
+    }
+}
+
+#[test]
+fn a_torn_round_with_a_good_copy_counts_though_the_seal_has_one_too() {
+    let mut contents = Contents::new(IDENTITY);
+    let (base, half) = (format::encode_base(&contents, SALT, 0), 2048);
+    let encode = |changes: &[Change]| format::encode_round(changes, SALT, base.len() as u64, 0);
+    let (seal, round) = (encode(&[]), encode(&[vote(1)]));
+    contents.apply(vote(1));
+    for (first, second) in [(&seal, &round), (&round, &seal)] {
+        let file = [&base[..], &first[..half], &second[half..]].concat();
+        assert_eq!(format::decode(&file).unwrap().contents, contents);
+    }
 }
 
 #[test]
@@ -251,13 +289,15 @@ fn stored_bytes_are_pinned() {
         format::encode_round(&[], SALT, 3 * BLOCK_BYTES, 4 * BLOCK_BYTES),
     ];
     let hex = |block: &[u8]| {
+        let (block, second) = block.split_at(block.len() / 2);
+        assert_eq!(block, second);
         let used = block.iter().rposition(|byte| *byte != 0).unwrap() + 1;
         (block[..used].iter().map(|byte| format!("{byte:02x}"))).collect::<String>()
     };
     let blocks: Vec<_> = (file.concat().chunks(BLOCK_BYTES as usize).map(hex)).collect();
     let want = [
         "4b4c414d4d455441 01000000 0807060504030201",
-        "66f14480 3f000000 bd60 02 1000000000000000000000000000000007 01 010901 \
+        "3f3c0b91 3f000000 fa60 02 1000000000000000000000000000000007 01 010901 \
          01 01010902 01000900 010109 0108 01 03 000178 0d00 050000 01010902 01 03 010903 01 00 01 000178",
         "dbbf3511 19000000 808001 04 00020901 0203 01 020903 00 01 020904 02 010109 0108",
         "18ef90fe 04000000 808001",

@@ -132,7 +132,9 @@ async fn a_directory_is_refused_to_another_cluster_or_node() {
     start(&disk).await.stop().await;
 
     let file = disk.open(Path::new(LOG), Mode::Write).unwrap();
-    file.write_at(b"damage", 4100).unwrap();
+    for copy in [4100, 4100 + 2048] {
+        file.write_at(b"damage", copy).unwrap();
+    }
     assert_eq!(
         refusal_to_start(&disk, &[]).await,
         "metadata/log in the data directory is damaged at byte 4096; restore the data directory \
