@@ -205,3 +205,19 @@ fn a_copy_from_before_a_file_was_last_used_loses_no_record_in_silence() {
     }
     assert!(noticed >= 16, "{noticed}");
 }
+
+#[test]
+fn a_round_that_takes_several_writes_is_read_back_and_has_no_blank_block() {
+    let disk = SimDisk::default();
+    let storage = Storage::open(Arc::new(disk.clone()), Options::default(), 1, NOW).unwrap();
+    write(
+        &storage,
+        &storage.log(partition(1), &"t".into()),
+        5 << 20,
+        false,
+    );
+    let content = disk.read(Path::new("journal/0")).unwrap();
+    assert!(content.len() > 5 << 20);
+    assert!(content.chunks(BLOCK).all(|block| block[..512] != [0; 512]));
+    assert_eq!(served(&crashed(&disk)), [Some(1)]);
+}
