@@ -437,18 +437,34 @@ fn a_password_in_a_variable_may_end_its_line() {
 }
 
 #[test]
-fn a_broker_with_an_authoritys_certificate_is_refused_with_what_to_do() {
+fn a_certificate_as_openssl_makes_it_by_default_is_taken_or_refused_with_what_to_do() {
     let folder = tempfile::tempdir().unwrap();
-    let args = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=a \
-                -addext basicConstraints=CA:TRUE -keyout a.key -out a.crt";
-    let mut openssl = Command::new("openssl");
-    let made = openssl.args(args.split(' ')).current_dir(&folder).output();
-    assert!(made.unwrap().status.success());
+    for (name, more) in [
+        ("bare", ""),
+        ("named", "-addext subjectAltName=IP:127.0.0.1"),
+    ] {
+        let args = format!(
+            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=a {more} \
+             -addext basicConstraints=CA:TRUE -keyout {name}.key -out {name}.crt"
+        );
+        let mut openssl = Command::new("openssl");
+        let made = openssl
+            .args(args.split_whitespace())
+            .current_dir(&folder)
+            .output();
+        assert!(made.unwrap().status.success());
+    }
     let at = folder.path().display();
-    let store = format!("{at}/a.key,{at}/a.crt");
-    let shell = Shell::with_settings(&[
-        ("listeners", "SSL://127.0.0.1:0"),
-        ("ssl.keystore.location", store.as_str()),
-    ]);
-    shell.fails(&format!("topic list --tls-ca {at}/a.crt"), "", "CA:FALSE");
+    let serving = |name| {
+        let store = format!("{at}/{name}.key,{at}/{name}.crt");
+        Shell::with_settings(&[
+            ("listeners", "SSL://127.0.0.1:0"),
+            ("ssl.keystore.location", store.as_str()),
+        ])
+    };
+    let trusting = |name| format!("topic list --names --tls-ca {at}/{name}.crt");
+    let named = serving("named");
+    assert_eq!(named.run(&trusting("named"), ""), "");
+    named.fails(&trusting("bare"), "", "that very certificate");
+    serving("bare").fails(&trusting("bare"), "", "-addext subjectAltName");
 }

@@ -164,10 +164,15 @@ impl Error {
 }
 
 fn tls_advice(cause: &io::Error) -> &'static str {
-    // What `openssl req -x509` makes by default. rustls has no variant of its own for it.
-    if cause.to_string().contains("CaUsedAsEndEntity") {
-        return "its certificate is an authority's, so make one with `-addext \
-                basicConstraints=CA:FALSE`";
+    // rustls has no variant of its own for either.
+    let cause = cause.to_string();
+    if cause.contains("CaUsedAsEndEntity") {
+        return "its certificate is an authority's, so give that very certificate as --tls-ca, or \
+                make one with `-addext basicConstraints=CA:FALSE`";
+    }
+    if cause.contains("not valid for any names") {
+        return "make its certificate with this host's name or address, as in `-addext \
+                subjectAltName=DNS:localhost,IP:127.0.0.1`";
     }
     "check that --tls-ca holds the authority that signed its certificate, and that the \
      certificate names this host"

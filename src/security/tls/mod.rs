@@ -7,6 +7,7 @@ mod stream;
 mod subject;
 #[cfg(test)]
 pub(crate) mod tests;
+mod verifier;
 
 use rustls::crypto::CryptoProvider;
 

@@ -72,7 +72,7 @@ impl Store {
         Ok(roots)
     }
 
-    fn certificates(&self) -> Result<Vec<CertificateDer<'static>>> {
+    pub fn certificates(&self) -> Result<Vec<CertificateDer<'static>>> {
         let name = &self.name;
         let found: Result<Vec<_>, _> =
             CertificateDer::pem_slice_iter(self.text.as_bytes()).collect();

@@ -2,7 +2,11 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
+use std::time::Duration;
 
+use rustls::client::danger::ServerCertVerifier;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, UnixTime};
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 
@@ -125,6 +129,54 @@ async fn a_client_checks_the_signer_and_unless_told_otherwise_the_name() {
         };
         let ends = shake(&acceptor, &client, host).await;
         assert_eq!(ends.is_some(), want, "{trusted} {host} {checks_host}");
+    }
+}
+
+#[test]
+fn what_openssl_makes_by_default_is_believed_if_trusted_itself_in_date_and_for_the_host() {
+    let made = Certificates::new(&[]);
+    for (name, options) in [
+        ("named", "/CN=common -addext subjectAltName=DNS:localhost"),
+        ("bare", "/O=x/CN=localhost"),
+        ("twin", "/O=x/CN=localhost"),
+        ("address", "/CN=127.0.0.1"),
+        ("odd", "/O=x,CN=localhost"),
+        ("signed", "/CN=localhost -CA bare.crt -CAkey bare.key"),
+    ] {
+        made.openssl(&format!(
+            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj {options} \
+             -addext basicConstraints=CA:TRUE -keyout {name}.key -out {name}.crt"
+        ));
+    }
+    for (shown, trusted, host, checks_host, days_on, want) in [
+        ("named", "named", "localhost", true, 0, true),
+        ("named", "named", "other", true, 0, false),
+        ("named", "named", "common", true, 0, false),
+        ("named", "named", "other", false, 0, true),
+        ("named", "named", "localhost", true, 3, false),
+        ("named", "named", "localhost", false, 3, false),
+        ("named", "named", "localhost", true, -1, false),
+        ("bare", "bare", "LocalHost", true, 0, true),
+        ("bare", "bare", "other", true, 0, false),
+        ("bare", "bare", "localhost", true, 3, false),
+        ("twin", "bare", "localhost", true, 0, false),
+        ("twin", "bare", "localhost", false, 0, false),
+        ("signed", "bare", "localhost", true, 0, false),
+        ("address", "address", "127.0.0.1", true, 0, false),
+        ("odd", "odd", "localhost", true, 0, false),
+    ] {
+        let client = ClientTls {
+            checks_host,
+            ..made.trusting(trusted)
+        };
+        let verifier = verifier::Verifier::new(&client, provider().into()).unwrap();
+        let certificate = CertificateDer::from_pem_file(made.path(&format!("{shown}.crt")));
+        let now = crate::env::wall_clock().0 + days_on * 86_400_000;
+        let now = UnixTime::since_unix_epoch(Duration::from_millis(now as u64));
+        let name = host.try_into().unwrap();
+        let verdict = verifier.verify_server_cert(&certificate.unwrap(), &[], &name, &[], now);
+        let case = format!("{shown} {trusted} {host} {checks_host} {days_on}");
+        assert_eq!(verdict.is_ok(), want, "{case}: {verdict:?}");
     }
 }
 
