@@ -146,7 +146,7 @@ impl<'a> Reset<'a> {
         outcome
     }
 
-    fn is_of_share_group(&self) -> bool {
+    pub fn is_of_share_group(&self) -> bool {
         self.group.as_ref().is_some_and(Group::is_share_group)
     }
 }

@@ -129,6 +129,12 @@ impl Reset {
             undo: undo(id, &changes, brokers),
             applied: false,
         };
+        if reset.is_of_share_group() && !changes.is_empty() {
+            output::note(
+                "warning: a reset makes a share group forget every delivery and acknowledgement, \
+                 and its undo restores only the start offsets",
+            );
+        }
         if self.dry_run || changes.is_empty() {
             output::report(&plan, json)?;
             output::note(match changes.is_empty() {

@@ -9,11 +9,15 @@ import { badge, failure, muted, notice, toast } from "../ui/parts.js";
 import { positionFields } from "../ui/position.js";
 import { table } from "../ui/table.js";
 
+const FORGETS =
+  "A reset makes a share group forget every delivery and acknowledgement. Undo restores only the start offsets.";
+
 /**
  * @param {Group} group
  * @param {() => unknown} refresh
  */
-export function resetOffsets({ name, partitions }, refresh) {
+export function resetOffsets({ name, partitions, protocol_type }, refresh) {
+  const isShare = protocol_type === "share";
   const position = positionFields("Move to", [
     ["time", "A time"],
     ["start", "The start"],
@@ -79,12 +83,12 @@ export function resetOffsets({ name, partitions }, refresh) {
   /** @param {Change[]} changes */
   async function undo(changes) {
     await call("reset", { name, offsets: changes.map((it) => [it.topic, it.partition, it.old_offset]) });
-    toast("The offsets are back where they were.");
+    toast(`The ${isShare ? "start offsets" : "offsets"} are back where they were.`);
     refresh();
     return true;
   }
 
-  const body = [fields, preview, outcome];
+  const body = [fields, ...(isShare ? [notice("warn", FORGETS)] : []), preview, outcome];
   const { form, go, cancel } = dialog({
     title: `Reset ${name}`,
     body,
