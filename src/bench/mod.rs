@@ -36,8 +36,6 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use serde::Serialize;
 use tokio::runtime::Builder;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
 
 use self::capacity::Experiment;
 use self::options::{Load, Rate, Run};
@@ -45,14 +43,11 @@ use self::pace::Pace;
 use self::report::Report;
 use self::trial::Setup;
 use crate::client::{Brokers, Position};
-use crate::env::monotonic;
+use crate::env::interruption;
 
 /// A run that is given no end stops at the first of these, so that it cannot fill a disk.
 const DEFAULT_DURATION: Duration = Duration::from_secs(10);
 const DEFAULT_BYTES: u64 = 2_000_000_000;
-
-/// A signal this soon after the first is the same one: `timeout` sends it to the group too.
-const ECHO_TIME: Duration = Duration::from_millis(100);
 
 /// Runs one test. It fails if a write did, if the check does, or if no rate holds a p99.
 pub fn run(command: Command, brokers: &Brokers, json: bool) -> anyhow::Result<ExitCode> {
@@ -75,7 +70,7 @@ pub fn run(command: Command, brokers: &Brokers, json: bool) -> anyhow::Result<Ex
     let passed = runtime.block_on(async {
         let setup = Setup {
             cluster: (brokers.connect(run.timeout).await?).with_client_id(&run.client_id),
-            interrupt: on_interrupt()?,
+            interrupt: interruption()?,
             warmup: run.warmup,
             threads: run.threads,
             show_progress: true,
@@ -243,26 +238,4 @@ fn present<R: Display + Serialize>(
             .with_context(|| format!("cannot write the plot to {}", path.display()))?;
     }
     Ok(())
-}
-
-/// A first Ctrl-C or SIGTERM ends the test in good order. A second ends the process.
-fn on_interrupt() -> anyhow::Result<CancellationToken> {
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
-    let token = CancellationToken::new();
-    let cancelled = token.clone();
-    tokio::spawn(async move {
-        let mut first = None;
-        loop {
-            tokio::select! {
-                _ = interrupt.recv() => {}
-                _ = terminate.recv() => {}
-            }
-            if monotonic() - *first.get_or_insert_with(monotonic) > ECHO_TIME {
-                std::process::exit(130);
-            }
-            cancelled.cancel();
-        }
-    });
-    Ok(token)
 }

@@ -7,6 +7,7 @@ mod pages;
 mod real_disk;
 mod scheduling;
 mod share;
+mod signals;
 mod sim_disk;
 mod slabs;
 
@@ -19,6 +20,7 @@ pub use pages::{Page, PagePool, SharedPage};
 pub use real_disk::RealDisk;
 pub use scheduling::{Turns, ask_for};
 pub use share::{Claim, Lease, Share};
+pub use signals::interruption;
 pub use sim_disk::{Cut, SimDisk, SyncSite};
 
 use crate::types::Timestamp;

@@ -10,17 +10,14 @@ use anyhow::{Context, Result};
 use clap::builder::NonEmptyStringValueParser;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use self::print::{Layout, Printer};
 use super::output;
 use crate::client::{Cluster, Consumer, Event, Fetched, Isolation, Position, format_time};
+use crate::env::interruption;
 use crate::operator::topics::check_partition;
 use crate::types::Offset;
-
-/// What a shell reports for a process that Ctrl-C ended.
-const INTERRUPTED: i32 = 130;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -205,27 +202,6 @@ impl Reader<'_> {
         let reached = |(&partition, &next): (&i32, &Offset)| next >= self.end(partition);
         self.ends.is_some() && (self.positions.as_ref()).is_some_and(|at| at.iter().all(reached))
     }
-}
-
-/// Cancelled by SIGINT or SIGTERM. A second one ends the process, whatever it is waiting for.
-fn interruption() -> io::Result<CancellationToken> {
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
-    let token = CancellationToken::new();
-    let interrupted = token.clone();
-    tokio::spawn(async move {
-        loop {
-            tokio::select! {
-                _ = interrupt.recv() => {}
-                _ = terminate.recv() => {}
-            }
-            if interrupted.is_cancelled() {
-                std::process::exit(INTERRUPTED);
-            }
-            interrupted.cancel();
-        }
-    });
-    Ok(token)
 }
 
 /// Resolves when a pipe's reader has gone. A quiet topic gives no write that could tell us.
