@@ -1,8 +1,9 @@
 //! Standard input, as blocks of whole lines.
 
 use std::io::{self, Read};
-use std::{mem, thread};
+use std::{iter, mem, thread};
 
+use memchr::{memchr, memrchr};
 use tokio::sync::mpsc;
 
 const READ_BYTES: usize = 256 << 10;
@@ -21,8 +22,12 @@ pub fn stdin_blocks() -> mpsc::Receiver<io::Result<Vec<u8>>> {
 
 /// The lines of a block, without their LF or CRLF.
 pub fn lines(block: &[u8]) -> impl Iterator<Item = &[u8]> {
-    (block.split_inclusive(|&byte| byte == b'\n'))
-        .map(|line| (line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n"))).unwrap_or(line))
+    let mut rest = block;
+    iter::from_fn(move || {
+        let length = memchr(b'\n', rest).map_or(rest.len(), |at| at + 1);
+        let line = rest.split_off(..length).filter(|line| !line.is_empty())?;
+        Some((line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n"))).unwrap_or(line))
+    })
 }
 
 /// Yields lines as soon as they are complete, and an unfinished last one at the end.
@@ -59,8 +64,8 @@ impl<R: Read> Iterator for Blocks<R> {
                 Err(error) => return Some(Err(error)),
             };
             block.extend_from_slice(read);
-            if let Some(after) = read.iter().rev().position(|&byte| byte == b'\n') {
-                self.unfinished = block.split_off(block.len() - after);
+            if let Some(last) = memrchr(b'\n', read) {
+                self.unfinished = block.split_off(block.len() - read.len() + last + 1);
                 self.reader = Some(reader);
                 return Some(Ok(block));
             }

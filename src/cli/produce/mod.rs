@@ -12,6 +12,7 @@ use std::io::{self, IsTerminal};
 
 use anyhow::{Context, Result, anyhow};
 use clap::builder::NonEmptyStringValueParser;
+use memchr::memmem::Finder;
 use serde::Serialize;
 use tokio::sync::mpsc;
 
@@ -114,6 +115,7 @@ pub async fn run(mut args: Args, cluster: Cluster, json: bool) -> Result<()> {
             key: key.as_bytes(),
             value: Some(value.as_bytes()),
         })),
+        finder: args.key_separator.as_ref().map(Finder::new),
         args: &args,
         topic: &topic,
         rounds,
@@ -156,6 +158,8 @@ struct Feed<'a> {
     args: &'a Args,
     topic: &'a Topic,
     headers: Vec<RecordHeader<'a>>,
+    /// Of the key's separator.
+    finder: Option<Finder<'a>>,
     gatherer: Gatherer,
     rounds: mpsc::Sender<Round>,
     /// The number of the line in hand.
@@ -203,12 +207,11 @@ impl Feed<'_> {
     }
 
     fn push_text(&mut self, line: &[u8], now: Timestamp) -> Result<Option<Round>> {
-        let (key, value) = match &self.args.key_separator {
+        let (key, value) = match self.args.key_separator.as_ref().zip(self.finder.as_ref()) {
             None => (self.args.key.as_deref().map(str::as_bytes), line),
-            Some(separator) => {
-                let at = (line.windows(separator.len()))
-                    .position(|window| window == separator.as_bytes())
-                    .with_context(|| format!("there is no {separator:?} after a key"))?;
+            Some((separator, finder)) => {
+                let at = finder.find(line);
+                let at = at.with_context(|| format!("there is no {separator:?} after a key"))?;
                 (Some(&line[..at]), &line[at + separator.len()..])
             }
         };
