@@ -177,6 +177,22 @@ fn each_line_is_a_record_whatever_ends_it() {
 }
 
 #[test]
+fn a_byte_order_mark_is_no_part_of_a_record_and_utf_16_is_refused() {
+    let shell = Shell::with_topic("");
+    shell.run("produce t -K :", "\u{feff}k:1\r\n\u{feff}k:2\r\n");
+    shell.run("produce t --from-json", "\u{feff}{\"value\":\"3\"} \r\n");
+    for (line, advice) in [("produce t", "iconv"), ("user set alice", "saved as UTF-8")] {
+        for spell in [u16::to_le_bytes, u16::to_be_bytes] {
+            let input = Vec::from_iter("\u{feff}4\r\n".encode_utf16().flat_map(spell));
+            let output = shell.output(line, &input);
+            assert!(!output.status.success());
+            assert!(String::from_utf8(output.stderr).unwrap().contains(advice));
+        }
+    }
+    assert_eq!(shell.run("consume t -e -K :", ""), "k:1\n\u{feff}k:2\n:3\n");
+}
+
+#[test]
 fn keys_and_headers_are_written_and_printed() {
     let shell = Shell::with_topic("");
     shell.run("produce t -K :: -H a=1 -H a=2=3", "k::v::w\n");

@@ -81,7 +81,8 @@ async fn list(cluster: &Cluster, json: bool) -> Result<()> {
 
 fn new_password() -> Result<Hidden> {
     if !io::stdin().is_terminal() {
-        let line = Hidden::from_line(&io::read_to_string(io::stdin())?);
+        let text = io::read_to_string(io::stdin()).context("expected text, saved as UTF-8");
+        let line = text.and_then(|text| Hidden::from_line(&text));
         return line.context("cannot read a password from standard input");
     }
     let password = Hidden::ask("New password")?;

@@ -3,6 +3,8 @@
 use std::io::{self, Read};
 use std::{iter, mem, thread};
 
+use anyhow::{Result, ensure};
+use encoding_rs::{Encoding, UTF_8};
 use memchr::{memchr, memrchr};
 use tokio::sync::mpsc;
 
@@ -18,6 +20,19 @@ pub fn stdin_blocks() -> mpsc::Receiver<io::Result<Vec<u8>>> {
         blocks.try_for_each(|block| sender.blocking_send(block))
     });
     receiver
+}
+
+/// The input's first block, without the byte-order mark that an editor may have put there.
+pub fn unmarked(block: &[u8]) -> Result<&[u8]> {
+    let Some((encoding, length)) = Encoding::for_bom(block) else {
+        return Ok(block);
+    };
+    ensure!(
+        encoding == UTF_8,
+        "the input starts as UTF-16 does; convert it with `iconv -f UTF-16 -t UTF-8`, or give \
+         binary records as base64 with --from-json"
+    );
+    Ok(&block[length..])
 }
 
 /// The lines of a block, without their LF or CRLF.

@@ -183,8 +183,12 @@ impl Feed<'_> {
             let Some(block) = block.transpose()? else {
                 return Ok(());
             };
+            let block = match self.line {
+                1 => input::unmarked(&block)?,
+                _ => &block[..],
+            };
             let now = env::wall_clock();
-            for line in input::lines(&block) {
+            for line in input::lines(block) {
                 let closed = match self.args.from_json {
                     true => self.push_json(line, now)?,
                     false => self.push_text(line, now)?,
