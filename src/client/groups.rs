@@ -1,15 +1,11 @@
-//! Groups as an operator sees them: which there are, their members and all their offsets.
+//! Groups as an operator sees them: which there are and their members; and deleting them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use kafka_protocol::messages::offset_delete_request::{
-    OffsetDeleteRequestPartition, OffsetDeleteRequestTopic,
-};
 use kafka_protocol::messages::{
-    ConsumerGroupDescribeRequest, DescribeGroupsRequest, ListGroupsRequest, OffsetDeleteRequest,
-    OffsetFetchRequest,
+    ConsumerGroupDescribeRequest, DeleteGroupsRequest, DescribeGroupsRequest, ListGroupsRequest,
 };
 use kafka_protocol::protocol::StrBytes;
 
@@ -172,56 +168,16 @@ impl Cluster {
         }))
     }
 
-    /// Everything that the group has committed.
-    pub async fn group_offsets(&self, id: &str) -> Result<BTreeMap<TopicPartition, Offset>> {
-        self.fetch_offsets(
-            &OffsetFetchRequest::default()
-                .with_group_id(wire_name(id))
-                .with_topics(None),
-        )
-        .await
-    }
-
-    pub(super) async fn fetch_offsets(
-        &self,
-        request: &OffsetFetchRequest,
-    ) -> Result<BTreeMap<TopicPartition, Offset>> {
-        let group = request.group_id.as_str();
-        let action = || format!("read the offsets of group {group:?}");
+    /// Deletes a group that has no members, and its offsets.
+    pub async fn delete_group(&self, group: &str) -> Result<()> {
+        let request = DeleteGroupsRequest::default().with_groups_names(vec![wire_name(group)]);
         self.retrying(|| async {
-            let reply = self.call_coordinator(group, request).await?;
-            Error::check(reply.error_code, None, action)?;
-            let mut offsets = BTreeMap::new();
-            for topic in &reply.topics {
-                let name = Arc::<str>::from(topic.name.as_str());
-                for found in &topic.partitions {
-                    Error::check(found.error_code, None, action)?;
-                    if let Some(offset) = Offset::from_wire(found.committed_offset) {
-                        offsets.insert(TopicPartition::new(&name, found.partition_index), offset);
-                    }
-                }
-            }
-            Ok(offsets)
-        })
-        .await
-    }
-
-    /// Makes the group forget its offsets in these partitions of `topic`.
-    pub async fn delete_offsets(&self, id: &str, topic: &str, partitions: &[i32]) -> Result<()> {
-        let partition =
-            |&index| OffsetDeleteRequestPartition::default().with_partition_index(index);
-        let topic = OffsetDeleteRequestTopic::default()
-            .with_name(wire_name(topic))
-            .with_partitions(partitions.iter().map(partition).collect());
-        let request = OffsetDeleteRequest::default()
-            .with_group_id(wire_name(id))
-            .with_topics(vec![topic]);
-        let check = |code| Error::check(code, None, || format!("delete offsets of group {id:?}"));
-        self.retrying(|| async {
-            let reply = self.call_coordinator(id, &request).await?;
-            check(reply.error_code)?;
-            let mut partitions = reply.topics.iter().flat_map(|topic| &topic.partitions);
-            partitions.try_for_each(|partition| check(partition.error_code))
+            let reply = self.call_coordinator(group, &request).await?;
+            reply.results.iter().try_for_each(|result| {
+                Error::check(result.error_code, None, || {
+                    format!("delete group {group:?}")
+                })
+            })
         })
         .await
     }

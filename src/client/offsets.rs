@@ -1,20 +1,13 @@
-//! Offsets: those of a partition's log, and those that a group has committed.
+//! The offsets of partitions' logs: at their starts, at their ends, and at a time.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::str::FromStr;
-use std::time::Duration;
 
+use kafka_protocol::messages::ListOffsetsRequest;
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
-use kafka_protocol::messages::offset_commit_request::{
-    OffsetCommitRequestPartition, OffsetCommitRequestTopic,
-};
-use kafka_protocol::messages::offset_fetch_request::OffsetFetchRequestTopic;
-use kafka_protocol::messages::{
-    DeleteGroupsRequest, ListOffsetsRequest, OffsetCommitRequest, OffsetFetchRequest,
-};
 
-use super::{Cluster, Error, Isolation, Result, parse_time, throttle, wire_millis, wire_name};
+use super::{Cluster, Error, Isolation, Result, parse_time, wire_millis, wire_name};
 use crate::types::{Offset, Timestamp};
 
 /// A place in each partition of a topic.
@@ -48,25 +41,6 @@ const EARLIEST: i64 = -2;
 
 /// What was asked for, or the error that shows it to be offline.
 type ByPartition<T> = BTreeMap<i32, Result<T>>;
-
-/// A commit from outside any generation, which a group without members accepts.
-pub fn commit_request(
-    group: &str,
-    topic: &str,
-    offsets: impl IntoIterator<Item = (i32, Offset)>,
-) -> OffsetCommitRequest {
-    let partitions = offsets.into_iter().map(|(partition, offset)| {
-        OffsetCommitRequestPartition::default()
-            .with_partition_index(partition)
-            .with_committed_offset(offset.to_wire())
-    });
-    let topic = OffsetCommitRequestTopic::default()
-        .with_name(wire_name(topic))
-        .with_partitions(partitions.collect());
-    OffsetCommitRequest::default()
-        .with_group_id(wire_name(group))
-        .with_topics(vec![topic])
-}
 
 impl Cluster {
     /// The offset at `position` in each partition of the topic.
@@ -243,55 +217,6 @@ impl Cluster {
         let [starts, ends] = bounds;
         let both = |(partition, start)| Some((partition, start..*ends.get(&partition)?));
         Ok(starts.into_iter().filter_map(both).collect())
-    }
-
-    /// What `group` has committed for those of `partitions` that have a commit.
-    pub async fn committed(
-        &self,
-        group: &str,
-        topic: &str,
-        partitions: &[i32],
-    ) -> Result<BTreeMap<i32, Offset>> {
-        let asked = OffsetFetchRequestTopic::default()
-            .with_name(wire_name(topic))
-            .with_partition_indexes(partitions.to_vec());
-        let request = OffsetFetchRequest::default()
-            .with_group_id(wire_name(group))
-            .with_topics(Some(vec![asked]));
-        let offsets = self.fetch_offsets(&request).await?.into_iter();
-        Ok(offsets.map(|(id, offset)| (id.partition, offset)).collect())
-    }
-
-    /// Sends a [`commit_request`] until all of it is accepted.
-    pub async fn commit(&self, request: &OffsetCommitRequest) -> Result<()> {
-        self.retrying(|| self.try_commit(request)).await.map(drop)
-    }
-
-    /// One attempt at [`commit`](Self::commit). Returns how long the broker throttled it.
-    pub async fn try_commit(&self, request: &OffsetCommitRequest) -> Result<Duration> {
-        let group = request.group_id.as_str();
-        let reply = self.call_coordinator(group, request).await?;
-        let mut partitions = reply.topics.iter().flat_map(|topic| &topic.partitions);
-        partitions.try_for_each(|partition| {
-            Error::check(partition.error_code, None, || {
-                format!("commit offsets for group {group:?}")
-            })
-        })?;
-        Ok(throttle(reply.throttle_time_ms))
-    }
-
-    /// Deletes a group that has no members, and its offsets.
-    pub async fn delete_group(&self, group: &str) -> Result<()> {
-        let request = DeleteGroupsRequest::default().with_groups_names(vec![wire_name(group)]);
-        self.retrying(|| async {
-            let reply = self.call_coordinator(group, &request).await?;
-            reply.results.iter().try_for_each(|result| {
-                Error::check(result.error_code, None, || {
-                    format!("delete group {group:?}")
-                })
-            })
-        })
-        .await
     }
 }
 
