@@ -301,6 +301,7 @@ fn reading_starts_and_stops_where_it_is_told() {
     for (options, want) in [
         ("-e", 0..6),
         ("-n 2", 0..2),
+        ("-p 0,0 -e", 0..6),
         ("--from 3 -n 2", 3..5),
         ("--from 99 -e", 0..0),
         ("--from end -e", 0..0),
@@ -483,4 +484,41 @@ fn a_certificate_as_openssl_makes_it_by_default_is_taken_or_refused_with_what_to
     assert_eq!(named.run(&trusting("named"), ""), "");
     named.fails(&trusting("bare"), "", "that very certificate");
     serving("bare").fails(&trusting("bare"), "", "-addext subjectAltName");
+}
+
+/// More than one request holds.
+fn many_names() -> Vec<String> {
+    Vec::from_iter((0..1100).map(|number| format!("t{number:04}")))
+}
+
+#[test]
+fn a_group_with_many_topics_is_reset_listed_described_and_undone() {
+    let (shell, names) = (Shell(Node::ephemeral().unwrap()), many_names());
+    shell.run(&format!("topic create {}", names.join(" ")), "");
+    shell.run("produce t0003", "a\n");
+    shell.run("produce t1099", "b\nc\n");
+    let reset = format!("group reset g --to start --yes --topic {}", names.join(","));
+    let plan = shell.json(&reset, "");
+    assert_eq!(plan["partitions"][1099]["new_lag"], 2);
+    assert_eq!(shell.json("group list", "")[0]["lag"], 3);
+
+    let group = shell.json("group describe g --window 0s", "");
+    let rows = group["partitions"].as_array().unwrap();
+    let lagging = rows
+        .iter()
+        .filter(|row| row["lag_seconds"].is_f64() && row["lag"] != 0);
+    assert_eq!(rows.len(), names.len());
+    assert_eq!(
+        Vec::from_iter(lagging.map(|row| &row["topic"])),
+        ["t0003", "t1099"]
+    );
+
+    let undo = plan["undo"]
+        .as_str()
+        .unwrap()
+        .strip_prefix("klamm ")
+        .unwrap();
+    let undone = shell.json(&format!("{undo} --yes"), "");
+    assert_eq!(undone["partitions"].as_array().unwrap().len(), names.len());
+    assert!(shell.json("group list", "")[0]["lag"].is_null());
 }

@@ -1,5 +1,7 @@
 //! A topic's settings and partition count, after it is created; and the cluster's settings.
 
+use std::collections::HashMap;
+
 use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use kafka_protocol::messages::incremental_alter_configs_request::{
@@ -10,10 +12,10 @@ use kafka_protocol::messages::{
 };
 use serde::Serialize;
 
-use super::{Cluster, Error, Result, wire_millis, wire_name};
+use super::{Cluster, Error, ITEMS_AT_ONCE, Result, wire_millis, wire_name};
 
 // Kafka's numbers for a kind of resource, a setting's source and an operation.
-pub(super) const TOPIC: i8 = 2;
+const TOPIC: i8 = 2;
 const BROKER: i8 = 4;
 const SOURCE_TOPIC: i8 = 1;
 const GROUP: i8 = 32;
@@ -34,6 +36,33 @@ impl Cluster {
     /// All of the topic's settings, by name.
     pub async fn topic_settings(&self, name: &str) -> Result<Vec<TopicSetting>> {
         self.settings((TOPIC, name), "topic").await
+    }
+
+    /// By topic, the values of `keys`. There are none for a topic that is gone, or whose settings
+    /// this user may not see.
+    pub async fn topic_values<const N: usize>(
+        &self,
+        topics: &[&str],
+        keys: [&str; N],
+    ) -> Result<HashMap<String, [Option<String>; N]>> {
+        let mut found = HashMap::new();
+        for some in topics.chunks(ITEMS_AT_ONCE) {
+            let resources = some.iter().map(|topic| {
+                DescribeConfigsResource::default()
+                    .with_resource_type(TOPIC)
+                    .with_resource_name(wire_name(topic))
+                    .with_configuration_keys(Some(keys.map(wire_name).into()))
+            });
+            let request = DescribeConfigsRequest::default().with_resources(resources.collect());
+            for topic in self.retrying(|| self.call_any(&request)).await?.results {
+                let value = |key: &str| {
+                    let config = topic.configs.iter().find(|it| it.name.as_str() == key)?;
+                    config.value.as_ref().map(ToString::to_string)
+                };
+                found.insert(topic.resource_name.to_string(), keys.map(value));
+            }
+        }
+        Ok(found)
     }
 
     pub async fn group_settings(&self, id: &str) -> Result<Vec<TopicSetting>> {

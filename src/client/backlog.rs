@@ -1,16 +1,13 @@
 //! Gathers what [`diagnosis`](crate::diagnosis) needs, with requests that any broker answers.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::time::{Instant, sleep};
 
 use super::{Cluster, Error, Isolation, Position, Result};
-use crate::diagnosis::{
-    Group, Oldest, Partition, RECENT, Retention, Snapshot, TopicPartition, Watch,
-};
+use crate::diagnosis::{Oldest, Partition, RECENT, Retention, Snapshot, TopicPartition, Watch};
 use crate::env;
 use crate::record::{Batch, Corrupt};
 use crate::types::{ErrorCode, Offset, Timestamp};
@@ -34,13 +31,10 @@ impl Cluster {
             false => self.group_offsets(id).await?,
         };
         let (mut partitions, mut offline) = (BTreeMap::new(), BTreeMap::new());
-        let topics = topics_of(&group, &committed).into_iter();
-        for topic in topics.filter(|_| !group.is_share_group()) {
-            let backlogs = match self.backlogs(&topic, &committed).await {
-                Err(error) if is_missing(&error) => continue,
-                backlogs => backlogs?,
-            };
-            for (id, partition) in backlogs {
+        if !group.is_share_group() {
+            let mut topics = group.topics();
+            topics.extend(committed.keys().map(|id| &*id.topic));
+            for (id, partition) in self.backlogs(&Vec::from_iter(topics), &committed).await? {
                 if let Some(partition) = partition {
                     partitions.insert(id, partition);
                 } else {
@@ -59,17 +53,14 @@ impl Cluster {
     /// Takes readings of the partitions in `first` for as long as `watch` asks.
     pub async fn watch(&self, id: &str, first: &Snapshot, watch: &mut Watch) -> Result<()> {
         let began = Instant::now();
-        let topics = BTreeSet::from_iter(first.partitions.keys().map(|id| &id.topic));
+        let mut topics = Vec::from_iter(first.partitions.keys().map(|id| &*id.topic));
+        topics.dedup();
         while let Some(pause) = watch.pause() {
             sleep(pause).await;
             let committed = self.group_offsets(id).await?;
-            let mut ends = BTreeMap::new();
-            for &topic in &topics {
-                ends.insert(topic, self.online_offsets(topic, Position::End).await?);
-            }
+            let ends = self.online_offsets(&topics, Position::End).await?;
             watch.record(began.elapsed(), |id| {
-                let end = ends.get(&id.topic)?.get(id.partition as usize)?;
-                Some((committed.get(id).copied(), (*end)?))
+                Some((committed.get(id).copied(), (*ends.get(id)?)?))
             });
         }
         Ok(())
@@ -78,17 +69,16 @@ impl Cluster {
     /// `None` for a partition that is offline.
     async fn backlogs(
         &self,
-        topic: &Arc<str>,
+        topics: &[&str],
         committed: &BTreeMap<TopicPartition, Offset>,
     ) -> Result<Vec<(TopicPartition, Option<Partition>)>> {
         let lately = Timestamp(env::wall_clock().0 - RECENT.as_millis() as i64);
-        let bounds = self.bounds(topic).await?;
-        let recents = self.online_offsets(topic, Position::Time(lately)).await?;
-        let retention = self.retention(topic).await?;
-        let bounds = (0..).zip(bounds.into_iter().zip(recents));
-        let lookups = bounds.map(|(index, (bounds, recent))| async move {
-            let id = TopicPartition::new(topic, index);
-            let Some(((start, end), recent)) = bounds.zip(recent) else {
+        let bounds = self.bounds(topics).await?;
+        let recents = &self.online_offsets(topics, Position::Time(lately)).await?;
+        let retentions = &self.retentions(topics).await?;
+        let lookups = bounds.into_iter().map(|(id, bounds)| async move {
+            let Some(((start, end), recent)) = bounds.zip(recents.get(&id).copied().flatten())
+            else {
                 return Ok((id, None));
             };
             let committed = committed.get(&id).copied();
@@ -102,7 +92,7 @@ impl Cluster {
                 committed,
                 oldest,
                 has_recent: recent < end,
-                retention,
+                retention: retentions.get(&*id.topic).copied().unwrap_or_default(),
             });
             Ok((id, partition))
         });
@@ -112,23 +102,17 @@ impl Cluster {
             .await
     }
 
-    async fn retention(&self, topic: &str) -> Result<Retention> {
-        let settings = match self.topic_settings(topic).await {
-            Err(error) if error.code() == Some(ErrorCode::TopicAuthorizationFailed) => Vec::new(),
-            settings => settings?,
-        };
-        let value = |name| {
-            (settings.iter().find(|setting| setting.name == name))?
-                .value
-                .as_deref()
-        };
-        let deletes = value("cleanup.policy").is_some_and(|policy| policy.contains("delete"));
-        // No limit is -1, which is no u64.
-        let limit = |name| value(name).filter(|_| deletes)?.parse().ok();
-        Ok(Retention {
-            time: limit("retention.ms").map(Duration::from_millis),
-            bytes: limit("retention.bytes"),
-        })
+    async fn retentions(&self, topics: &[&str]) -> Result<HashMap<String, Retention>> {
+        let keys = ["cleanup.policy", "retention.ms", "retention.bytes"];
+        let values = self.topic_values(topics, keys).await?.into_iter();
+        let retentions = values.map(|(topic, [policy, time, bytes])| {
+            let deletes = policy.is_some_and(|policy| policy.contains("delete"));
+            // No limit is -1, which is no u64.
+            let limit = |value: Option<String>| value.filter(|_| deletes)?.parse().ok();
+            let (time, bytes) = (limit(time).map(Duration::from_millis), limit(bytes));
+            (topic, Retention { time, bytes })
+        });
+        Ok(retentions.collect())
     }
 
     /// The first record that a consumer would get between `from` and `end`. `None` if the
@@ -157,24 +141,11 @@ impl Cluster {
     }
 }
 
-fn topics_of(group: &Group, committed: &BTreeMap<TopicPartition, Offset>) -> BTreeSet<Arc<str>> {
-    let committed = committed.keys().map(|id| id.topic.clone());
-    committed
-        .chain(group.topics().into_iter().map(Arc::from))
-        .collect()
-}
-
-/// A member may subscribe to any name.
-fn is_missing(error: &Error) -> bool {
-    matches!(error, Error::UnknownTopic(_))
-        || error.code() == Some(ErrorCode::InvalidTopicException)
-}
-
-/// Retention has just taken the record, it is damaged, or this user may not read the topic.
+/// The record or its topic has just been deleted, it is damaged, or this user may not read it.
 fn is_out_of_reach(error: &Error) -> bool {
     error.code() == Some(ErrorCode::OffsetOutOfRange)
         || error.is_denial()
-        || matches!(error, Error::Corrupt { .. })
+        || matches!(error, Error::Corrupt { .. } | Error::UnknownTopic(_))
 }
 
 fn first_record(batches: &[Batch], from: Offset) -> std::result::Result<Option<Oldest>, Corrupt> {

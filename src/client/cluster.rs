@@ -7,13 +7,18 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
-use kafka_protocol::messages::{FindCoordinatorRequest, MetadataRequest, MetadataResponse};
+use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
+use kafka_protocol::messages::{
+    BrokerId, FindCoordinatorRequest, MetadataRequest, MetadataResponse,
+};
 use kafka_protocol::protocol::StrBytes;
 use parking_lot::Mutex;
 use tokio::time::timeout;
 use uuid::Uuid;
 
-use super::{Access, CLIENT_ID, Connection, Error, Request, RequestFrame, Result, wire_name};
+use super::{
+    Access, CLIENT_ID, Connection, Error, ITEMS_AT_ONCE, Request, RequestFrame, Result, wire_name,
+};
 use crate::types::ErrorCode;
 
 /// How long one of the brokers that were named may be silent before the next is tried too.
@@ -30,6 +35,30 @@ pub struct Topic {
 }
 
 impl Topic {
+    fn read(
+        name: &str,
+        described: Option<&MetadataResponseTopic>,
+        addresses: &HashMap<BrokerId, Arc<str>>,
+    ) -> Result<Self> {
+        let described = described
+            .filter(|topic| topic.error_code != ErrorCode::UnknownTopicOrPartition.code())
+            .ok_or_else(|| Error::UnknownTopic(name.to_owned()))?;
+        Error::check(described.error_code, None, || {
+            format!("describe topic {name:?}")
+        })?;
+        let mut leaders = vec![None; described.partitions.len()];
+        for partition in &described.partitions {
+            if let Some(leader) = leaders.get_mut(partition.partition_index as usize) {
+                *leader = addresses.get(&partition.leader_id).cloned();
+            }
+        }
+        Ok(Self {
+            name: name.to_owned(),
+            id: described.topic_id,
+            leaders,
+        })
+    }
+
     pub fn partitions(&self) -> std::ops::Range<i32> {
         0..self.leaders.len() as i32
     }
@@ -258,33 +287,46 @@ impl Cluster {
 
     /// The topic's partitions and leaders, from memory if they are known.
     pub async fn topic(&self, name: &str) -> Result<Arc<Topic>> {
-        if let Some(topic) = self.known.lock().topics.get(name) {
-            return Ok(topic.clone());
+        self.topics(&[name]).await?.remove(0)
+    }
+
+    /// As [`topic`](Self::topic), for each of `names` in turn.
+    pub async fn topics(&self, names: &[&str]) -> Result<Vec<Result<Arc<Topic>>>> {
+        let mut topics = Vec::with_capacity(names.len());
+        for some in names.chunks(ITEMS_AT_ONCE) {
+            match self.remembered(some) {
+                Some(known) => topics.extend(known),
+                None => {
+                    let reply = self.metadata(Some(some)).await?;
+                    topics.extend(self.remember(some, &reply));
+                }
+            }
         }
-        let reply = self.metadata(Some(&[name])).await?;
-        let described = (reply.topics.first())
-            .filter(|topic| topic.error_code != ErrorCode::UnknownTopicOrPartition.code())
-            .ok_or_else(|| Error::UnknownTopic(name.to_owned()))?;
-        Error::check(described.error_code, None, || {
-            format!("describe topic {name:?}")
-        })?;
+        Ok(topics)
+    }
+
+    fn remembered(&self, names: &[&str]) -> Option<Vec<Result<Arc<Topic>>>> {
+        let topics = &self.known.lock().topics;
+        names
+            .iter()
+            .map(|&name| topics.get(name).cloned().map(Ok))
+            .collect()
+    }
+
+    fn remember(&self, names: &[&str], reply: &MetadataResponse) -> Vec<Result<Arc<Topic>>> {
         let addresses: HashMap<_, _> = (reply.brokers.iter())
             .map(|broker| (broker.node_id, address(&broker.host, broker.port)))
             .collect();
-        let mut leaders = vec![None; described.partitions.len()];
-        for partition in &described.partitions {
-            if let Some(leader) = leaders.get_mut(partition.partition_index as usize) {
-                *leader = addresses.get(&partition.leader_id).cloned();
-            }
-        }
-        let topic = Arc::new(Topic {
-            name: name.to_owned(),
-            id: described.topic_id,
-            leaders,
-        });
+        let described: HashMap<_, _> = (reply.topics.iter())
+            .filter_map(|topic| Some((topic.name.as_ref()?.as_str(), topic)))
+            .collect();
         let topics = &mut self.known.lock().topics;
-        topics.insert(name.to_owned(), topic.clone());
-        Ok(topic)
+        let read = |&name: &&str| {
+            let topic = Arc::new(Topic::read(name, described.get(name).copied(), &addresses)?);
+            topics.insert(name.to_owned(), topic.clone());
+            Ok(topic)
+        };
+        names.iter().map(read).collect()
     }
 
     /// The address of the group's coordinator, from memory if it is known.
@@ -293,9 +335,13 @@ impl Cluster {
             return Ok(coordinator.clone());
         }
         let coordinator = self.find(Coordinated::Group, group).await?;
-        let coordinators = &mut self.known.lock().coordinators;
-        coordinators.insert(group.to_owned(), coordinator.clone());
+        self.note_coordinator(group, &coordinator);
         Ok(coordinator)
+    }
+
+    pub(super) fn note_coordinator(&self, group: &str, address: &Arc<str>) {
+        let coordinators = &mut self.known.lock().coordinators;
+        coordinators.insert(group.to_owned(), address.clone());
     }
 
     /// Asks for the address of the coordinator of a group or a transactional id.

@@ -106,16 +106,19 @@ impl Cluster {
         .await
     }
 
-    /// Makes the group forget its offsets in these partitions of `topic`.
-    pub async fn delete_offsets(&self, id: &str, topic: &str, partitions: &[i32]) -> Result<()> {
-        let partition =
-            |&index| OffsetDeleteRequestPartition::default().with_partition_index(index);
-        let topic = OffsetDeleteRequestTopic::default()
-            .with_name(wire_name(topic))
-            .with_partitions(partitions.iter().map(partition).collect());
+    /// Makes the group forget its offsets in these partitions. Those of one topic must lie together.
+    pub async fn delete_offsets(&self, id: &str, partitions: &[&TopicPartition]) -> Result<()> {
+        let partition = |it: &&TopicPartition| {
+            OffsetDeleteRequestPartition::default().with_partition_index(it.partition)
+        };
+        let topics = partitions.chunk_by(|a, b| a.topic == b.topic).map(|same| {
+            OffsetDeleteRequestTopic::default()
+                .with_name(wire_name(&same[0].topic))
+                .with_partitions(same.iter().map(partition).collect())
+        });
         let request = OffsetDeleteRequest::default()
             .with_group_id(wire_name(id))
-            .with_topics(vec![topic]);
+            .with_topics(topics.collect());
         let check = |code| Error::check(code, None, || format!("delete offsets of group {id:?}"));
         self.retrying(|| async {
             let reply = self.call_coordinator(id, &request).await?;

@@ -39,8 +39,10 @@ impl Cluster {
                     Err(error) if lacks_coordinator(&error) && !offline.is_empty() => {}
                     checked => checked?,
                 }
-                let listed = reply.groups.iter();
-                types.extend(listed.map(|g| (g.group_id.to_string(), g.group_type.to_string())));
+                for group in reply.groups {
+                    self.note_coordinator(&group.group_id, &broker);
+                    types.insert(group.group_id.to_string(), group.group_type.to_string());
+                }
             }
             Ok(GroupList { types, offline })
         })
@@ -67,9 +69,9 @@ impl Cluster {
     /// A coordinator whose partition is offline answers as one that will soon be ready, so that
     /// consumers wait. Only the partition tells the two apart. Empty if the topic cannot be seen.
     async fn offsets_topic_ends(&self) -> Result<Vec<Option<Offset>>> {
-        match self.online_offsets(OFFSETS_TOPIC, Position::End).await {
+        match self.online_offsets(&[OFFSETS_TOPIC], Position::End).await {
             Err(error) if !error.is_retriable() => Ok(Vec::new()),
-            ends => ends,
+            ends => Ok(ends?.into_values().collect()),
         }
     }
 

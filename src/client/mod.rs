@@ -57,6 +57,10 @@ use kafka_protocol::protocol::StrBytes;
 
 use crate::protocol::ThrottleTime;
 
+/// How many topics, partitions, groups or ACLs one request names, which keeps it within a broker's
+/// limits.
+const ITEMS_AT_ONCE: usize = 1000;
+
 /// A request that this client can send, since it can find the throttle time in its reply.
 pub trait Request: kafka_protocol::protocol::Request<Response: ThrottleTime> {}
 

@@ -1,27 +1,21 @@
 //! A cluster's nodes, its quorum, and where its partitions are.
 
-use std::collections::HashMap;
 use std::fmt;
 
-use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
+use kafka_protocol::messages::DescribeQuorumRequest;
 use kafka_protocol::messages::describe_quorum_request::{PartitionData, TopicData};
 use kafka_protocol::messages::elect_leaders_request::TopicPartitions;
 use kafka_protocol::messages::{AddRaftVoterRequest, BrokerId, DescribeClusterRequest};
-use kafka_protocol::messages::{DescribeConfigsRequest, DescribeQuorumRequest};
 use kafka_protocol::messages::{
     ElectLeadersRequest, RemoveRaftVoterRequest, UnregisterBrokerRequest,
 };
 
-use super::alter::TOPIC;
 use super::cluster::address;
 use super::{Cluster, Error, Result, wire_millis, wire_name};
 use crate::types::ErrorCode;
 
 /// Kafka's number for an unclean election.
 const UNCLEAN: i8 = 1;
-
-/// How many topics one request asks about, which keeps it within a broker's limits.
-const TOPICS_AT_ONCE: usize = 1000;
 
 /// A registered node.
 pub struct Listed {
@@ -100,30 +94,6 @@ impl Cluster {
             }));
         }
         Ok(placed)
-    }
-
-    /// The `min.insync.replicas` of those of `topics` that exist.
-    pub async fn min_isrs(
-        &self,
-        topics: impl IntoIterator<Item = &str>,
-    ) -> Result<HashMap<String, usize>> {
-        let resource = |topic| {
-            DescribeConfigsResource::default()
-                .with_resource_type(TOPIC)
-                .with_resource_name(wire_name(topic))
-                .with_configuration_keys(Some(vec![wire_name("min.insync.replicas")]))
-        };
-        let resources: Vec<_> = topics.into_iter().map(resource).collect();
-        let mut found = HashMap::new();
-        for some in resources.chunks(TOPICS_AT_ONCE) {
-            let request = DescribeConfigsRequest::default().with_resources(some.to_vec());
-            let results = self.call_any(&request).await?.results;
-            found.extend(results.iter().filter_map(|topic| {
-                let count: usize = topic.configs.first()?.value.as_ref()?.parse().ok()?;
-                Some((topic.resource_name.to_string(), count))
-            }));
-        }
-        Ok(found)
     }
 
     pub async fn remove_node(&self, node: i32) -> Result<()> {

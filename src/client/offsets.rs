@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use kafka_protocol::messages::ListOffsetsRequest;
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 
-use super::{Cluster, Error, Isolation, Result, parse_time, wire_millis, wire_name};
-use crate::types::{Offset, Timestamp};
+use super::{Cluster, Error, ITEMS_AT_ONCE, Isolation, Result, parse_time, wire_millis, wire_name};
+use crate::diagnosis::TopicPartition;
+use crate::types::{ErrorCode, Offset, Timestamp};
 
 /// A place in each partition of a topic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,17 +42,38 @@ const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;
 
 /// What was asked for, or the error that shows it to be offline.
-type ByPartition<T> = BTreeMap<i32, Result<T>>;
+type ByPartition<T> = BTreeMap<TopicPartition, Result<T>>;
 
 impl Cluster {
     /// The offset at `position` in each partition of the topic.
     pub async fn list_offsets(&self, topic: &str, position: Position) -> Result<Vec<Offset>> {
-        self.retrying(|| self.try_list_offsets(topic, position))
-            .await
+        self.retrying(|| async {
+            let ids = partition_ids(topic, self.topic(topic).await?.partitions());
+            let listed = self.try_offsets(&ids, position, Isolation::ReadUncommitted);
+            listed.await?.into_values().collect()
+        })
+        .await
     }
 
     /// As [`list_offsets`](Self::list_offsets) for some partitions, whatever the state of the
-    /// others. `isolation` decides where a partition ends.
+    /// others. Those of one topic must lie together. `isolation` decides where a partition ends.
+    pub async fn offsets_of(
+        &self,
+        ids: &[TopicPartition],
+        position: Position,
+        isolation: Isolation,
+    ) -> Result<BTreeMap<TopicPartition, Offset>> {
+        self.retrying(|| async {
+            let listed = self.try_offsets(ids, position, isolation).await?;
+            listed
+                .into_iter()
+                .map(|(id, offset)| Ok((id, offset?)))
+                .collect()
+        })
+        .await
+    }
+
+    /// As [`offsets_of`](Self::offsets_of), within one topic.
     pub async fn offsets_in(
         &self,
         topic: &str,
@@ -58,109 +81,137 @@ impl Cluster {
         position: Position,
         isolation: Isolation,
     ) -> Result<BTreeMap<i32, Offset>> {
+        let ids = partition_ids(topic, partitions.iter().copied());
+        let offsets = self.offsets_of(&ids, position, isolation).await?;
+        Ok(offsets
+            .into_iter()
+            .map(|(id, offset)| (id.partition, offset))
+            .collect())
+    }
+
+    /// The offset at `position` in each partition of those of `topics` that exist. A partition that
+    /// is offline gives `None`, and is not waited for.
+    pub async fn online_offsets(
+        &self,
+        topics: &[&str],
+        position: Position,
+    ) -> Result<BTreeMap<TopicPartition, Option<Offset>>> {
         self.retrying(|| async {
-            let listed = self.try_offsets(topic, partitions, position, isolation);
-            (listed.await?.into_iter())
-                .map(|(partition, offset)| Ok((partition, offset?)))
-                .collect()
+            let ids = self.partitions_of(topics).await?;
+            let listed = self
+                .try_offsets(&ids, position, Isolation::ReadUncommitted)
+                .await?;
+            Ok(listed
+                .into_iter()
+                .map(|(id, offset)| (id, offset.ok()))
+                .collect())
         })
         .await
     }
 
-    /// As [`list_offsets`](Self::list_offsets), but a partition that is offline gives `None` and
-    /// is not waited for.
-    pub async fn online_offsets(
+    /// As [`online_offsets`](Self::online_offsets), with the start and the end of each.
+    pub async fn bounds(
         &self,
-        topic: &str,
-        position: Position,
-    ) -> Result<Vec<Option<Offset>>> {
-        let listed = self.retrying(|| self.try_all_offsets(topic, position));
-        Ok(listed.await?.into_values().map(Result::ok).collect())
+        topics: &[&str],
+    ) -> Result<BTreeMap<TopicPartition, Option<(Offset, Offset)>>> {
+        self.retrying(|| async {
+            let (ids, isolation) = (
+                self.partitions_of(topics).await?,
+                Isolation::ReadUncommitted,
+            );
+            let starts = self.offsets_at(&ids, EARLIEST, isolation).await?;
+            let ends = self.offsets_at(&ids, LATEST, isolation).await?;
+            let both = starts.into_iter().zip(ends.into_values());
+            let both =
+                both.map(|((id, start), end)| (id, start.ok().flatten().zip(end.ok().flatten())));
+            Ok(both.collect())
+        })
+        .await
     }
 
-    /// The start and the end of each partition of the topic, or `None` where it is offline.
-    pub async fn bounds(&self, topic: &str) -> Result<Vec<Option<(Offset, Offset)>>> {
-        let starts = self.online_offsets(topic, Position::Start).await?;
-        let ends = self.online_offsets(topic, Position::End).await?;
-        let bounds = starts.into_iter().zip(ends);
-        Ok(bounds.map(|(start, end)| start.zip(end)).collect())
+    /// Of those of `topics` that exist. A group's member may subscribe to any name.
+    async fn partitions_of(&self, topics: &[&str]) -> Result<Vec<TopicPartition>> {
+        let mut ids = Vec::new();
+        for topic in self.topics(topics).await? {
+            match topic {
+                Ok(topic) => ids.extend(partition_ids(&topic.name, topic.partitions())),
+                Err(Error::UnknownTopic(_)) => {}
+                Err(error) if error.code() == Some(ErrorCode::InvalidTopicException) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(ids)
     }
 
-    pub(super) async fn try_list_offsets(
+    pub(super) async fn try_offsets(
         &self,
-        topic: &str,
-        position: Position,
-    ) -> Result<Vec<Offset>> {
-        let listed = self.try_all_offsets(topic, position).await?;
-        listed.into_values().collect()
-    }
-
-    async fn try_all_offsets(
-        &self,
-        topic: &str,
-        position: Position,
-    ) -> Result<ByPartition<Offset>> {
-        let partitions = Vec::from_iter(self.topic(topic).await?.partitions());
-        self.try_offsets(topic, &partitions, position, Isolation::ReadUncommitted)
-            .await
-    }
-
-    async fn try_offsets(
-        &self,
-        topic: &str,
-        partitions: &[i32],
+        ids: &[TopicPartition],
         position: Position,
         isolation: Isolation,
     ) -> Result<ByPartition<Offset>> {
         // The end is read first: a record that arrives between the two calls is not skipped.
-        let ends = self
-            .offsets_at(topic, partitions, LATEST, isolation)
-            .await?;
+        let ends = self.offsets_at(ids, LATEST, isolation).await?;
         let time = match position {
             Position::End => None,
             Position::Start | Position::Offset(_) => Some(EARLIEST),
             Position::Time(time) => Some(time.0.max(0)),
         };
         let mut found = match time {
-            Some(time) => self.offsets_at(topic, partitions, time, isolation).await?,
+            Some(time) => self.offsets_at(ids, time, isolation).await?,
             None => ByPartition::new(),
         };
-        let mut settle = |partition, end: Result<Option<Offset>>| {
+        let mut settle = |id: &TopicPartition, end: Result<Option<Offset>>| {
             let end = end?.unwrap_or_default();
-            let found = found.remove(&partition).unwrap_or(Ok(None))?.unwrap_or(end);
+            let found = found.remove(id).unwrap_or(Ok(None))?.unwrap_or(end);
             Ok(match position {
                 Position::Offset(wanted) => wanted.min(end).max(found),
                 _ => found,
             })
         };
         let ends = ends.into_iter();
-        Ok(ends.map(|(at, end)| (at, settle(at, end))).collect())
+        Ok(ends
+            .map(|(id, end)| (id.clone(), settle(&id, end)))
+            .collect())
     }
 
+    /// Has an entry for each of `ids`.
     async fn offsets_at(
         &self,
-        name: &str,
-        partitions: &[i32],
+        ids: &[TopicPartition],
         time: i64,
         isolation: Isolation,
     ) -> Result<ByPartition<Option<Offset>>> {
-        let topic = self.topic(name).await?;
-        let mut offsets = ByPartition::new();
-        for &partition in partitions {
-            let led = Error::unless_offline(topic.leader(partition))?;
-            offsets.insert(partition, led.map(|_| None));
+        let by_topic = Vec::from_iter(ids.chunk_by(|a, b| a.topic == b.topic));
+        let names = Vec::from_iter(by_topic.iter().map(|ids| &*ids[0].topic));
+        let topics = self.topics(&names).await?;
+        let (mut offsets, mut led) = (ByPartition::new(), BTreeMap::<_, Vec<_>>::new());
+        for (topic, ids) in topics.into_iter().zip(by_topic) {
+            let topic = topic?;
+            for id in ids {
+                // A broker refuses a partition that is named twice.
+                if offsets.contains_key(id) {
+                    continue;
+                }
+                let leader = Error::unless_offline(topic.leader(id.partition))?;
+                let asked = leader.map(|it| led.entry(it.clone()).or_default().push(id.clone()));
+                offsets.insert(id.clone(), asked.map(|()| None));
+            }
         }
-        let led = offsets.iter().filter(|(_, led)| led.is_ok());
-        for (leader, partitions) in topic.by_leader(led.map(|(partition, _)| *partition))? {
-            let request = self.list_request(name, &partitions, time, isolation);
-            let reply = self.call(&leader, &request).await?;
-            for found in reply.topics.iter().flat_map(|topic| &topic.partitions) {
-                let index = found.partition_index;
-                let checked = Error::unless_offline(Error::check(found.error_code, None, || {
-                    format!("list the offsets of partition {index} of {name:?}")
-                }))?;
-                if let Some(offset) = offsets.get_mut(&index) {
-                    *offset = checked.map(|()| Offset::from_wire(found.offset));
+        for (leader, ids) in led {
+            for some in ids.chunks(ITEMS_AT_ONCE) {
+                let request = self.list_request(some, time, isolation);
+                for topic in self.call(&leader, &request).await?.topics {
+                    let name = Arc::from(topic.name.as_str());
+                    for found in topic.partitions {
+                        let index = found.partition_index;
+                        let checked =
+                            Error::unless_offline(Error::check(found.error_code, None, || {
+                                format!("list the offsets of partition {index} of {name:?}")
+                            }))?;
+                        if let Some(offset) = offsets.get_mut(&TopicPartition::new(&name, index)) {
+                            *offset = checked.map(|()| Offset::from_wire(found.offset));
+                        }
+                    }
                 }
             }
         }
@@ -169,24 +220,25 @@ impl Cluster {
 
     fn list_request(
         &self,
-        name: &str,
-        partitions: &[i32],
+        ids: &[TopicPartition],
         time: i64,
         isolation: Isolation,
     ) -> ListOffsetsRequest {
-        let partitions = partitions.iter().map(|partition| {
+        let partition = |id: &TopicPartition| {
             ListOffsetsPartition::default()
-                .with_partition_index(*partition)
+                .with_partition_index(id.partition)
                 .with_timestamp(time)
+        };
+        let topics = ids.chunk_by(|a, b| a.topic == b.topic).map(|ids| {
+            ListOffsetsTopic::default()
+                .with_name(wire_name(&ids[0].topic))
+                .with_partitions(ids.iter().map(partition).collect())
         });
-        let asked = ListOffsetsTopic::default()
-            .with_name(wire_name(name))
-            .with_partitions(partitions.collect());
         ListOffsetsRequest::default()
             .with_replica_id((-1).into())
             .with_isolation_level(isolation as i8)
             .with_timeout_ms(wire_millis(self.timeout()))
-            .with_topics(vec![asked])
+            .with_topics(topics.collect())
     }
 
     /// From the start to the end of each partition, as leaders give them when they are asked once.
@@ -200,8 +252,9 @@ impl Cluster {
         let led = (topic.partitions()).filter(|partition| topic.leader(*partition).is_ok());
         let mut bounds = [BTreeMap::new(), BTreeMap::new()];
         for (leader, partitions) in topic.by_leader(led)? {
+            let ids = partition_ids(name, partitions);
             for (time, offsets) in [EARLIEST, LATEST].into_iter().zip(&mut bounds) {
-                let request = self.list_request(name, &partitions, time, isolation);
+                let request = self.list_request(&ids, time, isolation);
                 let reply = match self.call(&leader, &request).await {
                     Err(error) if error.is_retriable() => break,
                     reply => reply?,
@@ -218,6 +271,17 @@ impl Cluster {
         let both = |(partition, start)| Some((partition, start..*ends.get(&partition)?));
         Ok(starts.into_iter().filter_map(both).collect())
     }
+}
+
+pub(super) fn partition_ids(
+    topic: &str,
+    partitions: impl IntoIterator<Item = i32>,
+) -> Vec<TopicPartition> {
+    let topic = Arc::from(topic);
+    partitions
+        .into_iter()
+        .map(|index| TopicPartition::new(&topic, index))
+        .collect()
 }
 
 #[cfg(test)]

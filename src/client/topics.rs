@@ -9,7 +9,10 @@ use kafka_protocol::messages::{CreateTopicsRequest, DeleteTopicsRequest, Metadat
 use serde::Deserialize;
 use tokio::time::timeout;
 
-use super::{Cluster, Error, Position, Result, Topic, wire_millis, wire_name};
+use super::offsets::partition_ids;
+use super::{
+    Cluster, Error, ITEMS_AT_ONCE, Isolation, Position, Result, Topic, wire_millis, wire_name,
+};
 use crate::types::ErrorCode;
 
 const AUTO_CREATE_WAIT: Duration = Duration::from_secs(3);
@@ -67,16 +70,33 @@ impl Cluster {
 
     /// Waits until every partition of a new topic is served by its leader.
     pub async fn await_topic(&self, name: &str) -> Result<()> {
-        self.retrying(|| async {
-            match self.try_list_offsets(name, Position::End).await {
-                Err(Error::UnknownTopic(_)) => Err(Error::refused(
-                    format!("find the new topic {name:?}"),
-                    ErrorCode::UnknownTopicOrPartition,
-                )),
-                outcome => outcome.map(drop),
-            }
-        })
-        .await
+        self.await_topics(&[name]).await
+    }
+
+    pub async fn await_topics(&self, names: &[&str]) -> Result<()> {
+        for some in names.chunks(ITEMS_AT_ONCE) {
+            self.retrying(|| async {
+                match self.check_served(some).await {
+                    Err(Error::UnknownTopic(name)) => Err(Error::refused(
+                        format!("find the new topic {name:?}"),
+                        ErrorCode::UnknownTopicOrPartition,
+                    )),
+                    outcome => outcome,
+                }
+            })
+            .await?;
+        }
+        Ok(())
+    }
+
+    async fn check_served(&self, names: &[&str]) -> Result<()> {
+        let mut ids = Vec::new();
+        for topic in self.topics(names).await? {
+            let topic = topic?;
+            ids.extend(partition_ids(&topic.name, topic.partitions()));
+        }
+        let ends = self.try_offsets(&ids, Position::End, Isolation::ReadUncommitted);
+        ends.await?.into_values().try_for_each(|end| end.map(drop))
     }
 
     pub async fn delete_topic(&self, name: &str) -> Result<()> {

@@ -12,7 +12,7 @@ use crate::diagnosis::words::{counted, listed};
 use crate::diagnosis::{self, Finding, Group, Member, Process, Snapshot, TopicPartition, Watch};
 use crate::types::Offset;
 
-/// Groups, or topics, that are looked up at once.
+/// Groups that are looked up at once.
 const LOOKUPS_MAX: usize = 8;
 
 /// A Streams group has only a name and a type, and so has one that the user may only list.
@@ -84,19 +84,12 @@ pub async fn summarise(
     let mut summaries: Vec<_> = lookups.buffered(LOOKUPS_MAX).try_collect().await?;
 
     let places = summaries.iter().flat_map(|it| it.offsets.keys());
-    let topics = BTreeSet::from_iter(places.map(|id| id.topic.clone()));
-    let lookups = stream::iter(topics).map(|topic| async move {
-        let bounds = match cluster.bounds(&topic).await {
-            Err(client::Error::UnknownTopic(_)) => Vec::new(),
-            bounds => bounds?,
-        };
-        client::Result::Ok((topic, bounds))
-    });
-    let bounds: BTreeMap<_, _> = lookups.buffered(LOOKUPS_MAX).try_collect().await?;
+    let topics = Vec::from_iter(BTreeSet::from_iter(places.map(|id| &*id.topic)));
+    let bounds = cluster.bounds(&topics).await?;
 
     for summary in &mut summaries {
         for (id, &committed) in &summary.offsets {
-            match bounds[&id.topic].get(id.partition as usize) {
+            match bounds.get(id) {
                 Some(&Some((start, end))) => {
                     let lag = diagnosis::lag(committed, start, end);
                     summary.lag = Some(summary.lag.unwrap_or(0).saturating_add(lag));

@@ -54,8 +54,14 @@ pub async fn status(
         }
     }
     let partitions = cluster.partitions().await?;
-    let topics = BTreeSet::from_iter(partitions.iter().map(|it| it.topic.as_str()));
-    let min_isrs = cluster.min_isrs(topics).await?;
+    let mut topics = Vec::from_iter(partitions.iter().map(|it| it.topic.as_str()));
+    topics.dedup();
+    let values = cluster
+        .topic_values(&topics, ["min.insync.replicas"])
+        .await?;
+    let min_isrs = (values.into_iter())
+        .filter_map(|(topic, [value])| Some((topic, value?.parse().ok()?)))
+        .collect();
     let mut status = Status::new(cluster_id, nodes, quorum.as_ref(), &partitions, &min_isrs);
     if let Some(outlook) = if_told::<Outlook>(cluster, "").await? {
         for node in &mut status.nodes {

@@ -8,7 +8,8 @@ use kafka_protocol::messages::OffsetCommitRequest;
 use serde::Serialize;
 
 use super::groups::{require_no_members, unknown};
-use crate::client::{Cluster, Isolation, Position, commit_request, wire_name};
+use super::topics::check_partition;
+use crate::client::{Cluster, Isolation, Position, Topic, commit_request, wire_name};
 use crate::diagnosis::{self, Group, TopicPartition};
 use crate::types::Offset;
 
@@ -71,53 +72,28 @@ impl<'a> Reset<'a> {
                 .collect(),
             false => cluster.group_offsets(self.id).await?,
         };
-        let named = target.topics.iter().map(|topic| Arc::from(topic.as_str()));
-        let mut topics = BTreeSet::from_iter(named.chain(exact.keys().map(|id| id.topic.clone())));
-        if topics.is_empty() {
-            topics.extend(committed.keys().map(|id| id.topic.clone()));
-        }
-
+        let chosen = self.chosen(&committed).await?;
+        let list = |at| cluster.offsets_of(&chosen, at, Isolation::ReadUncommitted);
+        let (starts, ends) = (list(Position::Start).await?, list(Position::End).await?);
+        let targets = match target.to {
+            Some(position) => list(position).await?,
+            None => BTreeMap::new(),
+        };
         let mut changes = Vec::new();
-        for topic in &topics {
-            let all = cluster
-                .retrying(|| cluster.topic(topic))
-                .await?
-                .partitions();
-            let given = exact
-                .keys()
-                .filter(|id| id.topic == *topic)
-                .map(|id| &id.partition);
-            let chosen = BTreeSet::from_iter(target.partitions.iter().chain(given).copied());
-            for &partition in &chosen {
-                ensure!(
-                    (partition as usize) < all.len(),
-                    "topic {topic:?} has no partition {partition}; it has {}, counted from 0",
-                    all.len()
-                );
-            }
-            let chosen = Vec::from_iter(all.filter(|it| chosen.is_empty() || chosen.contains(it)));
-            let list = |at| cluster.offsets_in(topic, &chosen, at, Isolation::ReadUncommitted);
-            let (starts, ends) = (list(Position::Start).await?, list(Position::End).await?);
-            let targets = match target.to {
-                Some(position) => list(position).await?,
-                None => BTreeMap::new(),
+        for id in chosen {
+            let (start, end) = (starts[&id], ends[&id]);
+            let old_offset = committed.get(&id).copied();
+            let new_offset = match (target.shift, exact.get(&id)) {
+                (Some(by), _) => old_offset.map(|old| shifted(old, by, start, end)),
+                (_, Some(&offset)) => offset,
+                _ => targets.get(&id).copied().or(old_offset),
             };
-            for partition in chosen {
-                let (start, end) = (starts[&partition], ends[&partition]);
-                let id = TopicPartition::new(topic, partition);
-                let old_offset = committed.get(&id).copied();
-                let new_offset = match (target.shift, exact.get(&id)) {
-                    (Some(by), _) => old_offset.map(|old| shifted(old, by, start, end)),
-                    (_, Some(&offset)) => offset,
-                    _ => targets.get(&partition).copied().or(old_offset),
-                };
-                changes.push(Change {
-                    id,
-                    old_offset,
-                    new_offset,
-                    new_lag: new_offset.map(|new| diagnosis::lag(new, start, end)),
-                });
-            }
+            changes.push(Change {
+                id,
+                old_offset,
+                new_offset,
+                new_lag: new_offset.map(|new| diagnosis::lag(new, start, end)),
+            });
         }
         ensure!(
             !exact.is_empty() || changes.iter().any(|change| change.new_offset.is_some()),
@@ -125,6 +101,42 @@ impl<'a> Reset<'a> {
             self.id
         );
         Ok(changes)
+    }
+
+    /// The partitions that the target covers, in order.
+    async fn chosen(
+        &self,
+        committed: &BTreeMap<TopicPartition, Offset>,
+    ) -> Result<Vec<TopicPartition>> {
+        let (cluster, target) = (self.cluster, &self.target);
+        // No partitions stand for all.
+        let mut wanted = BTreeMap::<&str, BTreeSet<i32>>::new();
+        for topic in &target.topics {
+            wanted.entry(topic).or_default().extend(&target.partitions);
+        }
+        for id in target.exact.keys() {
+            wanted.entry(&id.topic).or_default().insert(id.partition);
+        }
+        if wanted.is_empty() {
+            wanted.extend(committed.keys().map(|id| (&*id.topic, BTreeSet::new())));
+        }
+        let names = Vec::from_iter(wanted.keys().copied());
+        let topics =
+            cluster.retrying(|| async { cluster.topics(&names).await?.into_iter().collect() });
+        let topics: Vec<Arc<Topic>> = topics.await?;
+
+        let mut chosen = Vec::new();
+        for (topic, mut partitions) in topics.iter().zip(wanted.into_values()) {
+            if partitions.is_empty() {
+                partitions.extend(topic.partitions());
+            }
+            let name = Arc::from(topic.name.as_str());
+            for partition in partitions {
+                check_partition(topic, partition)?;
+                chosen.push(TopicPartition::new(&name, partition));
+            }
+        }
+        Ok(chosen)
     }
 
     /// Those of a plan that have an effect.
@@ -161,10 +173,9 @@ async fn commit(cluster: &Cluster, group: &str, shares: bool, changes: &[&Change
         let starts = Vec::from_iter(changes.iter().map(|it| (&it.id, it.new_offset)));
         return Ok(cluster.reset_share_group(group, &starts).await?);
     }
-    let topics = || changes.chunk_by(|a, b| a.id.topic == b.id.topic);
     // In one request, so that a consumer that joins meanwhile finds all of it or none.
     let mut request = OffsetCommitRequest::default().with_group_id(wire_name(group));
-    for changes in topics() {
+    for changes in changes.chunk_by(|a, b| a.id.topic == b.id.topic) {
         let offsets = changes
             .iter()
             .filter_map(|c| Some((c.id.partition, c.new_offset?)));
@@ -176,14 +187,10 @@ async fn commit(cluster: &Cluster, group: &str, shares: bool, changes: &[&Change
     if !request.topics.is_empty() {
         cluster.commit(&request).await?;
     }
-    for changes in topics() {
-        let deleted = changes.iter().filter(|change| change.new_offset.is_none());
-        let deleted = Vec::from_iter(deleted.map(|change| change.id.partition));
-        if !deleted.is_empty() {
-            cluster
-                .delete_offsets(group, &changes[0].id.topic, &deleted)
-                .await?;
-        }
+    let deleted = changes.iter().filter(|change| change.new_offset.is_none());
+    let deleted = Vec::from_iter(deleted.map(|change| &change.id));
+    if !deleted.is_empty() {
+        cluster.delete_offsets(group, &deleted).await?;
     }
     Ok(())
 }
