@@ -522,3 +522,55 @@ fn a_group_with_many_topics_is_reset_listed_described_and_undone() {
     assert_eq!(undone["partitions"].as_array().unwrap().len(), names.len());
     assert!(shell.json("group list", "")[0]["lag"].is_null());
 }
+
+#[test]
+fn many_topics_are_created_and_deleted_and_a_refused_one_does_not_stop_the_rest() {
+    let (shell, names) = (Shell::with_topic(""), many_names());
+    let all = names.join(" ");
+    let output = shell.output(&format!("topic create t {all} bad! t0000 --json"), b"");
+    let created = names
+        .iter()
+        .map(|name| json!({"name": name, "status": "created"}));
+    let printed: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert!(printed == Value::from_iter(created));
+    let error = String::from_utf8(output.stderr).unwrap();
+    assert!(
+        error.contains("\"t\" already exists") && error.ends_with("1 more failed.\n"),
+        "{error}"
+    );
+    assert_eq!(output.status.code(), Some(1));
+
+    let deleted = shell.run(&format!("topic delete {all} --yes"), "");
+    assert_eq!(deleted.lines().count(), names.len());
+    assert_eq!(shell.run("topic list --names", ""), "t\n");
+}
+
+#[test]
+fn topics_that_a_quota_holds_back_are_asked_for_again_and_the_others_are_not() {
+    let shell = Shell(Node::ephemeral().unwrap());
+    shell.run(
+        "quota set --default-client-id controller_mutation_rate=100",
+        "",
+    );
+    // Nothing is refused within ten seconds' worth, so this has to wait longer than that.
+    shell.run("topic create a b c --partitions 560", "");
+    shell.run("quota delete --default-client-id", "");
+    assert_eq!(shell.run("topic list --names", ""), "a\nb\nc\n");
+}
+
+#[test]
+fn groups_are_deleted_together_unless_one_is_unknown() {
+    let shell = Shell::with_topic("");
+    for group in ["a", "b", "c"] {
+        shell.run(
+            &format!("group reset {group} --topic t --to start --yes"),
+            "",
+        );
+    }
+    shell.fails("group delete a typo --yes", "", "does not exist");
+    assert_eq!(
+        shell.json("group delete c a --yes", ""),
+        json!([{"name": "a", "status": "deleted"}, {"name": "c", "status": "deleted"}])
+    );
+    assert_eq!(shell.run("group list --names", ""), "b\n");
+}

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures_util::future::{join_all, try_join_all};
+use futures_util::future::try_join_all;
 use tokio::task::JoinSet;
 
 use super::awaited::run_all;
@@ -228,7 +228,7 @@ async fn finish(trial: Trial, shared: &Shared, readers: Option<Readers>) -> anyh
 
 /// A group that cannot be deleted does no harm: the broker lets it expire.
 async fn delete_groups(shared: &Shared, groups: &[String]) {
-    join_all(groups.iter().map(|name| shared.cluster.delete_group(name))).await;
+    shared.cluster.delete_groups(groups).await;
 }
 
 /// Whether the members of each consumer have all been given their share in the same rebalance.

@@ -6,6 +6,7 @@ mod cluster;
 mod confirm;
 mod consume;
 mod group;
+mod outcomes;
 mod output;
 mod placement;
 mod policy;

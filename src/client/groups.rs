@@ -1,6 +1,6 @@
 //! Groups as an operator sees them: which there are and their members; and deleting them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -11,7 +11,7 @@ use kafka_protocol::protocol::StrBytes;
 
 use super::assignor::{decode_assignments, decode_subscription};
 use super::cluster::address;
-use super::{Cluster, Error, Position, Result, wire_name};
+use super::{Cluster, Error, ITEMS_AT_ONCE, Outcomes, Position, Result, wire_name};
 use crate::diagnosis::{Group, Member, Notes, Process, TopicPartition, pattern_label};
 use crate::types::{ErrorCode, OFFSETS_TOPIC, Offset, index_for};
 
@@ -172,16 +172,53 @@ impl Cluster {
 
     /// Deletes a group that has no members, and its offsets.
     pub async fn delete_group(&self, group: &str) -> Result<()> {
-        let request = DeleteGroupsRequest::default().with_groups_names(vec![wire_name(group)]);
-        self.retrying(|| async {
-            let reply = self.call_coordinator(group, &request).await?;
-            reply.results.iter().try_for_each(|result| {
-                Error::check(result.error_code, None, || {
-                    format!("delete group {group:?}")
-                })
-            })
-        })
-        .await
+        self.delete_groups(&[group.to_owned()])
+            .await
+            .into_values()
+            .collect()
+    }
+
+    /// No id may come twice.
+    pub async fn delete_groups<'a>(&self, ids: &'a [String]) -> Outcomes<'a> {
+        let delete = |some| self.try_delete_groups(some);
+        self.change_each(ids, String::as_str, ITEMS_AT_ONCE, delete)
+            .await
+    }
+
+    async fn try_delete_groups(&self, ids: Vec<&String>) -> Result<HashMap<String, Result<()>>> {
+        let (mut answers, mut requests) =
+            (HashMap::new(), BTreeMap::<_, DeleteGroupsRequest>::new());
+        for id in ids {
+            match self.coordinator(id).await {
+                Ok(address) => requests
+                    .entry(address)
+                    .or_default()
+                    .groups_names
+                    .push(wire_name(id)),
+                Err(error) => drop(answers.insert(id.clone(), Err(error))),
+            }
+        }
+        for (address, request) in requests {
+            match self.call(&address, &request).await {
+                Ok(reply) => answers.extend(reply.results.iter().map(|result| {
+                    let action = || format!("delete group {:?}", result.group_id.as_str());
+                    (
+                        result.group_id.to_string(),
+                        Error::check(result.error_code, None, action),
+                    )
+                })),
+                Err(error) if answers.is_empty() => return Err(error),
+                // What other coordinators have deleted must not be asked for again.
+                Err(_) => answers.extend(request.groups_names.iter().map(|id| {
+                    let action = format!("delete group {:?}", id.as_str());
+                    (
+                        id.to_string(),
+                        Err(Error::refused(action, ErrorCode::CoordinatorNotAvailable)),
+                    )
+                })),
+            }
+        }
+        Ok(answers)
     }
 }
 

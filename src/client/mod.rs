@@ -45,7 +45,7 @@ pub use offsets::Position;
 pub use partitioner::partition_of;
 pub use producer::{Acks, Identity, Producer, outcomes, produce_request};
 pub use quotas::EntityQuotas;
-pub use retry::Retry;
+pub use retry::{Outcomes, Retry};
 pub use share_groups::SharePosition;
 pub use time::{format_time, parse_time};
 pub use topics::NewTopic;

@@ -1,5 +1,6 @@
 //! Creating and deleting topics.
 
+use std::slice;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,11 +12,17 @@ use tokio::time::timeout;
 
 use super::offsets::partition_ids;
 use super::{
-    Cluster, Error, ITEMS_AT_ONCE, Isolation, Position, Result, Topic, wire_millis, wire_name,
+    Cluster, Error, ITEMS_AT_ONCE, Isolation, Outcomes, Position, Result, Topic, wire_millis,
+    wire_name,
 };
 use crate::types::ErrorCode;
 
 const AUTO_CREATE_WAIT: Duration = Duration::from_secs(3);
+
+/// Kafka's controller refuses a request that would make it write more records.
+const RECORDS_AT_ONCE: usize = 10_000;
+/// On the high side, for a broker's `num.partitions`.
+const DEFAULT_PARTITIONS_GUESS: i32 = 64;
 
 /// A topic to create. `None` takes the broker's default.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -27,31 +34,54 @@ pub struct NewTopic {
     pub configs: Vec<(String, String)>,
 }
 
-impl Cluster {
-    /// Kafka may not know the topic for a moment afterwards: see [`Self::await_topic`].
-    pub async fn create_topic(&self, new: &NewTopic) -> Result<()> {
-        let configs = new.configs.iter().map(|(key, value)| {
+impl NewTopic {
+    /// Of a controller's log, for the topic, its partitions and its settings.
+    fn records(&self) -> usize {
+        1 + self.partitions.unwrap_or(DEFAULT_PARTITIONS_GUESS).max(0) as usize + self.configs.len()
+    }
+
+    fn to_wire(&self) -> CreatableTopic {
+        let configs = self.configs.iter().map(|(key, value)| {
             CreatableTopicConfig::default()
                 .with_name(wire_name(key))
                 .with_value(Some(wire_name(value)))
         });
-        let topic = CreatableTopic::default()
-            .with_name(wire_name(&new.name))
-            .with_num_partitions(new.partitions.unwrap_or(-1))
-            .with_replication_factor(new.replicas.unwrap_or(-1))
-            .with_configs(configs.collect());
-        let request = CreateTopicsRequest::default()
-            .with_topics(vec![topic])
-            .with_timeout_ms(wire_millis(self.timeout()));
-        self.retrying(|| async {
+        CreatableTopic::default()
+            .with_name(wire_name(&self.name))
+            .with_num_partitions(self.partitions.unwrap_or(-1))
+            .with_replication_factor(self.replicas.unwrap_or(-1))
+            .with_configs(configs.collect())
+    }
+}
+
+impl Cluster {
+    /// Kafka may not know the topic for a moment afterwards: see [`Self::await_topic`].
+    pub async fn create_topic(&self, new: &NewTopic) -> Result<()> {
+        self.create_topics(slice::from_ref(new))
+            .await
+            .into_values()
+            .collect()
+    }
+
+    /// No name may come twice.
+    pub async fn create_topics<'a>(&self, topics: &'a [NewTopic]) -> Outcomes<'a> {
+        let records = topics.iter().map(NewTopic::records).max().unwrap_or(1);
+        let at_once = (RECORDS_AT_ONCE / records).clamp(1, ITEMS_AT_ONCE);
+        let create = |some: Vec<&'a NewTopic>| async move {
+            let request = CreateTopicsRequest::default()
+                .with_topics(some.into_iter().map(NewTopic::to_wire).collect())
+                .with_timeout_ms(wire_millis(self.timeout()));
             let reply = self.call_controller(&request).await?;
-            reply.topics.iter().try_for_each(|topic| {
-                Error::check(topic.error_code, topic.error_message.as_ref(), || {
-                    format!("create topic {:?}", new.name)
-                })
-            })
-        })
-        .await
+            let answers = reply.topics.iter().map(|topic| {
+                let name = topic.name.to_string();
+                let action = || format!("create topic {name:?}");
+                let outcome = Error::check(topic.error_code, topic.error_message.as_ref(), action);
+                (name, outcome)
+            });
+            Ok(answers.collect())
+        };
+        self.change_each(topics, |new| &new.name, at_once, create)
+            .await
     }
 
     /// Asks for a topic as a producer does, which creates it if the broker's settings allow that.
@@ -100,22 +130,37 @@ impl Cluster {
     }
 
     pub async fn delete_topic(&self, name: &str) -> Result<()> {
-        let request = DeleteTopicsRequest::default()
-            .with_topic_names(vec![wire_name(name)])
-            .with_timeout_ms(wire_millis(self.timeout()));
-        self.retrying(|| async {
+        self.delete_topics(&[name.to_owned()])
+            .await
+            .into_values()
+            .collect()
+    }
+
+    /// No name may come twice.
+    pub async fn delete_topics<'a>(&self, names: &'a [String]) -> Outcomes<'a> {
+        let delete = |some: Vec<&'a String>| async move {
+            let request = DeleteTopicsRequest::default()
+                .with_topic_names(some.iter().map(|name| wire_name(name)).collect())
+                .with_timeout_ms(wire_millis(self.timeout()));
             let reply = self.call_controller(&request).await?;
-            reply.responses.iter().try_for_each(|topic| {
-                if topic.error_code == ErrorCode::UnknownTopicOrPartition.code() {
-                    return Err(Error::UnknownTopic(name.to_owned()));
-                }
-                Error::check(topic.error_code, topic.error_message.as_ref(), || {
-                    format!("delete topic {name:?}")
-                })
-            })
-        })
-        .await?;
+            let answers = reply.responses.into_iter().map(|topic| {
+                let name = topic.name.unwrap_or_default().to_string();
+                let outcome = match ErrorCode::try_from_code(topic.error_code) {
+                    Some(ErrorCode::UnknownTopicOrPartition) => {
+                        Err(Error::UnknownTopic(name.clone()))
+                    }
+                    _ => Error::check(topic.error_code, topic.error_message.as_ref(), || {
+                        format!("delete topic {name:?}")
+                    }),
+                };
+                (name, outcome)
+            });
+            Ok(answers.collect())
+        };
+        let outcomes = self
+            .change_each(names, String::as_str, ITEMS_AT_ONCE, delete)
+            .await;
         self.forget();
-        Ok(())
+        outcomes
     }
 }

@@ -186,9 +186,12 @@ impl<'a> Description<'a> {
     }
 }
 
-pub async fn require_deletable(cluster: &Cluster, id: &str) -> Result<()> {
-    let group = cluster.describe_group(id).await?;
-    require_no_members(id, &group.ok_or_else(|| unknown(id))?, "delete")
+pub async fn require_deletable(cluster: &Cluster, ids: &[String]) -> Result<()> {
+    let checks = stream::iter(ids).map(|id| async move {
+        let group = cluster.describe_group(id).await?;
+        require_no_members(id, &group.ok_or_else(|| unknown(id))?, "delete")
+    });
+    checks.buffered(LOOKUPS_MAX).try_collect().await
 }
 
 pub(super) fn unknown(id: &str) -> Error {

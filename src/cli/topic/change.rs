@@ -1,13 +1,13 @@
 //! Creating, altering and deleting topics.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail};
 use clap::{ArgGroup, Args, value_parser};
-use serde::Serialize;
 
 use crate::cli::confirm::Confirmation;
-use crate::cli::output::{self, counted};
+use crate::cli::outcomes::{self, Status};
+use crate::cli::output::counted;
 use crate::cli::placement::arrange;
 use crate::cli::{edits, key_value};
 use crate::client::{self, Cluster, NewTopic};
@@ -83,133 +83,103 @@ pub struct Delete {
     confirmation: Confirmation,
 }
 
-/// What became of one topic.
-#[derive(Serialize)]
-struct Outcome<'a> {
-    name: &'a str,
-    status: Status,
-}
-
-#[derive(Clone, Copy, Serialize)]
-#[serde(rename_all = "lowercase")]
-enum Status {
-    Created,
-    Exists,
-    Altered,
-    Unchanged,
-    Deleted,
-    Absent,
-}
-
-/// Acts on each topic until one fails, and reports those that were done either way.
-async fn for_each(
-    names: impl IntoIterator<Item = &String>,
-    json: bool,
-    act: impl AsyncFn(&str) -> Result<Status>,
-) -> Result<()> {
-    let (mut outcomes, mut failure) = (Vec::new(), Ok(()));
-    for name in names {
-        match act(name).await {
-            Ok(status) => outcomes.push(Outcome { name, status }),
-            Err(error) => {
-                failure = Err(error);
-                break;
-            }
-        }
+fn line(name: &str, status: Status) -> String {
+    match status {
+        Status::Created => format!("Created topic {name}.\n"),
+        Status::Exists => format!("Topic {name} already exists.\n"),
+        Status::Altered => format!("Altered topic {name}.\n"),
+        Status::Unchanged => format!("Topic {name} already has that many partitions.\n"),
+        Status::Deleted => format!("Deleted topic {name}.\n"),
+        Status::Absent => format!("Topic {name} does not exist.\n"),
     }
-    let printed = match json {
-        true => output::print_json(&outcomes),
-        false => outcomes.iter().try_for_each(|Outcome { name, status }| {
-            output::print(match status {
-                Status::Created => format!("Created topic {name}.\n"),
-                Status::Exists => format!("Topic {name} already exists.\n"),
-                Status::Altered => format!("Altered topic {name}.\n"),
-                Status::Unchanged => format!("Topic {name} already has that many partitions.\n"),
-                Status::Deleted => format!("Deleted topic {name}.\n"),
-                Status::Absent => format!("Topic {name} does not exist.\n"),
-            })
-        }),
-    };
-    failure.and(printed.map_err(Into::into))
 }
 
 impl Create {
     pub async fn run(self, cluster: &Cluster, json: bool) -> Result<()> {
-        let mut configs = self.set.clone();
+        let mut configs = self.set;
         configs.extend(self.view_of.map(|source| (VIEW_SOURCE.into(), source)));
         configs.extend(self.tags.map(|tags| (VIEW_TAGS.into(), tags)));
-        for_each(&self.topics, json, async |name| {
-            let new = NewTopic {
-                name: name.to_owned(),
-                partitions: self.partitions,
-                replicas: self.replicas,
-                configs: configs.clone(),
-            };
-            match cluster.create_topic(&new).await {
-                Err(error) if error.code() == Some(ErrorCode::TopicAlreadyExists) => {
-                    ensure!(
-                        self.if_not_exists,
-                        "topic {name:?} already exists; add --if-not-exists to accept that, or \
-                         change it with `klamm topic alter`"
-                    );
-                    return Ok(Status::Exists);
-                }
-                created => created?,
-            }
-            cluster.await_topic(name).await?;
-            Ok(Status::Created)
-        })
-        .await
+        let mut seen = HashSet::new();
+        let names = self.topics.iter().filter(|&name| seen.insert(name));
+        let topics = Vec::from_iter(names.map(|name| NewTopic {
+            name: name.clone(),
+            partitions: self.partitions,
+            replicas: self.replicas,
+            configs: configs.clone(),
+        }));
+        let mut answers = cluster.create_topics(&topics).await;
+        let created = answers.iter().filter(|(_, answer)| answer.is_ok());
+        let served = cluster
+            .await_topics(&Vec::from_iter(created.map(|(name, _)| *name)))
+            .await;
+
+        let status = |name: &str, answer: client::Result<()>| match answer {
+            Ok(()) => Ok(Status::Created),
+            Err(error) if error.code() != Some(ErrorCode::TopicAlreadyExists) => Err(error.into()),
+            Err(_) if self.if_not_exists => Ok(Status::Exists),
+            Err(_) => Err(anyhow!(
+                "topic {name:?} already exists; add --if-not-exists to accept that, or change it \
+                 with `klamm topic alter`"
+            )),
+        };
+        let names = topics.iter().map(|new| new.name.as_str());
+        let statuses = names.filter_map(|name| Some((name, status(name, answers.remove(name)?))));
+        outcomes::report(statuses, line, json)?;
+        Ok(served?)
     }
 }
 
 impl Alter {
     pub async fn run(self, cluster: &Cluster, json: bool) -> Result<()> {
-        for_each([&self.topic], json, async |name| {
-            let count = cluster.topic(name).await?.partitions().end;
-            let wanted = self.partitions.unwrap_or(count);
-            if wanted < count {
-                bail!(
-                    "topic {name:?} has {count} partitions, and the count cannot be lowered, \
-                     because each partition holds records and offsets of its own. Copy it to a \
-                     new topic and move your clients there:\n  \
-                     klamm topic create {name}-new --partitions {wanted}\n  \
-                     klamm consume {name} --until-end --json | klamm produce {name}-new --from-json"
-                );
-            }
-            let changes = edits(&self.set, &self.unset);
-            if changes.is_empty() && wanted == count && self.replicas.is_none() {
-                return Ok(Status::Unchanged);
-            }
-            // The question comes before any change, and the step that cannot be undone after all.
-            if let Some(replicas) = self.replicas {
-                let (topic, action) = (
-                    name.into(),
-                    format!("change the replicas of topic {name:?}"),
-                );
-                let order = Order::SetReplicas { topic, replicas };
-                arrange(cluster, order, self.confirmation, &action).await?;
-            }
-            if !changes.is_empty() {
-                cluster.alter_topic(name, &changes).await?;
-            }
-            if wanted > count {
-                cluster.grow_topic(name, wanted).await?;
-            }
-            Ok(Status::Altered)
-        })
-        .await
+        outcomes::report([(&*self.topic, self.alter(cluster).await)], line, json)
+    }
+
+    async fn alter(&self, cluster: &Cluster) -> Result<Status> {
+        let name = self.topic.as_str();
+        let count = cluster.topic(name).await?.partitions().end;
+        let wanted = self.partitions.unwrap_or(count);
+        if wanted < count {
+            bail!(
+                "topic {name:?} has {count} partitions, and the count cannot be lowered, \
+                 because each partition holds records and offsets of its own. Copy it to a \
+                 new topic and move your clients there:\n  \
+                 klamm topic create {name}-new --partitions {wanted}\n  \
+                 klamm consume {name} --until-end --json | klamm produce {name}-new --from-json"
+            );
+        }
+        let changes = edits(&self.set, &self.unset);
+        if changes.is_empty() && wanted == count && self.replicas.is_none() {
+            return Ok(Status::Unchanged);
+        }
+        // The question comes before any change, and the step that cannot be undone after all.
+        if let Some(replicas) = self.replicas {
+            let (topic, action) = (
+                name.into(),
+                format!("change the replicas of topic {name:?}"),
+            );
+            let order = Order::SetReplicas { topic, replicas };
+            arrange(cluster, order, self.confirmation, &action).await?;
+        }
+        if !changes.is_empty() {
+            cluster.alter_topic(name, &changes).await?;
+        }
+        if wanted > count {
+            cluster.grow_topic(name, wanted).await?;
+        }
+        Ok(Status::Altered)
     }
 }
 
 impl Delete {
     pub async fn run(self, cluster: &Cluster, json: bool) -> Result<()> {
         // A mistyped name stops the command before anything is deleted.
-        let names: BTreeSet<_> = self.topics.iter().collect();
-        let mut found = Vec::new();
-        for name in &names {
-            match cluster.topic(name).await {
-                Err(client::Error::UnknownTopic(_)) if self.if_exists => {}
+        let names = Vec::from_iter(BTreeSet::from_iter(self.topics.iter().map(String::as_str)));
+        let (mut found, mut statuses) = (Vec::new(), BTreeMap::new());
+        for (&name, topic) in names.iter().zip(cluster.topics(&names).await?) {
+            match topic {
+                Err(client::Error::UnknownTopic(_)) if self.if_exists => {
+                    statuses.insert(name, Ok(Status::Absent));
+                }
                 topic => found.push(topic?.name.clone()),
             }
         }
@@ -220,16 +190,7 @@ impl Delete {
                 found.join(", ")
             ))?;
         }
-        for_each(names, json, async |name| {
-            if found
-                .binary_search_by(|found| found.as_str().cmp(name))
-                .is_err()
-            {
-                return Ok(Status::Absent);
-            }
-            cluster.delete_topic(name).await?;
-            Ok(Status::Deleted)
-        })
-        .await
+        statuses.extend(outcomes::deleted(cluster.delete_topics(&found).await));
+        outcomes::report(statuses, line, json)
     }
 }

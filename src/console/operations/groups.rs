@@ -1,5 +1,6 @@
 //! Groups, their offsets and their dead letters.
 
+use std::slice;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -86,7 +87,7 @@ pub(super) async fn alter(cx: &Context, it: Alteration) -> Result<()> {
 }
 
 pub(super) async fn delete(cx: &Context, Named { name }: Named) -> Result<()> {
-    groups::require_deletable(&cx.cluster, &name).await?;
+    groups::require_deletable(&cx.cluster, slice::from_ref(&name)).await?;
     Ok(cx.cluster.delete_group(&name).await?)
 }
 
