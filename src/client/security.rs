@@ -10,7 +10,7 @@ use kafka_protocol::messages::{
     DeleteAclsRequest, DescribeAclsRequest, DescribeUserScramCredentialsRequest,
 };
 
-use super::{Cluster, Error, Result, wire_name};
+use super::{Cluster, Error, ITEMS_AT_ONCE, Result, wire_name};
 use crate::metadata::acl::{Acl, AclFilter};
 use crate::security::sasl::keys::Salted;
 use crate::types::ScramHash;
@@ -103,43 +103,49 @@ impl Cluster {
     }
 
     pub async fn add_acls(&self, acls: &[Acl]) -> Result<()> {
-        let creations = acls.iter().map(|acl| {
-            AclCreation::default()
-                .with_resource_type(acl.resource as i8)
-                .with_resource_pattern_type(acl.pattern as i8)
-                .with_operation(acl.operation as i8)
-                .with_permission_type(acl.permission as i8)
-                .with_resource_name(wire_name(&acl.name))
-                .with_principal(wire_name(&acl.principal))
-                .with_host(wire_name(&acl.host))
-        });
-        let request = CreateAclsRequest::default().with_creations(creations.collect());
-        let reply = self.call_any(&request).await?;
-        reply.results.iter().try_for_each(|it| {
-            Error::check(it.error_code, it.error_message.as_ref(), || {
-                "add an ACL".into()
-            })
-        })
+        for some in acls.chunks(ITEMS_AT_ONCE) {
+            let creations = some.iter().map(|acl| {
+                AclCreation::default()
+                    .with_resource_type(acl.resource as i8)
+                    .with_resource_pattern_type(acl.pattern as i8)
+                    .with_operation(acl.operation as i8)
+                    .with_permission_type(acl.permission as i8)
+                    .with_resource_name(wire_name(&acl.name))
+                    .with_principal(wire_name(&acl.principal))
+                    .with_host(wire_name(&acl.host))
+            });
+            let request = CreateAclsRequest::default().with_creations(creations.collect());
+            let reply = self.call_any(&request).await?;
+            reply.results.iter().try_for_each(|it| {
+                Error::check(it.error_code, it.error_message.as_ref(), || {
+                    "add an ACL".into()
+                })
+            })?;
+        }
+        Ok(())
     }
 
     /// Just these, and no other that is like them.
     pub async fn remove_acls(&self, acls: &[Acl]) -> Result<()> {
-        let filters = acls.iter().map(|acl| {
-            DeleteAclsFilter::default()
-                .with_resource_type_filter(acl.resource as i8)
-                .with_pattern_type_filter(acl.pattern as i8)
-                .with_operation(acl.operation as i8)
-                .with_permission_type(acl.permission as i8)
-                .with_resource_name_filter(Some(wire_name(&acl.name)))
-                .with_principal_filter(Some(wire_name(&acl.principal)))
-                .with_host_filter(Some(wire_name(&acl.host)))
-        });
-        let request = DeleteAclsRequest::default().with_filters(filters.collect());
-        let reply = self.call_any(&request).await?;
-        reply.filter_results.iter().try_for_each(|it| {
-            Error::check(it.error_code, it.error_message.as_ref(), || {
-                "remove an ACL".into()
-            })
-        })
+        for some in acls.chunks(ITEMS_AT_ONCE) {
+            let filters = some.iter().map(|acl| {
+                DeleteAclsFilter::default()
+                    .with_resource_type_filter(acl.resource as i8)
+                    .with_pattern_type_filter(acl.pattern as i8)
+                    .with_operation(acl.operation as i8)
+                    .with_permission_type(acl.permission as i8)
+                    .with_resource_name_filter(Some(wire_name(&acl.name)))
+                    .with_principal_filter(Some(wire_name(&acl.principal)))
+                    .with_host_filter(Some(wire_name(&acl.host)))
+            });
+            let request = DeleteAclsRequest::default().with_filters(filters.collect());
+            let reply = self.call_any(&request).await?;
+            reply.filter_results.iter().try_for_each(|it| {
+                Error::check(it.error_code, it.error_message.as_ref(), || {
+                    "remove an ACL".into()
+                })
+            })?;
+        }
+        Ok(())
     }
 }
