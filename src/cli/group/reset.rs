@@ -15,6 +15,9 @@ use crate::diagnosis::words::counted;
 use crate::operator::reset::{self, Change, Target};
 use crate::types::Offset;
 
+/// Linux takes no argument of more than 128 KiB, and an offset with its topic has up to 281 bytes.
+const OFFSETS_PER_OPTION: usize = 400;
+
 #[derive(Debug, Args)]
 #[command(group = ArgGroup::new("target").required(true))]
 pub struct Reset {
@@ -169,13 +172,14 @@ fn undo(group: &str, changes: &[&Change], brokers: &[String]) -> Option<String> 
     let old = changes
         .iter()
         .map(|c| Exact(c.id.clone(), c.old_offset).to_string());
-    let offsets = Vec::from_iter(old).join(",");
+    let old = Vec::from_iter(old);
+    let option = |some: &[String]| format!("--offsets={} ", shell_word(&some.join(",")));
+    let offsets = String::from_iter(old.chunks(OFFSETS_PER_OPTION).map(option));
     let options_end = if group.starts_with('-') { "-- " } else { "" };
     (!changes.is_empty()).then(|| {
         format!(
-            "klamm group reset --brokers={} --offsets={} {options_end}{}",
+            "klamm group reset --brokers={} {offsets}{options_end}{}",
             shell_word(&brokers.join(",")),
-            shell_word(&offsets),
             shell_word(group)
         )
     })
@@ -249,5 +253,18 @@ mod tests {
             r"klamm group reset --brokers='[::1]:9092' --offsets=t/1=none -- '-it'\''s $(x)'"
         );
         assert_eq!(undo("g", &[], &[]), None);
+    }
+
+    #[test]
+    fn no_argument_of_a_long_undo_is_too_long_for_linux() {
+        let change = Change {
+            id: TopicPartition::new(&"t".repeat(249).into(), i32::MAX),
+            old_offset: Some(Offset::MAX),
+            new_offset: None,
+            new_lag: None,
+        };
+        let undo = undo("g", &[&change; 1000], &[]).unwrap();
+        assert_eq!(undo.matches('/').count(), 1000);
+        assert!(undo.split(' ').all(|word| word.len() < 128 << 10));
     }
 }
