@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::future::join_all;
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::{InitProducerIdRequest, ProduceRequest, ProduceResponse};
 
@@ -94,11 +95,22 @@ impl Cluster {
         written: &mut BTreeMap<i32, Offset>,
     ) -> Result<()> {
         let topic = self.topic(topic).await?;
-        let mut outcome = Ok(());
-        for (leader, partitions) in topic.by_leader(batches.keys().copied())? {
+        let (leaders, mut calls) = (topic.by_leader(batches.keys().copied())?, Vec::new());
+        for (leader, partitions) in &leaders {
             let led = partitions.iter().map(|&at| (at, batches[&at].clone()));
             let request = produce_request(&topic, Acks::All, self.timeout(), led);
-            for (partition, offset) in outcomes(&self.call(&leader, &request).await?) {
+            calls.push(async move { self.call(leader, &request).await });
+        }
+        let (replies, mut outcome) = (join_all(calls).await, Ok(()));
+        for ((leader, partitions), reply) in leaders.iter().zip(replies) {
+            let reply = match reply {
+                Ok(reply) => reply,
+                Err(error) => {
+                    outcome = outcome.and(Err(error));
+                    continue;
+                }
+            };
+            for (partition, offset) in outcomes(&reply) {
                 match offset {
                     Ok(offset) => {
                         batches.remove(&partition);
@@ -108,7 +120,7 @@ impl Cluster {
                 }
             }
             if outcome.is_ok() && partitions.iter().any(|at| batches.contains_key(at)) {
-                return Err(Error::malformed(&leader, "it leaves out a partition"));
+                return Err(Error::malformed(leader, "it leaves out a partition"));
             }
         }
         outcome
