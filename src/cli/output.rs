@@ -37,7 +37,9 @@ pub fn printable_json(json: &str) -> Cow<'_, str> {
 }
 
 fn replace_unsafe(text: &str, spell: impl Fn(&mut String, char) -> fmt::Result) -> Cow<'_, str> {
-    if !text.contains(is_unsafe) {
+    // With no early exit, this takes many bytes at a time.
+    let is_plain = (text.bytes()).fold(true, |is, byte| is & matches!(byte, b' '..=b'~'));
+    if is_plain || !text.contains(is_unsafe) {
         return text.into();
     }
     let mut out = String::with_capacity(text.len());

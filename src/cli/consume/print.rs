@@ -36,6 +36,8 @@ pub struct Printer<'a> {
     layout: Option<&'a Layout>,
     /// A pipe or a file gets a record's bytes as they are, and a terminal gets them as text.
     to_terminal: bool,
+    /// Room for one record.
+    json: Vec<u8>,
     out: BufWriter<StdoutLock<'static>>,
 }
 
@@ -45,14 +47,20 @@ impl<'a> Printer<'a> {
             topic,
             layout,
             to_terminal: io::stdout().is_terminal(),
+            json: Vec::new(),
             out: BufWriter::with_capacity(BUFFER_BYTES, io::stdout().lock()),
         }
     }
 
     pub fn print(&mut self, partition: i32, record: &Record<'_>) -> io::Result<()> {
         let Some(layout) = self.layout else {
-            let json = serde_json::to_string(&JsonLine::new(self.topic, partition, record))?;
-            return writeln!(self.out, "{}", printable_json(&json));
+            self.json.clear();
+            serde_json::to_writer(
+                &mut self.json,
+                &JsonLine::new(self.topic, partition, record),
+            )?;
+            let json = str::from_utf8(&self.json).expect("JSON is text");
+            return writeln!(self.out, "{}", printable_json(json));
         };
         if layout.meta {
             let time = format_time(record.timestamp);
