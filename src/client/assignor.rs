@@ -1,6 +1,6 @@
 //! The range assignor, and the bytes in which members of a consumer group speak to their leader.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::{Buf, BufMut, Bytes};
 use kafka_protocol::messages::consumer_protocol_assignment::TopicPartition;
@@ -19,7 +19,7 @@ pub type Assignment = BTreeMap<String, Vec<i32>>;
 /// Gives each subscriber of a topic a run of its partitions, in the order of member ids. The first
 /// members take one more each where they do not divide evenly.
 pub fn assign_ranges(
-    subscriptions: &BTreeMap<String, Vec<String>>,
+    subscriptions: &BTreeMap<String, BTreeSet<String>>,
     partition_counts: &BTreeMap<String, usize>,
 ) -> BTreeMap<String, Assignment> {
     let mut assignments: BTreeMap<_, _> = (subscriptions.keys())
@@ -44,7 +44,7 @@ pub fn encode_subscription(topic: &str) -> Result<Bytes> {
 }
 
 /// The topics that a member asks for; none if its bytes make no sense.
-pub fn decode_subscription(bytes: Bytes) -> Vec<String> {
+pub fn decode_subscription(bytes: Bytes) -> BTreeSet<String> {
     let subscription: ConsumerProtocolSubscription = decode(bytes);
     subscription.topics.iter().map(|t| t.to_string()).collect()
 }
@@ -119,7 +119,7 @@ mod tests {
             .with_generation_id(9)
             .encode(&mut newer, 3)
             .unwrap();
-        assert_eq!(decode_subscription(newer.into()), ["x"]);
+        assert_eq!(decode_subscription(newer.into()), ["x".into()].into());
         assert!(decode_subscription(Bytes::new()).is_empty());
         assert!(decode_subscription(Bytes::from_static(&[0, 0, 0x7f, 1, 2, 3])).is_empty());
     }

@@ -138,5 +138,5 @@ fn share(member: &Member) -> Option<String> {
     let topics = topics
         .iter()
         .map(|(topic, partitions)| format!("{topic}/{}", partitions.join(",")));
-    topics.reduce(|earlier, topic| format!("{earlier} {topic}"))
+    (!member.partitions.is_empty()).then(|| Vec::from_iter(topics).join(" "))
 }
