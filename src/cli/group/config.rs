@@ -3,8 +3,8 @@
 use anyhow::Result;
 use clap::Args;
 
-use crate::cli::key_value;
 use crate::cli::output::{self, Table, or_dash};
+use crate::cli::{edits, key_value};
 use crate::client::Cluster;
 
 #[derive(Debug, Args)]
@@ -24,8 +24,7 @@ pub struct Config {
 impl Config {
     pub async fn run(self, cluster: &Cluster, json: bool) -> Result<()> {
         let id = self.group.as_str();
-        let set = (self.set.iter()).map(|(key, value)| (key.as_str(), Some(value.as_str())));
-        let changes = Vec::from_iter(set.chain(self.unset.iter().map(|key| (key.as_str(), None))));
+        let changes = edits(&self.set, &self.unset);
         if !changes.is_empty() {
             cluster.alter_group(id, &changes).await?;
             return Ok(match json {
