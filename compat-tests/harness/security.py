@@ -36,8 +36,3 @@ def login(client: Client, mechanism: str, user: str, password: str, trusted: Pat
         sasl, tls = {"sasl.username": user, "sasl.password": password}, {"ssl.ca.location": str(trusted)}
     protocol = "SASL_SSL" if trusted else "SASL_PLAINTEXT"
     return {"security.protocol": protocol, "sasl.mechanism": mechanism} | sasl | (tls if trusted else {})
-
-
-def properties(path: Path, settings: Settings) -> Path:
-    path.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
-    return path

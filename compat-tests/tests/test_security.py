@@ -14,11 +14,12 @@ import kafka
 import pytest
 
 from harness import ROOT
+from harness.applications import write_properties
 from harness.brokers import HOST, Kafka, Klamm, claim_ports, kafka_tool
 from harness.clients import Consumer, Producer, Record, numbered, unique
 from harness.cluster import QUICK, OwnCluster
 from harness.drivers import CONFLUENT, FRANZ_GO, JAVA, KAFKA_PYTHON, KAFKA_PYTHON_2, ClientError
-from harness.security import MECHANISMS, certificate, login, login_module, properties
+from harness.security import MECHANISMS, certificate, login, login_module
 from harness.waiting import DEADLINE_SECONDS, wait_until
 
 PASSWORD = "pass,word=1"
@@ -199,7 +200,7 @@ def test_a_certificate_is_a_login(locked):
     java |= {"ssl.keystore.type": "PEM", "ssl.keystore.location": str(locked.carol), "ssl.enabled.protocols": "TLSv1.2"}
     assert locked.producer(JAVA, address, java).send(topic, [Record("x")]) == [Record("x", offset=0)]
 
-    from_file = f"--command-config {properties(locked.directory / 'carol.properties', java)}"
+    from_file = f"--command-config {write_properties(locked.directory / 'carol.properties', java)}"
     assert klamm(address, f"topic list --names {from_file}").split() == [topic]
     assert klamm(address, f"topic list --names --tls-ca {locked.trusted} --tls-cert {locked.carol}").split() == [topic]
     assert address in klamm(address, f"topic list --tls-ca {locked.trusted}", status=1)
@@ -215,7 +216,7 @@ def test_kafkas_tools_manage_users_and_acls(locked):
     listed = tool("acls", "--list", "--principal", f"User:{user}")
     assert sorted(re.findall(r"operation=(\w+)", listed)) == ["DESCRIBE", "READ", "READ"]
 
-    own = properties(locked.directory / user, login(JAVA, "SCRAM-SHA-512", user, "secret", locked.trusted))
+    own = write_properties(locked.directory / user, login(JAVA, "SCRAM-SHA-512", user, "secret", locked.trusted))
     address = locked.at["SASL_SSL"]
     assert kafka_tool("topics", "--bootstrap-server", address, "--command-config", own, "--list").split() == [topic]
     tool("acls", "--remove", "--force", *rule)
@@ -319,7 +320,7 @@ def test_a_node_set_up_as_for_kafkas_images_follows_its_certificate_and_shows_no
         wait_until(lambda: served(ssl.get_server_certificate(claim.getsockname())) == served(new.read_text()))
         klamm(outer, "topic list", tls_ca=new, username="stored", password="hunter-stored")
 
-        own = properties(tmp_path / "admin.properties", login(JAVA, "PLAIN", *admin.values()))
+        own = write_properties(tmp_path / "admin.properties", login(JAVA, "PLAIN", *admin.values()))
         everything = ["--describe", "--all", "--entity-type", "brokers", "--entity-name", 1]
         configs = kafka_tool("configs", "--bootstrap-server", inner, "--command-config", own, *everything)
         with closing(HTTPConnection(HOST, broker.port + 1)) as http:
