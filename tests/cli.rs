@@ -439,7 +439,7 @@ fn a_rule_that_could_apply_to_nothing_is_refused() {
 }
 
 #[test]
-fn a_password_in_a_variable_may_end_its_line() {
+fn a_password_may_end_its_line_and_a_blank_after_it_is_pointed_out() {
     let shell = Shell::with_settings(&[
         ("listeners", "SASL_PLAINTEXT://127.0.0.1:0"),
         ("klamm.admin.password", "first\n"),
@@ -451,6 +451,14 @@ fn a_password_in_a_variable_may_end_its_line() {
         .output()
         .unwrap();
     assert!(output.status.success(), "{output:?}");
+
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    file.write_all(b"first \r\n").unwrap();
+    let line = format!(
+        "user list --username admin --password-file {}",
+        file.path().display()
+    );
+    shell.fails(&line, "", "ends with a blank");
 }
 
 #[test]

@@ -93,7 +93,13 @@ impl Connection {
         let request = SaslAuthenticateRequest::default().with_auth_bytes(token.into());
         let reply = self.ask(&request).await?;
         Error::check(reply.error_code, reply.error_message.as_ref(), || {
-            format!("log in to {} as {:?}", self.address, login.user)
+            // An editor shows no such blank, but it may be meant, and so is not trimmed.
+            let password = login.password.reveal();
+            let hint = match password.trim() == password {
+                true => "",
+                false => ", with a password that starts or ends with a blank",
+            };
+            format!("log in to {} as {:?}{hint}", self.address, login.user)
         })?;
         let millis = u64::try_from(reply.session_lifetime_ms)
             .ok()
