@@ -81,7 +81,8 @@ pub fn run(args: &Args, json: bool) -> Result<ExitCode> {
     })
 }
 
-fn inspect(dir: &Path) -> Result<(Arc<dyn Disk>, Partitions, Report)> {
+/// Locks a directory that is already in this version's format.
+pub(super) fn open_existing(dir: &Path) -> Result<Arc<dyn Disk>> {
     // Opening would create it.
     ensure!(dir.try_exists()?, "it does not exist");
     let disk: Arc<dyn Disk> = Arc::new(RealDisk::open(dir)?);
@@ -89,6 +90,11 @@ fn inspect(dir: &Path) -> Result<(Arc<dyn Disk>, Partitions, Report)> {
         is_claimed(&*disk)?,
         "it has no file named format, as Klamm's have"
     );
+    Ok(disk)
+}
+
+fn inspect(dir: &Path) -> Result<(Arc<dyn Disk>, Partitions, Report)> {
+    let disk = open_existing(dir)?;
     let (stored, unreadable) = match controller::stored_metadata(&*disk) {
         Err(error @ (StoreError::Unreadable(_) | StoreError::Impossible(_))) => {
             (None, Some(error.to_string()))

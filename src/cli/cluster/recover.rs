@@ -1,17 +1,16 @@
 //! Making one node the only voter, with no quorum to agree to it.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde_json::json;
 
+use crate::cli::check::open_existing;
 use crate::cli::confirm::Confirmation;
 use crate::cli::output;
 use crate::controller::{LOG_PATH, Survivor};
 use crate::diagnosis::words::listed;
-use crate::env::RealDisk;
 
 #[derive(Debug, Args)]
 pub struct Recover {
@@ -47,12 +46,12 @@ impl Recover {
     }
 
     fn open(&self) -> Result<Survivor> {
+        let disk = open_existing(&self.data_dir)?;
         ensure!(
             self.data_dir.join(LOG_PATH).exists(),
             "it has no {LOG_PATH}"
         );
-        let survivor = Survivor::open(Arc::new(RealDisk::open(&self.data_dir)?))?;
-        survivor.context("it has never been part of a cluster")
+        Survivor::open(disk)?.context("it has never been part of a cluster")
     }
 }
 
