@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use crate::config::Settings;
 use crate::controller;
 use crate::env::{Disk, RealDisk, wall_clock};
-use crate::storage::{Options, Storage};
+use crate::storage::{Options, Storage, is_claimed};
 
 pub struct DataDir {
     pub path: PathBuf,
@@ -39,6 +39,11 @@ impl DataDir {
 
 fn recover(path: &Path, settings: &Settings) -> Result<(Arc<dyn Disk>, Storage)> {
     let disk: Arc<dyn Disk> = Arc::new(RealDisk::open(path)?);
+    // Recovery writes, so whatever a newer version has left must be found first.
+    let stored = match is_claimed(&*disk)? {
+        true => controller::stored_metadata(&*disk)?,
+        false => None,
+    };
     let options = Options {
         journal_bytes: settings.journal_bytes,
         memory_bytes: settings.memory.tail_bytes(),
@@ -48,8 +53,6 @@ fn recover(path: &Path, settings: &Settings) -> Result<(Arc<dyn Disk>, Storage)>
     };
     let salt = uuid::Uuid::new_v4().as_u64_pair().1;
     let storage = Storage::open(disk.clone(), options, salt, wall_clock())?;
-
-    let stored = controller::stored_metadata(&*disk)?;
     if let Some(problem) = controller::lost_metadata(stored.as_ref(), storage.metadata_version()) {
         bail!("it is damaged: {problem}; see `klamm check`");
     }
