@@ -32,10 +32,12 @@ pub const RESERVE: &str = "journal/reserve";
 pub const CHECKPOINTS: &str = "checkpoints";
 pub const TRASH: &str = "trash";
 pub const DAMAGED: &str = "damaged";
+const METADATA: &str = "metadata";
 pub const METADATA_LOG: &str = "metadata/log";
 
 const OWN_FOLDERS: [&str; 3] = [JOURNAL, CHECKPOINTS, TRASH];
 const FORMAT_FILE: &str = "format";
+/// Any change to what is stored raises this: it is all that stops an older build from misreading.
 const FORMAT: &str = "klamm 1";
 
 /// How often a log has been truncated or reset.
@@ -145,7 +147,8 @@ pub fn is_claimed(disk: &dyn Disk) -> Result<bool, OpenError> {
         None => {
             // We would take these for our own, and might delete them.
             let at_risk = |name: &String| {
-                is_partition_folder(name) || OWN_FOLDERS.contains(&&**name) && !is_empty(name)
+                let is_reserved = OWN_FOLDERS.contains(&&**name) || name == METADATA;
+                is_partition_folder(name) || is_reserved && !is_empty(name)
             };
             let foreign = names.into_iter().find(at_risk);
             foreign.map_or(Ok(false), |name| Err(OpenError::Foreign(name)))
