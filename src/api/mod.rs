@@ -2,12 +2,14 @@
 
 pub mod admin;
 pub mod api_versions;
+mod call;
 mod cut_off;
 pub mod data;
 mod dispatch;
 pub mod group;
 mod items;
 pub mod relay;
+mod routes;
 pub mod security;
 pub mod share;
 pub mod transaction;
