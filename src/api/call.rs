@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use bytes::Bytes;
 use kafka_protocol::protocol::{Encodable, HeaderVersion};
 
 use super::Context;
@@ -15,6 +16,13 @@ use crate::types::ErrorCode;
 pub trait Response: Encodable + HeaderVersion + ErrorCodes + ThrottleTime {}
 
 impl<T: Encodable + HeaderVersion + ErrorCodes + ThrottleTime> Response for T {}
+
+/// A response, and apart from it each of its partitions' records, so that they are not copied.
+#[derive(Default)]
+pub struct WithRecords<T> {
+    pub response: T,
+    pub records: Vec<Vec<Bytes>>,
+}
 
 /// A request that is owed an answer.
 pub struct Call {
@@ -30,16 +38,20 @@ impl Call {
         self.reply_throttled(response, cx.account.throttle_millis())
     }
 
-    pub fn reply_throttled(&self, mut response: impl Response, throttle_millis: i32) -> Reply {
-        if let Some(field) = response.throttle_time() {
-            *field = throttle_millis;
-        }
-        self.count(&response);
-        self.send(protocol::encode_response(
-            self.correlation_id,
-            self.version,
-            &response,
-        ))
+    pub fn reply_throttled(&self, response: impl Response, throttle_millis: i32) -> Reply {
+        self.send(response, throttle_millis, protocol::encode_response)
+    }
+
+    pub fn reply_with_records<T: Response>(
+        &self,
+        cx: &Context,
+        WithRecords { response, records }: WithRecords<T>,
+        encode: impl FnOnce(i32, i16, &T, &[Vec<Bytes>]) -> Result<Frame, protocol::Error>,
+    ) -> Reply {
+        let millis = cx.account.throttle_millis();
+        self.send(response, millis, |id, version, response| {
+            encode(id, version, response, &records)
+        })
     }
 
     pub fn reply_later<T: Response>(
@@ -63,7 +75,17 @@ impl Call {
         });
     }
 
-    pub fn send(&self, frame: Result<Frame, protocol::Error>) -> Reply {
+    fn send<T: Response>(
+        &self,
+        mut response: T,
+        throttle_millis: i32,
+        encode: impl FnOnce(i32, i16, &T) -> Result<Frame, protocol::Error>,
+    ) -> Reply {
+        if let Some(field) = response.throttle_time() {
+            *field = throttle_millis;
+        }
+        self.count(&response);
+        let frame = encode(self.correlation_id, self.version, &response);
         frame.map(Reply::Send).unwrap_or_else(|error| {
             let (api, version) = (self.api, self.version);
             tracing::error!(%api, version, "cannot answer: {error}");

@@ -48,32 +48,14 @@ impl Dispatcher {
                 // It drops the request before it waits, and counts what it keeps.
                 drop(fields);
                 let fetch = data::fetch::handle(&broker.records, &self.sessions, cx, request);
-                let data::fetch::Answer {
-                    mut response,
-                    records,
-                } = fetch.await;
-                response.throttle_time_ms = cx.account.throttle_millis();
-                let (id, version) = (call.correlation_id, call.version);
-                call.count(&response);
-                call.send(protocol::encode_fetch_response(
-                    id, version, &response, &records,
-                ))
+                call.reply_with_records(cx, fetch.await, protocol::encode_fetch_response)
             }
             Api::ShareFetch => {
                 cx.account.await_turn(Flow::Consume).await;
                 let request = request!();
                 drop(fields);
                 let fetch = Box::pin(share::fetch::handle(&broker.shares, cx, request));
-                let share::fetch::Answer {
-                    mut response,
-                    records,
-                } = fetch.await;
-                response.throttle_time_ms = cx.account.throttle_millis();
-                let (id, version) = (call.correlation_id, call.version);
-                call.count(&response);
-                call.send(protocol::encode_share_fetch_response(
-                    id, version, &response, &records,
-                ))
+                call.reply_with_records(cx, fetch.await, protocol::encode_share_fetch_response)
             }
             Api::OffsetCommit => {
                 let request = request!();

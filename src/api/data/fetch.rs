@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use bytes::Bytes;
 use kafka_protocol::messages::fetch_response::{
     AbortedTransaction, EpochEndOffset, FetchableTopicResponse, LeaderIdAndEpoch, NodeEndpoint,
     PartitionData,
@@ -17,6 +16,7 @@ use super::FetchSessions;
 use super::fetch_session::{Position, TopicKey};
 use super::hints::Hints;
 use crate::api::Context;
+use crate::api::call::WithRecords;
 use crate::broker::{Records, TopicRef};
 use crate::env::monotonic;
 use crate::quota::Portion;
@@ -24,11 +24,7 @@ use crate::replica::{Fetch, FetchLimits, Fetched, Isolation, Offsets, Partition,
 use crate::storage::Aborted;
 use crate::types::{Codec, ErrorCode, LeaderEpoch, NodeId, Offset, Refusal};
 
-/// A response, and apart from it each of its partitions' records, so that they are not copied.
-pub struct Answer {
-    pub response: FetchResponse,
-    pub records: Vec<Vec<Bytes>>,
-}
+type Answer = WithRecords<FetchResponse>;
 
 /// What a partition comes to without being read.
 enum Unread {
@@ -53,10 +49,7 @@ pub async fn handle(
     cx: &Context,
     request: FetchRequest,
 ) -> Answer {
-    let mut answer = Answer {
-        response: FetchResponse::default(),
-        records: Vec::new(),
-    };
+    let mut answer = Answer::default();
     let mut session = match sessions.open(&request, cx.version, monotonic()) {
         Ok(session) => session,
         Err(error) => {

@@ -3,7 +3,6 @@
 
 use std::time::Duration;
 
-use bytes::Bytes;
 use kafka_protocol::messages::share_fetch_response::{
     AcquiredRecords, LeaderIdAndEpoch, NodeEndpoint, PartitionData, ShareFetchableTopicResponse,
 };
@@ -11,6 +10,7 @@ use kafka_protocol::messages::{ShareFetchRequest, ShareFetchResponse};
 
 use super::{leader, partition_id};
 use crate::api::Context;
+use crate::api::call::WithRecords;
 use crate::api::data::Hints;
 use crate::broker::Shares;
 use crate::broker::shares::{Ask, Served, Visit};
@@ -20,11 +20,7 @@ use crate::types::{ErrorCode, Refusal};
 
 const RECORD_LIMIT: i8 = 1;
 
-/// A response, and apart from it each of its partitions' records, so that they are not copied.
-pub struct Answer {
-    pub response: ShareFetchResponse,
-    pub records: Vec<Vec<Bytes>>,
-}
+type Answer = WithRecords<ShareFetchResponse>;
 
 pub async fn handle(shares: &Shares, cx: &Context, request: ShareFetchRequest) -> Answer {
     let converted = convert(shares, cx, &request);
