@@ -59,3 +59,15 @@ where
     let outcomes = checks.into_iter().map(|check| check.and_then(&mut next));
     outcomes.collect()
 }
+
+pub fn code_of<T>(outcome: &Result<T, ErrorCode>) -> i16 {
+    outcome.as_ref().err().map_or(0, ErrorCode::code)
+}
+
+/// The outcome for the item at `index` of a request that may have failed as a whole.
+pub fn outcome_at(
+    outcomes: &Result<Vec<Result<(), ErrorCode>>, ErrorCode>,
+    index: usize,
+) -> Result<(), ErrorCode> {
+    outcomes.as_ref().map_err(|&error| error)?[index]
+}

@@ -7,10 +7,9 @@ use kafka_protocol::messages::{
     AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse,
 };
 
-use super::items::carry_out;
+use super::items::{carry_out, code_of};
 use super::nodes;
 use crate::api::Context;
-use crate::api::group::code_of;
 use crate::broker::admin::Admin;
 use crate::controller::Reassignment;
 use crate::metadata::NAME_BYTES_MAX;

@@ -3,10 +3,9 @@
 use kafka_protocol::messages::elect_leaders_response::{PartitionResult, ReplicaElectionResult};
 use kafka_protocol::messages::{ElectLeadersRequest, ElectLeadersResponse, TopicName};
 
-use super::items::carry_out;
+use super::items::{carry_out, code_of};
 use super::text;
 use crate::api::Context;
-use crate::api::group::code_of;
 use crate::broker::admin::{Admin, Election};
 use crate::metadata::{Image, Partition};
 use crate::security::Action;

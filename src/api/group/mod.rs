@@ -20,22 +20,11 @@ use kafka_protocol::messages::{GroupId, TopicName};
 use kafka_protocol::protocol::StrBytes;
 use uuid::Uuid;
 
-use super::{Context, items, text};
+use super::items::{self, code_of, outcome_at};
+use super::{Context, text};
 use crate::coordinator::group::TopicRef;
 use crate::coordinator::group::classic::Identity;
-use crate::types::{ErrorCode, TopicId};
-
-pub(super) fn code_of<T>(outcome: &Result<T, ErrorCode>) -> i16 {
-    outcome.as_ref().err().map_or(0, ErrorCode::code)
-}
-
-/// The outcome for the item at `index` of a request that may have failed as a whole.
-pub(super) fn outcome_at(
-    outcomes: &Result<Vec<Result<(), ErrorCode>>, ErrorCode>,
-    index: usize,
-) -> Result<(), ErrorCode> {
-    outcomes.as_ref().map_err(|&error| error)?[index]
-}
+use crate::types::TopicId;
 
 pub(super) fn identity<'a>(
     member_id: &'a StrBytes,

@@ -8,7 +8,7 @@ use kafka_protocol::protocol::StrBytes;
 use regex::{Regex, RegexBuilder};
 
 use crate::api::Context;
-use crate::api::group::code_of;
+use crate::api::items::code_of;
 use crate::api::text;
 use crate::broker::Transactions;
 use crate::coordinator::transaction::{Filter, State};

@@ -8,7 +8,8 @@ use kafka_protocol::messages::{TxnOffsetCommitRequest, TxnOffsetCommitResponse};
 
 use super::{is_passing, producer, write_error};
 use crate::api::Context;
-use crate::api::group::{code_of, identity, outcome_at};
+use crate::api::group::identity;
+use crate::api::items::{code_of, outcome_at};
 use crate::broker::Transactions;
 use crate::broker::groups::ByPartition;
 use crate::coordinator::group::{Commit, PartitionCommit, TopicRef};

@@ -1,6 +1,7 @@
 //! Finding a coordinator, and being a member.
 
 use super::*;
+use crate::types::ErrorCode;
 
 #[tokio::test]
 async fn find_coordinator_succeeds_the_first_time_and_refuses_other_kinds_for_good() {
