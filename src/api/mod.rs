@@ -12,6 +12,7 @@ pub mod relay;
 mod routes;
 pub mod security;
 pub mod share;
+mod standing;
 pub mod transaction;
 
 use std::net::SocketAddr;

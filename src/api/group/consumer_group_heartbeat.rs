@@ -4,16 +4,16 @@
 use std::time::Duration;
 
 use kafka_protocol::messages::consumer_group_heartbeat_request::TopicPartitions as Owned;
-use kafka_protocol::messages::consumer_group_heartbeat_response::{Assignment, TopicPartitions};
 use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse};
 use uuid::Uuid;
 
 use super::identity;
 use crate::api::Context;
+use crate::api::standing::heartbeat_response;
 use crate::broker::groups::Groups;
 use crate::coordinator::group::Share;
 use crate::coordinator::group::consumer::Heartbeat;
-use crate::types::{PartitionId, Refusal, TopicId};
+use crate::types::{PartitionId, TopicId};
 
 pub async fn handle(
     groups: &Groups,
@@ -41,17 +41,11 @@ pub async fn handle(
     };
     let outcome = groups.consumer_heartbeat(&cx.principal, &request.group_id, &beat);
     let outcome = outcome.await;
-    let response = ConsumerGroupHeartbeatResponse::default()
-        .with_error_code(Refusal::code_of(&outcome))
-        .with_error_message(Refusal::message_of(&outcome));
-    match outcome {
-        Ok(standing) => response
-            .with_member_id(Some(request.member_id))
-            .with_member_epoch(standing.epoch)
-            .with_heartbeat_interval_ms(standing.interval.as_millis() as i32)
-            .with_assignment(standing.assignment.as_ref().map(assignment)),
-        Err(_) => response,
-    }
+    heartbeat_response!(
+        consumer_group_heartbeat_response::ConsumerGroupHeartbeatResponse,
+        request.member_id,
+        outcome
+    )
 }
 
 fn owned(topics: &[Owned]) -> Share {
@@ -60,13 +54,4 @@ fn owned(topics: &[Owned]) -> Share {
         (owned.partitions.iter()).map(move |&index| PartitionId { topic, index })
     });
     partitions.collect()
-}
-
-fn assignment(share: &Share) -> Assignment {
-    let topics = share.by_topic().map(|(topic, partitions)| {
-        TopicPartitions::default()
-            .with_topic_id(topic.0)
-            .with_partitions(partitions.iter().map(|it| it.index).collect())
-    });
-    Assignment::default().with_topic_partitions(topics.collect())
 }

@@ -1,13 +1,11 @@
 //! ShareGroupHeartbeat, v1.
 
-use kafka_protocol::messages::share_group_heartbeat_response::{Assignment, TopicPartitions};
 use kafka_protocol::messages::{ShareGroupHeartbeatRequest, ShareGroupHeartbeatResponse};
 
 use crate::api::Context;
+use crate::api::standing::heartbeat_response;
 use crate::broker::Groups;
-use crate::coordinator::group::Share;
 use crate::coordinator::group::share::ShareHeartbeat;
-use crate::types::Refusal;
 
 pub async fn handle(
     groups: &Groups,
@@ -24,24 +22,9 @@ pub async fn handle(
         topics: topics.map(|names| names.iter().map(|name| name.as_str()).collect()),
     };
     let outcome = (groups.share_heartbeat(&cx.principal, &request.group_id, &beat)).await;
-    let response = ShareGroupHeartbeatResponse::default();
-    match outcome {
-        Ok(standing) => response
-            .with_member_id(Some(request.member_id))
-            .with_member_epoch(standing.epoch)
-            .with_heartbeat_interval_ms(standing.interval.as_millis() as i32)
-            .with_assignment(standing.assignment.as_ref().map(assignment)),
-        Err(_) => response
-            .with_error_code(Refusal::code_of(&outcome))
-            .with_error_message(Refusal::message_of(&outcome)),
-    }
-}
-
-fn assignment(share: &Share) -> Assignment {
-    let topics = share.by_topic().map(|(topic, partitions)| {
-        TopicPartitions::default()
-            .with_topic_id(topic.0)
-            .with_partitions(partitions.iter().map(|it| it.index).collect())
-    });
-    Assignment::default().with_topic_partitions(topics.collect())
+    heartbeat_response!(
+        share_group_heartbeat_response::ShareGroupHeartbeatResponse,
+        request.member_id,
+        outcome
+    )
 }
