@@ -97,19 +97,9 @@ mod tests {
     use bytes::Buf;
 
     use super::*;
-    use crate::types::Principal;
 
     fn ask(version: i16, request: ApiVersionsRequest) -> ApiVersionsResponse {
-        let cx = Context {
-            tether: Default::default(),
-            version,
-            principal: Principal::anonymous(),
-            listener: "PLAINTEXT".into(),
-            peer: ([127, 0, 0, 1], 1).into(),
-            local: ([127, 0, 0, 1], 2).into(),
-            client_id: "".into(),
-            account: Default::default(),
-        };
+        let cx = Context::anonymous(version, "127.0.0.1:1", "127.0.0.1:2");
         handle("ours", NodeId(1), &cx, request)
     }
 

@@ -55,6 +55,16 @@ impl Context {
             tether: Default::default(),
         }
     }
+
+    /// Of a client at `peer` that has reached `local`, without a login.
+    #[cfg(test)]
+    fn anonymous(version: i16, peer: &str, local: &str) -> Self {
+        let [peer, local] = [peer, local].map(|address| address.parse().unwrap());
+        Self {
+            version,
+            ..Self::new(Principal::anonymous(), "PLAINTEXT".into(), peer, local)
+        }
+    }
 }
 
 fn text(text: impl AsRef<str>) -> StrBytes {

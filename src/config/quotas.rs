@@ -7,10 +7,9 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use super::Defaults;
 use super::given::{Given, Notice};
-use super::setting::{items, typed};
-use super::topic::value_of;
-use super::{Defaults, table};
+use super::setting::items;
 
 const OVERRIDES: &str = "max.connections.per.ip.overrides";
 
@@ -55,15 +54,11 @@ impl fmt::Display for Split {
 impl Defaults<'_> {
     /// `None` while it is off.
     pub fn throughput_limit(self) -> Option<ThroughputLimit> {
-        let value = |key| {
-            let row = table::broker(key).expect("the table has it");
-            let candidates: Vec<_> = self.broker_candidates(&row).collect();
-            value_of(&row, &candidates).expect("the row has a default")
-        };
-        let messages_per_second = typed(&value(ThroughputLimit::KEY));
-        (messages_per_second > 0).then(|| ThroughputLimit {
-            messages_per_second,
-            split: typed(&value(ThroughputLimit::SPLIT_KEY)),
+        Some(ThroughputLimit {
+            messages_per_second: self
+                .broker_value(ThroughputLimit::KEY)
+                .filter(|&it| it > 0)?,
+            split: self.broker_value(ThroughputLimit::SPLIT_KEY)?,
         })
     }
 }

@@ -131,6 +131,13 @@ impl<'a> Defaults<'a> {
         }
     }
 
+    /// The value in force of a broker setting that can change while the node runs.
+    pub(super) fn broker_value<T: FromStr<Err: Debug>>(self, key: &str) -> Option<T> {
+        let row = table::broker(key).expect("only keys of the table are read");
+        let candidates = Vec::from_iter(self.broker_candidates(&row));
+        value_of(&row, &candidates).map(|value| typed(&value))
+    }
+
     /// The values that a topic setting could take, strongest first.
     pub(super) fn topic_candidates(
         self,

@@ -16,7 +16,7 @@ macro_rules! apis {
         impl Api {
             pub const COUNT: usize = [$(Self::$name),*].len();
 
-            /// In the order of their keys, and of `index`.
+            /// In the order of their keys.
             pub const ALL: [Self; Self::COUNT] = [$(Self::$name),*];
 
             pub fn from_key(key: i16) -> Option<Self> {
@@ -121,11 +121,6 @@ apis! {
 impl Api {
     pub fn key(self) -> i16 {
         self.api_key() as i16
-    }
-
-    /// Its place in `ALL`, for tables with a row per API.
-    pub fn index(self) -> usize {
-        self as usize
     }
 
     /// The versions that ApiVersions reports.

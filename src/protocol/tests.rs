@@ -32,7 +32,6 @@ where
     T::Response: Default + ErrorCodes,
 {
     assert_eq!((api.key(), Api::from_key(T::KEY)), (T::KEY, Some(api)));
-    assert_eq!(Api::ALL[api.index()], api);
     let mut random = fastrand::Rng::with_seed(T::KEY as u64);
     for version in api.versions() {
         let client_id = StrBytes::from("client");

@@ -1,12 +1,10 @@
 //! DescribeTransactions, v0 (KIP-664).
 
-use std::collections::HashSet;
-
 use kafka_protocol::messages::describe_transactions_response::{TopicData, TransactionState};
 use kafka_protocol::messages::{DescribeTransactionsRequest, DescribeTransactionsResponse};
 
-use crate::api::Context;
-use crate::api::text;
+use crate::api::items::distinct;
+use crate::api::{Context, text};
 use crate::broker::Transactions;
 use crate::coordinator::transaction::Transaction;
 
@@ -16,9 +14,8 @@ pub async fn handle(
     request: DescribeTransactionsRequest,
 ) -> DescribeTransactionsResponse {
     // Each id once, or a short request could ask for any amount of answer.
-    let mut seen = HashSet::new();
-    let ids = request.transactional_ids.iter().map(|id| id.as_str());
-    let ids: Vec<&str> = ids.filter(|&id| seen.insert(id)).collect();
+    let ids = distinct(&request.transactional_ids, |id| id);
+    let ids = Vec::from_iter(ids.iter().map(|id| id.item.as_str()));
     let outcomes = transactions.describe(&cx.principal, &ids).await;
     let states = ids.iter().zip(outcomes).map(|(id, outcome)| {
         let state = TransactionState::default().with_transactional_id(text(id).into());

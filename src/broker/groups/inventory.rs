@@ -52,8 +52,19 @@ impl Groups {
         principal: &Principal,
         groups: &[&str],
     ) -> Vec<Result<consumer::Description, Refusal>> {
+        self.describe_visibly(principal, groups, GroupShard::describe_consumer)
+            .await
+    }
+
+    /// Each group as `describe` has it, and as the principal may see it.
+    pub(super) async fn describe_visibly(
+        &self,
+        principal: &Principal,
+        groups: &[&str],
+        describe: fn(&GroupShard, &str) -> Result<consumer::Description, Refusal>,
+    ) -> Vec<Result<consumer::Description, Refusal>> {
         let describe =
-            |shard: &mut GroupShard, group: &str, _: &mut Step| Ok(shard.describe_consumer(group));
+            |shard: &mut GroupShard, group: &str, _: &mut Step| Ok(describe(shard, group));
         let described = (self.call_each(principal, Action::DescribeGroup, groups, describe)).await;
         let shown = described.into_iter().map(|it| self.show(principal, it??));
         shown.collect()
@@ -61,7 +72,7 @@ impl Groups {
 
     /// Refuses a group that is assigned a topic which the principal may not see, but merely hides
     /// one that only a pattern matches.
-    pub(super) fn show(
+    fn show(
         &self,
         principal: &Principal,
         mut group: consumer::Description,

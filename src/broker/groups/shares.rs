@@ -6,7 +6,6 @@ use super::Groups;
 use crate::coordinator::allowance::Allowance;
 use crate::coordinator::group::share::{Posted, Posting, ShareHeartbeat, Summary};
 use crate::coordinator::group::{GroupShard, consumer};
-use crate::coordinator::runtime::Step;
 use crate::security::{Action, Denials};
 use crate::types::{ErrorCode, Offset, PartitionId, Principal, Refusal, TopicId};
 
@@ -33,11 +32,8 @@ impl Groups {
         principal: &Principal,
         groups: &[&str],
     ) -> Vec<Result<consumer::Description, Refusal>> {
-        let describe =
-            |shard: &mut GroupShard, group: &str, _: &mut Step| Ok(shard.describe_share(group));
-        let described = (self.call_each(principal, Action::DescribeGroup, groups, describe)).await;
-        let shown = described.into_iter().map(|it| self.show(principal, it??));
-        shown.collect()
+        self.describe_visibly(principal, groups, GroupShard::describe_share)
+            .await
     }
 
     /// Has a share group without members begin again at each offset, or for `None` where a new

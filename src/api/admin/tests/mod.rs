@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use bytes::{Bytes, BytesMut};
 use kafka_protocol::messages::TopicName;
-use kafka_protocol::protocol::{Decodable, Encodable, StrBytes};
+use kafka_protocol::protocol::{Decodable, Encodable};
 
 use super::text;
 use crate::api::Context;
@@ -55,16 +55,7 @@ impl Node {
         version: i16,
         request: Request,
     ) -> Response {
-        let cx = Context {
-            tether: Default::default(),
-            version,
-            principal: Principal::anonymous(),
-            listener: "PLAINTEXT".into(),
-            peer: "10.0.0.2:40000".parse().unwrap(),
-            local: "10.0.0.1:9092".parse().unwrap(),
-            client_id: StrBytes::new(),
-            account: Default::default(),
-        };
+        let cx = Context::anonymous(version, "10.0.0.2:40000", "10.0.0.1:9092");
         let response = handle(&self.admin, &cx, over_the_wire(&request, version)).await;
         over_the_wire(&response, version)
     }

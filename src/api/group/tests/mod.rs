@@ -28,7 +28,6 @@ use crate::metadata::Registration;
 use crate::metrics::Metrics;
 use crate::protocol::Api;
 use crate::types::ErrorCode::*;
-use crate::types::Principal;
 
 /// A subscription to the topic `t`.
 const SUBSCRIPTION: Bytes = Bytes::from_static(b"\0\0\0\0\0\x01\0\x01t\xff\xff\xff\xff");
@@ -147,14 +146,8 @@ impl Node {
 
     async fn send<R: Served>(&self, version: i16, request: R) -> R::Response {
         let cx = Context {
-            tether: Default::default(),
-            version,
-            principal: Principal::anonymous(),
-            listener: "PLAINTEXT".into(),
-            peer: "127.0.0.1:50000".parse().unwrap(),
-            local: "127.0.0.1:9092".parse().unwrap(),
             client_id: "client".into(),
-            account: Default::default(),
+            ..Context::anonymous(version, "127.0.0.1:50000", "127.0.0.1:9092")
         };
         let response = through_the_wire(request, version).serve(&self.groups, &cx);
         through_the_wire(response.await, version)
