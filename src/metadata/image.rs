@@ -112,6 +112,12 @@ impl Image {
         self.topics_by_name.values()
     }
 
+    /// In order of name, from the first whose name is `first` or later.
+    pub fn topics_from(&self, first: &str) -> impl Iterator<Item = &Arc<Topic>> {
+        let from_first = self.topics_by_name.range(Arc::<str>::from(first)..);
+        from_first.map(|(_, topic)| topic)
+    }
+
     pub fn partition(&self, id: PartitionId) -> Option<&Partition> {
         self.topic_by_id(id.topic)?.partition(id.index)
     }

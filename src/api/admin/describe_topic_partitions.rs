@@ -42,7 +42,7 @@ pub async fn handle(
     let image = admin.image();
     let reachable = partition::reachable(&image, cx);
     let (authorizer, wants_all) = (admin.authorizer(), asked.is_empty());
-    let all = (image.topics().map(|topic| &*topic.name))
+    let all = (image.topics_from(first_name).map(|topic| &*topic.name))
         .take_while(|_| wants_all)
         .filter(|name| authorizer.allows(&cx.principal, Action::DescribeTopic, name));
     asked.retain(|&name| {
@@ -58,10 +58,7 @@ pub async fn handle(
         false
     });
     let mut room = request.response_partition_limit.clamp(1, PAGE_MAX) as usize;
-    for name in all
-        .chain(asked.iter().copied())
-        .filter(|&name| name >= first_name)
-    {
+    for name in all.chain(asked.range(first_name..).copied()) {
         let resume_at = |index| {
             let cursor = Cursor::default().with_topic_name(TopicName(text(name)));
             Some(cursor.with_partition_index(index))
