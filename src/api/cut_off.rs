@@ -12,10 +12,12 @@ use crate::coordinator::runtime::partition_for;
 use crate::types::ErrorCode;
 
 pub fn disown_partitions(records: &Records, response: &mut MetadataResponse) -> bool {
+    let Some(find) = records.topics_if_cut_off() else {
+        return false;
+    };
     let mut changed = false;
     for topic in &mut response.topics {
-        let Some(own) = (topic.name.as_ref()).and_then(|name| records.topic_if_cut_off(name))
-        else {
+        let Some(own) = (topic.name.as_ref()).and_then(|name| find(name)) else {
             continue;
         };
         for shown in &mut topic.partitions {
@@ -35,7 +37,7 @@ pub fn disown_keys(
     (key_type, key): (i8, &str),
     response: &mut FindCoordinatorResponse,
 ) -> bool {
-    let Some(own) = (internal_topic(key_type).ok()).and_then(|it| records.topic_if_cut_off(it))
+    let Some(own) = (internal_topic(key_type).ok()).and_then(|it| records.topics_if_cut_off()?(it))
     else {
         return false;
     };

@@ -113,9 +113,9 @@ impl Records {
         })
     }
 
-    /// The topic, only while no controller vouches for this node's image.
-    pub fn topic_if_cut_off(&self, name: &str) -> Option<Arc<Topic>> {
-        (self.replicas.is_cut_off()).then(|| self.replicas.topic(name).ok())?
+    /// Finds topics, but only while no controller vouches for this node's image.
+    pub fn topics_if_cut_off(&self) -> Option<impl Fn(&str) -> Option<Arc<Topic>>> {
+        (self.replicas.is_cut_off()).then_some(|name: &str| self.replicas.topic(name).ok())
     }
 
     /// For what the broker writes on its own account.
