@@ -96,6 +96,8 @@ struct Cache {
     partitions_max: usize,
     sessions: HashMap<i32, Session>,
     partitions: usize,
+    /// No session was last used before this, so that a full cache is not searched for each fetch.
+    oldest_use: Option<Instant>,
     random: fastrand::Rng,
 }
 
@@ -108,6 +110,7 @@ impl FetchSessions {
                 partitions_max,
                 sessions: HashMap::default(),
                 partitions: 0,
+                oldest_use: None,
                 random: fastrand::Rng::with_seed(seed),
             }),
             parked: Share::new(partitions_max),
@@ -211,10 +214,14 @@ impl Cache {
     }
 
     fn drop_stale(&mut self, now: Instant) {
+        if self.oldest_use.is_some_and(|used| now - used < STALE_AFTER) {
+            return;
+        }
         let is_stale = |_: &i32, session: &mut Session| now - session.used >= STALE_AFTER;
         for (_, session) in self.sessions.extract_if(is_stale) {
             self.partitions -= session.positions.len();
         }
+        self.oldest_use = self.sessions.values().map(|session| session.used).min();
     }
 }
 
@@ -253,6 +260,36 @@ impl Session {
                 forgotten.extend(topic.partitions.iter().map(|index| (key.clone(), *index)));
             }
             self.positions.retain(|p| !forgotten.contains(&p.key()));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
+
+    use super::*;
+    use crate::env::monotonic;
+
+    #[test]
+    fn a_full_cache_has_room_as_soon_as_a_session_is_stale() {
+        let (sessions, start) = (FetchSessions::new(2, 100, 1), monotonic());
+        let topic = FetchTopic::default().with_partitions(vec![FetchPartition::default()]);
+        let request = FetchRequest::default()
+            .with_session_epoch(EPOCH_INITIAL)
+            .with_topics(vec![topic]);
+        for (seconds, is_kept) in [
+            (0, true),
+            (50, true),
+            (60, false),
+            (119, false),
+            (120, true),
+            (169, false),
+            (170, true),
+        ] {
+            let now = start + Duration::from_secs(seconds);
+            let id = sessions.close(sessions.open(&request, 13, now).unwrap(), None, now);
+            assert_eq!(id != NO_SESSION, is_kept, "after {seconds} s");
         }
     }
 }
