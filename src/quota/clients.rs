@@ -121,9 +121,10 @@ impl Clients {
         clients
     }
 
+    /// Newcomers drop the meters of clients that have gone, so those do not pile up to the limit.
     fn make_room(&mut self, now: Instant) -> bool {
         let is_due = self.swept.is_none_or(|swept| now - swept >= SWEEP_INTERVAL);
-        if self.meters.len() >= METERS_MAX && is_due {
+        if is_due {
             self.swept = Some(now);
             (self.meters).retain(|_, it| Arc::strong_count(&it.0) > 1 || !it.at(now).is_at_rest());
         }
@@ -161,5 +162,27 @@ fn unit(key: QuotaKey) -> f64 {
     match key {
         QuotaKey::RequestPercentage => NANOS_PER_PERCENT,
         _ => 1.0,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::env::monotonic;
+    use crate::metadata::QuotaValue;
+
+    #[test]
+    fn only_the_meters_of_present_and_recent_clients_are_kept() {
+        let (mut clients, key, start) =
+            (Clients::default(), QuotaKey::ProducerByteRate, monotonic());
+        let anyone = QuotaEntity::default().with(EntityType::ClientId, None);
+        (clients.quotas).insert(anyone, [(key, QuotaValue::new(100.0))].into());
+        let _stays = clients.find(key, &[(EntityType::ClientId, "stays")], start);
+        for second in 0..100 {
+            let now = start + Duration::from_secs(second);
+            let quota = clients.find(key, &[(EntityType::ClientId, &second.to_string())], now);
+            quota.unwrap().at(now).charge(1);
+        }
+        assert_eq!(clients.meters.len(), 1 + WINDOW.as_secs() as usize);
     }
 }
