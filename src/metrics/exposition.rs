@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Display, Write};
 
+pub(super) type Labels<'a> = [(&'static str, &'a dyn Display)];
+
 /// The text of one scrape.
 ///
 /// ```
@@ -39,6 +41,10 @@ impl Exposition {
         self.family(name, help, "untyped")
     }
 
+    pub(super) fn histogram(&mut self, name: &'static str, help: &'static str) -> Family<'_> {
+        self.family(name, help, "histogram")
+    }
+
     pub fn finish(self) -> String {
         self.0
     }
@@ -68,12 +74,17 @@ impl Exposition {
 
 impl Family<'_> {
     /// Writes one series. A label's value may be any text; `value` is a number.
-    pub fn sample(&mut self, labels: &[(&'static str, &dyn Display)], value: impl Display) {
-        self.write(labels, &value).expect("a String takes any text");
+    pub fn sample(&mut self, labels: &Labels, value: impl Display) {
+        self.part("", labels, &value);
     }
 
-    fn write(&mut self, labels: &[(&str, &dyn Display)], value: &dyn Display) -> fmt::Result {
-        self.text.push_str(self.name);
+    /// As [`Self::sample`], under a name with this suffix.
+    pub(super) fn part(&mut self, suffix: &str, labels: &Labels, value: &dyn Display) {
+        self.text.extend([self.name, suffix]);
+        self.write(labels, value).expect("a String takes any text");
+    }
+
+    fn write(&mut self, labels: &Labels, value: &dyn Display) -> fmt::Result {
         for (index, (label, text)) in labels.iter().enumerate() {
             self.text
                 .extend([if index == 0 { "{" } else { "," }, label, "=\""]);

@@ -5,18 +5,21 @@
 //! written at each scrape, through an [`Exposition`].
 
 mod exposition;
+mod histogram;
 mod registry;
 mod requests;
 mod shares;
 #[cfg(test)]
 mod tests;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use kafka_protocol::messages::ApiKey;
-use metrics::{Counter, Gauge, Histogram};
+use metrics::{Counter, Gauge};
 
 pub use exposition::{Exposition, Family};
+use histogram::Histogram;
 use registry::Registry;
 use requests::Requests;
 pub use shares::{Fate, Fates, ShareMetrics};
@@ -37,8 +40,8 @@ pub struct Metrics {
 #[derive(Clone)]
 pub struct JournalMetrics {
     bytes: Counter,
-    sync_time: Histogram,
-    checkpoint_time: Histogram,
+    sync_time: Arc<Histogram>,
+    checkpoint_time: Arc<Histogram>,
 }
 
 #[derive(Clone)]
@@ -66,9 +69,6 @@ pub struct GroupMetrics {
 }
 
 impl Metrics {
-    /// How often to call [`Self::run_upkeep`].
-    pub const UPKEEP_INTERVAL: Duration = Duration::from_secs(1);
-
     pub fn new() -> Self {
         let registry = Registry::new();
         let counter = |name, help| registry.counter(name, help, vec![]);
@@ -78,16 +78,8 @@ impl Metrics {
                     "klamm_journal_written_bytes_total",
                     "Bytes written to the journal.",
                 ),
-                sync_time: registry.histogram(
-                    "klamm_journal_sync_duration_seconds",
-                    "Time to make one commit round durable.",
-                    vec![],
-                ),
-                checkpoint_time: registry.histogram(
-                    "klamm_checkpoint_duration_seconds",
-                    "Time to sync the segments and free the journal.",
-                    vec![],
-                ),
+                sync_time: Arc::default(),
+                checkpoint_time: Arc::default(),
             },
             connections: ConnectionMetrics {
                 open: registry.gauge(
@@ -135,37 +127,31 @@ impl Metrics {
 
     /// Counts a request that took `elapsed` to answer.
     pub fn record_request(&self, api: ApiKey, elapsed: Duration) {
-        self.requests.of(api, &self.registry).record(elapsed);
+        self.requests.of(api).record(elapsed);
     }
 
     /// Counts one error code in a response, which has one for each partition or topic that failed.
     pub fn record_error(&self, api: ApiKey, error: ErrorCode) {
-        self.requests
-            .of(api, &self.registry)
-            .record_error(error, &self.registry);
+        self.requests.of(api).record_error(error, &self.registry);
     }
 
     /// The buckets of an API's latency: seconds, and how many requests took no longer. Those
     /// beyond the last bucket are left out.
     pub fn request_times(&self, api: ApiKey) -> Vec<(f64, u64)> {
-        // The recorder gives its histograms out in no other form.
-        let prefix = format!("{}_bucket{{api=\"{api:?}\",le=\"", requests::DURATION);
-        let bucket = |line: &str| {
-            let (bound, count) = line.strip_prefix(&prefix)?.split_once("\"} ")?;
-            let bound = bound.parse().ok().filter(|it: &f64| it.is_finite())?;
-            Some((bound, count.parse().ok()?))
-        };
-        self.registry.render().lines().filter_map(bucket).collect()
-    }
-
-    /// Folds queued histogram samples into their buckets. Until then, each one takes memory.
-    pub fn run_upkeep(&self) {
-        self.registry.run_upkeep();
+        let buckets = self
+            .requests
+            .times(api)
+            .into_iter()
+            .flat_map(Histogram::buckets);
+        buckets.filter(|(bound, _)| bound.is_finite()).collect()
     }
 
     /// The node-wide series in Prometheus's text format, for others to add theirs to.
     pub fn render(&self) -> Exposition {
-        Exposition::after(self.registry.render())
+        let mut text = Exposition::after(self.registry.render());
+        self.journal.write_times(&mut text);
+        self.requests.write_times(&mut text);
+        text
     }
 }
 
@@ -183,6 +169,15 @@ impl JournalMetrics {
 
     pub fn record_checkpoint(&self, time: Duration) {
         self.checkpoint_time.record(time);
+    }
+
+    fn write_times(&self, text: &mut Exposition) {
+        let help = "Time to make one commit round durable.";
+        let mut family = text.histogram("klamm_journal_sync_duration_seconds", help);
+        self.sync_time.write(&mut family, &[]);
+        let help = "Time to sync the segments and free the journal.";
+        let mut family = text.histogram("klamm_checkpoint_duration_seconds", help);
+        self.checkpoint_time.write(&mut family, &[]);
     }
 }
 

@@ -5,13 +5,13 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use kafka_protocol::messages::ApiKey;
-use metrics::{Counter, Histogram, Label};
+use metrics::{Counter, Label};
 use parking_lot::Mutex;
 
+use super::Exposition;
+use super::histogram::Histogram;
 use super::registry::Registry;
 use crate::types::ErrorCode;
-
-pub(super) const DURATION: &str = "klamm_request_duration_seconds";
 
 /// Indexed by API key.
 pub(super) struct Requests(Box<[OnceLock<Box<ApiMetrics>>]>);
@@ -30,22 +30,30 @@ impl Default for Requests {
 }
 
 impl Requests {
-    pub fn of(&self, api: ApiKey, registry: &Registry) -> &ApiMetrics {
-        self.0[api as usize].get_or_init(|| Box::new(ApiMetrics::new(api, registry)))
+    pub fn of(&self, api: ApiKey) -> &ApiMetrics {
+        self.0[api as usize].get_or_init(|| Box::new(ApiMetrics::new(api)))
+    }
+
+    /// `None` for an API that has not been used.
+    pub fn times(&self, api: ApiKey) -> Option<&Histogram> {
+        self.0[api as usize].get().map(|it| &it.duration)
+    }
+
+    pub fn write_times(&self, text: &mut Exposition) {
+        let help = "Time to answer a request, with any wait that it asked for.";
+        let mut family = text.histogram("klamm_request_duration_seconds", help);
+        for used in self.0.iter().filter_map(OnceLock::get) {
+            (used.duration).write(&mut family, &[("api", &used.api.value())]);
+        }
     }
 }
 
 impl ApiMetrics {
-    fn new(api: ApiKey, registry: &Registry) -> Self {
-        let api = Label::new("api", format!("{api:?}"));
+    fn new(api: ApiKey) -> Self {
         Self {
-            duration: registry.histogram(
-                DURATION,
-                "Time to answer a request, with any wait that it asked for.",
-                vec![api.clone()],
-            ),
+            api: Label::new("api", format!("{api:?}")),
+            duration: Histogram::default(),
             errors: Mutex::default(),
-            api,
         }
     }
 

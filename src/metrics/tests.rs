@@ -15,7 +15,6 @@ fn assert_lines(metrics: &Metrics, wanted: &[&str]) {
 fn requests_and_errors_are_counted_by_api() {
     let metrics = Metrics::new();
     metrics.record_request(ApiKey::Produce, Duration::from_micros(300));
-    metrics.run_upkeep();
     metrics.record_request(ApiKey::Produce, Duration::from_millis(40));
     metrics.record_error(ApiKey::Fetch, ErrorCode::OffsetOutOfRange);
     metrics.record_error(ApiKey::Fetch, ErrorCode::OffsetOutOfRange);
@@ -29,6 +28,28 @@ fn requests_and_errors_are_counted_by_api() {
             r#"klamm_request_duration_seconds_bucket{api="Produce",le="0.05"} 2"#,
             r#"klamm_request_errors_total{api="Fetch",error="OFFSET_OUT_OF_RANGE"} 2"#,
             r#"klamm_request_errors_total{api="Fetch",error="UNKNOWN_TOPIC_ID"} 1"#,
+        ],
+    );
+}
+
+#[test]
+fn a_bucket_has_the_times_up_to_its_bound_and_the_last_has_all() {
+    let metrics = Metrics::new();
+    assert_eq!(metrics.request_times(ApiKey::Fetch), []);
+    for micros in [100, 101, 30_000_000, 30_000_001] {
+        metrics.record_request(ApiKey::Fetch, Duration::from_micros(micros));
+    }
+    let times = metrics.request_times(ApiKey::Fetch);
+    assert_eq!(times[..2], [(0.0001, 1), (0.00025, 2)]);
+    assert_eq!(times.last(), Some(&(30.0, 3)));
+    assert_lines(
+        &metrics,
+        &[
+            "# TYPE klamm_request_duration_seconds histogram",
+            r#"klamm_request_duration_seconds_bucket{api="Fetch",le="30"} 3"#,
+            r#"klamm_request_duration_seconds_bucket{api="Fetch",le="+Inf"} 4"#,
+            r#"klamm_request_duration_seconds_sum{api="Fetch"} 60.000202"#,
+            r#"klamm_request_duration_seconds_count{api="Fetch"} 4"#,
         ],
     );
 }

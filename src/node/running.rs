@@ -81,7 +81,6 @@ impl Running {
             stop,
         );
         background.tasks.spawn(serving_http);
-        background.spawn(keep_up(metrics.clone()));
 
         // This is the node's own thread, which may wait for the disk.
         let data_dir = DataDir::open(&settings)?;
@@ -258,13 +257,6 @@ fn limits(settings: &Settings, door: Arc<Door>) -> Limits {
         requests: Share::new(memory.request_bytes()),
         large_requests: Share::new(memory.large_request_bytes()),
         replies: Share::new(memory.reply_bytes()),
-    }
-}
-
-async fn keep_up(metrics: Arc<Metrics>) {
-    loop {
-        tokio::time::sleep(Metrics::UPKEEP_INTERVAL).await;
-        metrics.run_upkeep();
     }
 }
 
