@@ -101,6 +101,12 @@ struct Escaped<'a>(&'a mut String);
 
 impl Write for Escaped<'_> {
     fn write_str(&mut self, text: &str) -> fmt::Result {
+        if !text
+            .bytes()
+            .any(|byte| matches!(byte, b'\\' | b'"' | b'\n'))
+        {
+            return self.0.write_str(text);
+        }
         for letter in text.chars() {
             match letter {
                 '\\' | '"' => self.0.extend(['\\', letter]),
