@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::inbox::{Filled, Inbox};
 use super::outbox::Outbox;
+use super::standby::Standby;
 use super::timers::{Idle, PROGRESS_BYTES, Progress};
 use super::{Handler, Lane, Limits, Peer, Reply, Standing};
 use crate::env::Lease;
@@ -86,7 +87,17 @@ pub async fn serve_connection<H: Handler>(
         slot,
         stop,
     };
-    match stop.run_until_cancelled(connection.run(&mut session)).await {
+    let ended = {
+        let mut running = pin!(connection.run(&mut session));
+        let mut stopped = pin!(stop.cancelled());
+        let mut standby = Standby::default();
+        let ended = poll_fn(|cx| match running.as_mut().poll(cx) {
+            Poll::Ready(ended) => Poll::Ready(Some(ended)),
+            Poll::Pending => standby.poll(stopped.as_mut(), cx).map(|()| None),
+        });
+        ended.await
+    };
+    match ended {
         Some(Err(error)) if error.kind() == ErrorKind::InvalidData => {
             tracing::info!(%remote, "closing a connection: {error}");
         }

@@ -6,6 +6,7 @@ mod connection;
 mod inbox;
 mod listener;
 mod outbox;
+mod standby;
 #[cfg(test)]
 mod tests;
 mod timers;
