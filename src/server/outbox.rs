@@ -78,23 +78,7 @@ impl<'a> Outbox<'a> {
         // TLS takes less than a turn in one write.
         let mut turn_bytes = 0;
         while !self.sending.is_empty() {
-            let mut pieces = [IoSlice::new(&[]); PIECES_MAX];
-            let mut count = 0;
-            for frame in &self.sending {
-                count += frame.chunks_vectored(&mut pieces[count..]);
-            }
-            let mut bytes = 0;
-            let fills_turn = |piece: &IoSlice<'_>| {
-                bytes += piece.len();
-                bytes >= TURN_BYTES
-            };
-            let count =
-                (pieces[..count].iter().position(fills_turn)).map_or(count, |last| last + 1);
-            // `send` costs less than `writev`, and most replies are one piece.
-            let written = match &pieces[..count] {
-                [piece] => stream.as_mut().poll_write(cx, piece),
-                pieces => stream.as_mut().poll_write_vectored(cx, pieces),
-            };
+            let written = self.poll_write(cx, stream.as_mut());
             match written? {
                 Poll::Ready(0) => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
                 Poll::Ready(written) => {
@@ -120,6 +104,32 @@ impl<'a> Outbox<'a> {
             Some(Reply::Close) => Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into())),
             Some(_) => Poll::Pending,
         }
+    }
+
+    /// Writes from the first unsent byte, and no further than the piece that fills a turn.
+    fn poll_write(
+        &self,
+        cx: &mut Context<'_>,
+        stream: Pin<&mut impl AsyncWrite>,
+    ) -> Poll<io::Result<usize>> {
+        let first = &self.sending[0];
+        let is_alone = self.sending.len() == 1 && first.chunk().len() == first.remaining();
+        // `send` costs less than `writev`, and most replies are one piece.
+        if is_alone {
+            return stream.poll_write(cx, first.chunk());
+        }
+        let mut pieces = [IoSlice::new(&[]); PIECES_MAX];
+        let mut count = 0;
+        for frame in &self.sending {
+            count += frame.chunks_vectored(&mut pieces[count..]);
+        }
+        let mut bytes = 0;
+        let fills_turn = |piece: &IoSlice<'_>| {
+            bytes += piece.len();
+            bytes >= TURN_BYTES
+        };
+        let count = (pieces[..count].iter().position(fills_turn)).map_or(count, |last| last + 1);
+        stream.poll_write_vectored(cx, &pieces[..count])
     }
 
     /// Only the first reply that waits is polled: the later ones could not leave before it.
