@@ -4,8 +4,10 @@ use std::path::PathBuf;
 
 use clap::builder::NonEmptyStringValueParser;
 
-use super::given::{Given, Origin};
+use super::given::{Given, Notice, Origin};
 use super::listeners::Address;
+
+const SET: Origin = Origin::Flag("--set");
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct ServeArgs {
@@ -30,8 +32,9 @@ pub struct ServeArgs {
     pub config: Vec<PathBuf>,
 
     /// Any setting, under Kafka's name for it; may be repeated
-    #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
-    pub set: Vec<(String, String)>,
+    // It takes stray words too, and `read` checks them: clap would quote them, and they may be secret.
+    #[arg(long, value_name = "KEY=VALUE", num_args = 1..)]
+    pub set: Vec<String>,
 
     /// Keep nothing once the node stops, for tests
     #[arg(long, conflicts_with = "data_dir")]
@@ -63,9 +66,14 @@ pub struct ServeArgs {
 }
 
 impl ServeArgs {
-    pub(super) fn read(&self, given: &mut Given) {
-        for (key, value) in &self.set {
-            given.set(key, value, Origin::Flag("--set"));
+    pub(super) fn read(&self, given: &mut Given) -> Result<(), Notice> {
+        for (place, word) in (1..).zip(&self.set) {
+            let (key, value) = key_and_value(word).ok_or_else(|| Notice {
+                key: format!("value {place}"),
+                origin: SET,
+                reason: "expected KEY=VALUE. It is not shown, since it may be a password".into(),
+            })?;
+            given.set(key, value, SET);
         }
         let listener = |address: &Address| format!("PLAINTEXT://{address}");
         let flags = [
@@ -120,10 +128,14 @@ impl ServeArgs {
                 given.set(key, &value, Origin::Flag(flag));
             }
         }
+        Ok(())
     }
 }
 
-fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
-    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
-    Ok((key.to_owned(), value.to_owned()))
+/// With another mark after its key, a value's own `=` would make a key of most of it.
+fn key_and_value(word: &str) -> Option<(&str, &str)> {
+    let (key, value) = word.split_once('=')?;
+    let is_spelling = |letter: char| letter.is_ascii_alphanumeric() || "._-".contains(letter);
+    let key = Some(key.trim()).filter(|key| !key.is_empty() && key.chars().all(is_spelling))?;
+    Some((key, value))
 }

@@ -68,8 +68,11 @@ impl Given {
                     return Err(notice);
                 }
                 // It does not look like a setting's name, and may be a password that has strayed.
-                if matches!(origin, Origin::File { .. }) && !key.contains('.') {
-                    notice.key = "a line".into();
+                match origin {
+                    _ if key.contains('.') => {}
+                    Origin::File { .. } => notice.key = "a line".into(),
+                    Origin::Flag(_) => notice.key = "a value".into(),
+                    _ => {}
                 }
                 ignored.push(notice);
                 continue;

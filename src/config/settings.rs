@@ -128,7 +128,7 @@ impl Settings {
             })?;
         }
         environment::read(variables, &mut given);
-        args.read(&mut given);
+        args.read(&mut given)?;
         Ok(Self::from_given(given)?)
     }
 

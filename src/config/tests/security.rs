@@ -176,6 +176,28 @@ fn a_secret_that_has_strayed_onto_a_line_of_its_own_is_not_quoted() {
 }
 
 #[test]
+fn a_malformed_set_is_refused_by_its_place_and_not_quoted() {
+    for (flags, place) in [
+        ("--set hunter2", 1),
+        ("--set =hunter2", 1),
+        ("--set klamm.http.token:hunter2", 1),
+        ("--set klamm.http.token:hunter2==", 1),
+        ("--set klamm.http.token hunter2", 1),
+        ("--set klamm.http.token= hunter2", 2),
+        ("--set num.partitions=2 --ephemeral --set hunter2", 2),
+    ] {
+        let error = load("", "", flags).unwrap_err();
+        let start = format!("value {place} (from --set): expected KEY=VALUE");
+        assert!(
+            error.starts_with(&start) && !error.contains("hunter2"),
+            "{error}"
+        );
+    }
+    let settings = load("", "", "--set klamm.http.token= hunter2==").unwrap();
+    assert_eq!(ignored(&settings), ["a value"]);
+}
+
+#[test]
 fn settings_that_lock_nothing_are_reported() {
     let locks = "ssl.client.auth=required super.users=User:a";
     assert_eq!(
