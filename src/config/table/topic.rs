@@ -95,24 +95,23 @@ pub const TOPIC: &[Setting] = &[
         .doc("The values of the header `tag` that a view takes. They cannot change."),
 
     // Tuning of Kafka's own files
-    Setting::new("index.interval.bytes", int(0)).default("4096").harmless()
-        .broker("log.index.interval.bytes")
-        .doc("Has no effect: Klamm spaces index entries itself."),
-    Setting::new("segment.index.bytes", int(4)).default("10485760").harmless()
+    Setting::new("segment.index.bytes", int(MIB)).default("10485760").harmless()
         .broker("log.index.size.max.bytes")
-        .doc("Has no effect: an index grows with its segment."),
+        .doc("Always holds: the index of the largest segment is below 1 MiB. Kafka's minimum is 4."),
     Setting::new("segment.jitter.ms", long(0)).default("0").harmless()
         .broker("log.roll.jitter.ms").fallbacks(&[("log.roll.jitter.hours", HOUR_MS)])
-        .doc("Has no effect: segments roll at `segment.ms` exactly."),
-    Setting::new("preallocate", Boolean).default("false").harmless()
-        .broker("log.preallocate")
-        .doc("Has no effect: a segment grows as it is written."),
+        .doc("Lets segments roll early, so that they do not all hold up appends at once. No append \
+              waits for a roll in Klamm, so each rolls at `segment.ms`."),
 
     // What `kafka-reassign-partitions --throttle` sets, beside the rates
     Setting::new("leader.replication.throttled.replicas", Replicas).default("").harmless().doc(THROTTLED),
     Setting::new("follower.replication.throttled.replicas", Replicas).default("").harmless().doc(THROTTLED),
 
     // Not built
+    Setting::new("index.interval.bytes", int(0)).only("4096").broker("log.index.interval.bytes")
+        .doc("Klamm spaces index entries 64 KiB apart. It takes Kafka's default, which tools copy."),
+    Setting::new("preallocate", Boolean).only("false").broker("log.preallocate")
+        .doc("A segment grows as it is written."),
     Setting::new("compression.gzip.level", int(-1)).only("-1").broker("compression.gzip.level").doc(NO_LEVELS),
     Setting::new("compression.lz4.level", int(1)).only("9").broker("compression.lz4.level").doc(NO_LEVELS),
     Setting::new("compression.zstd.level", int(-131_072)).only("3").broker("compression.zstd.level").doc(NO_LEVELS),

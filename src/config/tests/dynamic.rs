@@ -239,7 +239,7 @@ fn values_are_stored_as_kafka_describes_them() {
         ("retention.ms", " 5 ", "5"),
         ("retention.bytes", "-7", "-7"),
         ("min.cleanable.dirty.ratio", "1", "1.0"),
-        ("preallocate", "TRUE", "true"),
+        ("errors.deadletterqueue.group.enable", "TRUE", "true"),
     ] {
         let overrides = Overrides::from([(key.into(), value.into())]);
         let stored = Settings::default()

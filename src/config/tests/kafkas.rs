@@ -15,13 +15,13 @@ const HONOURED: &str = "
     min.insync.replicas=2 retention.bytes=1 retention.ms=1 segment.bytes=1048576 segment.ms=1";
 const REFUSED: &str = "
     compression.gzip.level=1 compression.lz4.level=1 compression.zstd.level=1
-    local.retention.bytes=1 local.retention.ms=1
+    index.interval.bytes=1 preallocate=true local.retention.bytes=1 local.retention.ms=1
     max.decompressed.message.bytes=1 remote.copy.lag.bytes=1 remote.copy.lag.ms=1
     remote.log.copy.disable=true remote.log.delete.on.disable=true remote.storage.enable=true
     unclean.leader.election.enable=true";
 /// These tune what Klamm does in its own way. To refuse them would fail a migration, or a tool.
 const UNSEEN: &str = "
-    index.interval.bytes=1 preallocate=true segment.index.bytes=1024 segment.jitter.ms=1
+    segment.index.bytes=1048576 segment.jitter.ms=1
     follower.replication.throttled.replicas=* leader.replication.throttled.replicas=0:1,1:2";
 
 fn config(overrides: &str) -> Result<TopicConfig, Refusal> {
@@ -48,6 +48,7 @@ fn each_is_honoured_or_refused_with_a_reason_unless_no_client_can_see_it() {
         assert!(message.ends_with(reason), "{message}");
     }
     assert_eq!(config(UNSEEN).unwrap(), plain);
+    assert!(config("segment.index.bytes=1048575").is_err());
 
     // The differential test checks that the table has the keys that Kafka describes.
     let tried = pairs(&[HONOURED, REFUSED, UNSEEN].join(" "));
