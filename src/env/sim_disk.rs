@@ -112,6 +112,7 @@ struct State {
     skipped_site: Option<SyncSite>,
     /// How many more syncs succeed.
     good_syncs: usize,
+    read_bytes: usize,
     capacity_bytes: u64,
 }
 
@@ -202,6 +203,7 @@ impl SimDisk {
             sync_sites: BTreeSet::new(),
             skipped_site: None,
             good_syncs: usize::MAX,
+            read_bytes: 0,
             capacity_bytes: 1 << 40,
         })))
     }
@@ -209,6 +211,10 @@ impl SimDisk {
     /// How many writes, syncs and changes to directories it has seen.
     pub fn steps(&self) -> usize {
         self.0.lock().steps.len()
+    }
+
+    pub fn read_bytes(&self) -> usize {
+        self.0.lock().read_bytes
     }
 
     /// Whether the step after the first `steps` is a sync.
@@ -387,6 +393,7 @@ impl File for SimFile {
         let rest = content.get(position as usize..).unwrap_or_default();
         let length = rest.len().min(buffer.len());
         buffer[..length].copy_from_slice(&rest[..length]);
+        self.disk.0.lock().read_bytes += length;
         Ok(length)
     }
 

@@ -44,7 +44,7 @@ pub struct Records {
 }
 
 impl Records {
-    fn none(at: Offset) -> Self {
+    pub(super) fn none(at: Offset) -> Self {
         Self {
             next: at,
             ..Self::default()

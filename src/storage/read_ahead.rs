@@ -88,8 +88,16 @@ impl Storage {
 
     fn wish(&self, log: &Log, last: &Wanted, from: Offset) {
         if last.bytes_max >= BYTES_MIN && from < last.until {
-            let wish = (log.partition, Wanted { from, ..*last });
-            self.read_ahead.wishes.lock().push_back(wish);
+            // A batch that did not fit beside other partitions' will come first in a later fetch.
+            let wanted = Wanted {
+                from,
+                at_least_one: true,
+                ..*last
+            };
+            self.read_ahead
+                .wishes
+                .lock()
+                .push_back((log.partition, wanted));
             self.signals.read_ahead.raise();
         }
     }

@@ -97,8 +97,19 @@ impl<'a> SegmentReader<'a> {
         let (mut position, mut next) = (entry.position, entry.offset);
         // Pages come in powers of two, so a little past one would double the memory.
         let size = wanted.bytes_max.min(READ_BYTES_MAX).next_power_of_two();
+        let size = size.max(2 * index::INTERVAL_BYTES);
+        let has_large_batches =
+            self.summary.bytes > size * u64::from(self.summary.index_entries + 1);
         loop {
-            let batches = self.batches_at(position, next, size.max(2 * index::INTERVAL_BYTES))?;
+            // Its header tells how much of a large batch to read, and whether to read it at all.
+            let first_size = match has_large_batches {
+                true => self.claimed_size(position)?,
+                false => 0,
+            };
+            if first_size > wanted.bytes_max && !wanted.at_least_one && next >= wanted.from {
+                return Ok(Records::none(next));
+            }
+            let batches = self.batches_at(position, next, size.max(first_size + BLOCK_BYTES))?;
             let (taken, after) = select(&batches, wanted);
             next = after.unwrap_or(next);
             if taken.start < batches.len() {
@@ -106,6 +117,13 @@ impl<'a> SegmentReader<'a> {
             }
             position += batches.len() as u64;
         }
+    }
+
+    /// The size of the batch at `position`, which is unchecked.
+    fn claimed_size(&self, position: u64) -> Result<u64, Problem> {
+        let bytes = self.bytes_at(position, HEADER_BYTES as u64)?;
+        let header = Header::parse(&bytes).map_err(|cause| self.damage(position, &cause))?;
+        Ok(header.size() as u64)
     }
 
     /// The whole batches in about `size` bytes from `position`: at least one, and all checked.

@@ -484,3 +484,32 @@ fn what_was_read_ahead_before_a_compaction_is_not_served_after_it() {
     assert!(pass.unwrap().is_some());
     assert_eq!(read(2), Offset(5));
 }
+
+#[test]
+fn a_large_batch_is_read_once_and_only_if_it_can_be_sent() {
+    let (disk, storage, log) = fresh();
+    let (large, terms) = (
+        batch(600_000),
+        AppendTerms {
+            segment_bytes: 1 << 30,
+            ..TERMS
+        },
+    );
+    for _ in 0..3 {
+        storage.append(&log, &large, &terms, NOW).unwrap();
+        settle(&storage);
+    }
+    let size = large.bytes().len();
+    for (at_least_one, sent) in [(false, 0), (true, size)] {
+        let wanted = Wanted {
+            from: Offset(1),
+            until: Offset(3),
+            bytes_max: 200_000,
+            at_least_one,
+        };
+        let before = disk.read_bytes();
+        assert_eq!(storage.read(&log, &wanted).unwrap().bytes, sent as u64);
+        let read = disk.read_bytes() - before;
+        assert!((sent..sent + (20 << 10)).contains(&read), "{read} bytes");
+    }
+}
