@@ -290,6 +290,27 @@ fn long_input_keeps_its_order_in_batches_that_the_topic_takes() {
 }
 
 #[test]
+fn a_writer_who_may_not_see_the_topics_limit_splits_batches_that_are_too_large() {
+    let shell = Shell::with_settings(&[
+        (
+            "authorizer.class.name",
+            "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        ),
+        ("allow.everyone.if.no.acl.found", "true"),
+    ]);
+    shell.run("topic create t -p 2 --set max.message.bytes=10000", "");
+    shell.run("acl allow * read write --topic t", "");
+    let input = numbers(0..20_000);
+    shell.run("produce t -p 0 -H h=v", &input);
+    assert!(shell.run("consume t -e -p 0", "") == input);
+    shell.fails(
+        "produce t -p 1",
+        &"x".repeat(20_000),
+        "Line 1 was not acknowledged",
+    );
+}
+
+#[test]
 fn reading_starts_and_stops_where_it_is_told() {
     let shell = Shell::with_topic("");
     let days = (0..5).map(|day| json!({"timestamp": day * 86_400_000, "value": day.to_string()}));

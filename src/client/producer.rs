@@ -1,6 +1,6 @@
 //! Idempotent producing.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -9,8 +9,8 @@ use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProdu
 use kafka_protocol::messages::{InitProducerIdRequest, ProduceRequest, ProduceResponse};
 
 use super::{Cluster, Error, Result, Retry, Topic, wire_millis, wire_name};
-use crate::record::BatchBuilder;
-use crate::types::{Offset, ProducerId};
+use crate::record::{Batch, BatchBuilder};
+use crate::types::{ErrorCode, Offset, ProducerId};
 
 /// Which replicas must have a batch before the broker replies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -154,21 +154,77 @@ impl Producer {
             Some(session) => session,
             None => (self.cluster.init_producer().await?, HashMap::new()),
         };
-        let mut unsent = BTreeMap::new();
+        let mut queues = BTreeMap::new();
         for (partition, builder) in batches {
             let sequence = sequences.entry(partition).or_default();
             let batch = builder
                 .producer(identity.id, identity.epoch, *sequence)
                 .finish();
-            let producer = batch.header().producer();
-            *sequence = producer.map_or(0, |producer| producer.next_sequence());
-            unsent.insert(partition, batch.bytes().clone());
+            *sequence = next_sequence(&batch);
+            queues.insert(partition, VecDeque::from([batch]));
         }
-        let (cluster, mut written, mut retry) = (&self.cluster, BTreeMap::new(), Retry::default());
-        while let Err(error) = (cluster.try_produce(&self.topic, &mut unsent, &mut written)).await {
-            retry.after(error, cluster).await?;
-        }
+        let written = self.write(queues).await?;
         self.session = Some((identity, sequences));
         Ok(written)
     }
+
+    /// A batch that is too large goes in halves, since a writer may not be allowed to see the limit.
+    async fn write(
+        &self,
+        mut queues: BTreeMap<i32, VecDeque<Batch>>,
+    ) -> Result<BTreeMap<i32, Offset>> {
+        let (cluster, mut firsts, mut retry) = (&self.cluster, BTreeMap::new(), Retry::default());
+        while !queues.is_empty() {
+            let fronts = queues
+                .iter()
+                .map(|(&at, queue)| (at, queue[0].bytes().clone()));
+            let (mut unsent, mut written) = (fronts.collect(), BTreeMap::new());
+            let outcome = cluster
+                .try_produce(&self.topic, &mut unsent, &mut written)
+                .await;
+            for (partition, offset) in written {
+                firsts.entry(partition).or_insert(offset);
+                queues.entry(partition).or_default().pop_front();
+                retry = Retry::default();
+            }
+            queues.retain(|_, queue| !queue.is_empty());
+            let Err(error) = outcome else { continue };
+            let mut has_split = false;
+            if error.code() == Some(ErrorCode::MessageTooLarge) {
+                for (_, queue) in queues.iter_mut().filter(|(at, _)| unsent.contains_key(at)) {
+                    if let Some([first, second]) = halves(&queue[0]) {
+                        queue[0] = second;
+                        queue.push_front(first);
+                        has_split = true;
+                    }
+                }
+            }
+            if !has_split {
+                retry.after(error, cluster).await?;
+            }
+        }
+        Ok(firsts)
+    }
+}
+
+fn next_sequence(batch: &Batch) -> i32 {
+    (batch.header().producer()).map_or(0, |producer| producer.next_sequence())
+}
+
+/// `None` for a single record.
+fn halves(batch: &Batch) -> Option<[Batch; 2]> {
+    let (header, records) = (batch.header(), batch.records().ok()?);
+    let count = header.record_count() as usize;
+    let producer = header.producer().filter(|_| count > 1)?;
+    let (mut records, mut sequence) = (records.iter().flatten(), producer.first_sequence);
+    Some([count / 2, count - count / 2].map(|count| {
+        let mut half =
+            BatchBuilder::new(header.codec()).producer(producer.id, producer.epoch, sequence);
+        for record in records.by_ref().take(count) {
+            half.push_with(record.timestamp, record.key, record.value, record.headers());
+        }
+        let half = half.finish();
+        sequence = next_sequence(&half);
+        half
+    }))
 }
