@@ -52,7 +52,7 @@ enum Command {
     /// Create, list, describe, alter and delete topics
     #[command(subcommand)]
     Topic(topic::Command),
-    /// List, describe, reset and delete consumer groups
+    /// List, describe, reset, configure and delete groups, or redrive their dead letters
     #[command(subcommand)]
     Group(group::Command),
     /// Show the cluster's nodes and moves, drain or remove a node, choose voters, or recover from a lost quorum

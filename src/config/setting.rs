@@ -197,6 +197,7 @@ impl Kind {
             Self::Long { min } => format!("a whole number from {min} to 2^63-1"),
             Self::Size { min } => format!("a size of at least {min}, in bytes or with a unit"),
             Self::Ratio => "a number from 0 to 1".into(),
+            Self::OneOf(["", words @ ..]) => format!("empty, or one of {}", words.join(", ")),
             Self::OneOf(words) => format!("one of {}", words.join(", ")),
             Self::AnyOf(words) => format!("any of {}", words.join(", ")),
             Self::Text => "text".into(),

@@ -19,7 +19,7 @@ pub const TOPIC: &[Setting] = &[
     Setting::new("klamm.durability", OneOf(&["fsync", "async"])).default("fsync")
         .broker("klamm.durability")
         .doc("With fsync, a record is on disk before it is acknowledged or read. With async it is \
-              acknowledged from memory, as in Kafka, and a power cut can lose it."),
+              acknowledged from memory, and a power cut or `kill -9` can lose it."),
     Setting::new("flush.messages", long(1)).default(LONG_MAX)
         .broker("log.flush.interval.messages")
         .doc("A value below 10000000 gives the topic fsync durability, whatever \

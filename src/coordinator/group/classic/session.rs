@@ -61,6 +61,7 @@ impl ClassicGroup {
         let outcomes = leavers.iter().map(|&leaver| self.dismiss(leaver)).collect();
         match before - self.members.len() {
             0 => self.complete_if_all_joined(step),
+            1 => self.rebalance(format_args!("a member left"), step),
             left => self.rebalance(format_args!("{left} members left"), step),
         }
         outcomes
