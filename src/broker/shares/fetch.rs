@@ -1,6 +1,6 @@
 //! A member's fetch: acquiring records from many partitions, and waiting for some.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -14,7 +14,7 @@ use super::sessions::{Route, Seat, Tether, Visit};
 use super::{Served, Shares};
 use crate::broker::TopicRef;
 use crate::config::ShareConfig;
-use crate::env::monotonic;
+use crate::env::{Share, monotonic};
 use crate::replica::{Fetch, FetchLimits, Isolation, Traffic};
 use crate::share::{Appetite, Haul, Shelf};
 use crate::storage::{self, Aborts};
@@ -24,7 +24,7 @@ use crate::types::{ErrorCode, Offset, PartitionId, Principal, Refusal};
 const OPENING_PATIENCE: Duration = Duration::from_secs(1);
 
 /// What is read at once of new records, and of those that come again.
-const READ_BYTES: u64 = 1 << 20;
+const READ_BYTES: RangeInclusive<u64> = 128 << 10..=1 << 20;
 const REREAD_BYTES: u64 = 256 << 10;
 
 /// After this many reads a fetch gives up its turn.
@@ -100,6 +100,18 @@ impl Shares {
         let _lease = (self.0.records.replies()).overdraw(gathering.appetite.bytes as usize);
         Ok(unstored.stored().await)
     }
+}
+
+/// Records that were read and not yet acquired may take a quarter of the memory for replies.
+fn shelf_room(replies: &Share) -> u64 {
+    (replies.limit() / 4).saturating_sub(replies.used()) as u64
+}
+
+/// Less as the shelves fill, so that each partition has one. What finds no room is read again.
+fn read_bytes(shelf_room: u64) -> u64 {
+    1 << (shelf_room / 16)
+        .clamp(*READ_BYTES.start(), *READ_BYTES.end())
+        .ilog2()
 }
 
 impl Gathering<'_> {
@@ -257,7 +269,7 @@ impl Gathering<'_> {
                 break;
             };
             let bytes_max = match wanted.end.since(wanted.start) {
-                _ if is_new => READ_BYTES,
+                _ if is_new => read_bytes(shelf_room(self.shares.0.records.replies())),
                 1 => 0,
                 _ => REREAD_BYTES,
             };
@@ -297,7 +309,7 @@ impl Gathering<'_> {
             let end = deliveries.end();
             shelf.take_if(|(shelf, _)| shelf.end() <= end);
             if let Some(read) = read.filter(|read| read.end() > end && shelf.is_none())
-                && replies.used() < replies.limit() / 4
+                && shelf_room(replies) > 0
             {
                 *shelf = replies.try_lease(read.bytes()).map(|lease| (read, lease));
             }
@@ -348,5 +360,22 @@ impl Gathering<'_> {
         };
         self.has_moved |= refusal.code == NotLeaderOrFollower;
         self.served.of(id).fetched = Err(refusal);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn many_partitions_share_the_shelves_after_a_few_reads() {
+        let (room, mut shelves) = (32 << 20, [0; 120]);
+        for turn in 0..3 * shelves.len() {
+            shelves[turn % 120] = 0;
+            let left = room - shelves.iter().sum::<u64>();
+            shelves[turn % 120] = read_bytes(left).min(left);
+        }
+        assert!(shelves.iter().all(|bytes| READ_BYTES.contains(bytes)));
+        assert_eq!(read_bytes(room), 1 << 20);
     }
 }
