@@ -30,6 +30,8 @@ pub struct PagePool(Arc<FreeLists>);
 
 struct FreeLists {
     by_size: [Mutex<Vec<Place>>; SIZES],
+    /// Pages larger than a slab, the latest last. Together they are within `spare_bytes`.
+    large: Mutex<Vec<Place>>,
     warm: WarmSlabs,
     spare_bytes: usize,
 }
@@ -39,6 +41,7 @@ impl PagePool {
     pub fn new(spare_bytes: usize) -> Self {
         Self(Arc::new(FreeLists {
             by_size: Default::default(),
+            large: Mutex::default(),
             warm: WarmSlabs::default(),
             spare_bytes,
         }))
@@ -49,7 +52,13 @@ impl PagePool {
         let huge = self.0.spare_bytes >= HUGE_FROM_SPARE_BYTES;
         let (place, size) = if bytes > SLAB_BYTES {
             let size = bytes.next_multiple_of(SLAB_BYTES);
-            ((Arc::new(map(size, huge).into()), 0), size)
+            let mut large = self.0.large.lock();
+            let spare = large.extract_if(.., |(it, _)| it.len() == size).next();
+            drop(large);
+            (
+                spare.unwrap_or_else(|| (Arc::new(map(size, huge).into()), 0)),
+                size,
+            )
         } else {
             let size = bytes.next_power_of_two().max(PAGE_BYTES_MIN);
             let mut free = self.free_list(size).lock();
@@ -80,14 +89,15 @@ impl PagePool {
     /// The memory that the pool holds and nobody uses.
     pub fn free_bytes(&self) -> usize {
         let lists = self.0.by_size.iter().enumerate();
-        lists
-            .map(|(size, free)| free.lock().len() * (PAGE_BYTES_MIN << size))
-            .sum()
+        let small = lists.map(|(size, free)| free.lock().len() * (PAGE_BYTES_MIN << size));
+        small.sum::<usize>() + mapped_bytes(&self.0.large.lock())
     }
 
     /// Gives the slabs that nobody uses back to the system.
     pub fn trim(&self) {
         self.0.warm.clear();
+        let large = std::mem::take(&mut *self.0.large.lock());
+        drop(large);
         self.trim_above(0);
     }
 
@@ -110,9 +120,25 @@ impl PagePool {
         }
     }
 
+    fn take_back(&self, place: Place, size: usize) {
+        if size <= SLAB_BYTES {
+            return self.free_list(size).lock().push(place);
+        }
+        let mut large = self.0.large.lock();
+        large.push(place);
+        while mapped_bytes(&large) > self.0.spare_bytes {
+            let oldest = large.remove(0);
+            MutexGuard::unlocked(&mut large, || drop(oldest));
+        }
+    }
+
     fn free_list(&self, size: usize) -> &Mutex<Vec<Place>> {
         &self.0.by_size[(size / PAGE_BYTES_MIN).ilog2() as usize]
     }
+}
+
+fn mapped_bytes(places: &[Place]) -> usize {
+    places.iter().map(|(mapping, _)| mapping.len()).sum()
 }
 
 /// A block-aligned buffer.
@@ -151,10 +177,8 @@ impl AsRef<[u8]> for Page {
 
 impl Drop for Page {
     fn drop(&mut self) {
-        if let Some((pool, place)) = self.home.take()
-            && self.size <= SLAB_BYTES
-        {
-            pool.free_list(self.size).lock().push(place);
+        if let Some((pool, place)) = self.home.take() {
+            pool.take_back(place, self.size);
         }
     }
 }
@@ -240,5 +264,16 @@ mod tests {
             let free = pool.free_list(SLAB_BYTES).lock().len();
             assert_eq!((free, other.len()), (kept, PAGE_BYTES_MIN << slabs));
         }
+    }
+
+    #[test]
+    fn large_pages_are_used_again_as_far_as_the_pool_can_spare_them() {
+        let pool = PagePool::new(5 * SLAB_BYTES);
+        drop([2, 2, 3].map(|slabs| pool.take(slabs * SLAB_BYTES)));
+        assert_eq!(pool.free_bytes(), 5 * SLAB_BYTES);
+        let _page = pool.take(2 * SLAB_BYTES - 1);
+        assert_eq!(pool.free_bytes(), 3 * SLAB_BYTES);
+        pool.trim();
+        assert_eq!(pool.free_bytes(), 0);
     }
 }
