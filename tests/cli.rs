@@ -311,6 +311,27 @@ fn a_writer_who_may_not_see_the_topics_limit_splits_batches_that_are_too_large()
 }
 
 #[test]
+fn a_load_test_takes_the_descriptors_that_it_may_and_says_when_they_are_too_few() {
+    let shell = Shell::with_topic("");
+    let bench = |limit: &str| {
+        let line =
+            format!("ulimit {limit} 100; exec \"$0\" bench produce --connections 60 --records 60");
+        let mut command = Command::new("sh");
+        command.args(["-c", &line, env!("CARGO_BIN_EXE_klamm")]);
+        command
+            .env("KLAMM_BROKERS", shell.0.address().to_string())
+            .output()
+            .unwrap()
+    };
+    assert!(bench("-Sn").status.success());
+    let refusal = String::from_utf8(bench("-n").stderr).unwrap();
+    assert!(
+        refusal.contains("60 connections need 152 open files, and the limit is 100"),
+        "{refusal}"
+    );
+}
+
+#[test]
 fn reading_starts_and_stops_where_it_is_told() {
     let shell = Shell::with_topic("");
     let days = (0..5).map(|day| json!({"timestamp": day * 86_400_000, "value": day.to_string()}));

@@ -43,7 +43,7 @@ use self::pace::Pace;
 use self::report::Report;
 use self::trial::Setup;
 use crate::client::{Brokers, Position};
-use crate::env::interruption;
+use crate::env::{interruption, machine};
 
 /// A run that is given no end stops at the first of these, so that it cannot fill a disk.
 const DEFAULT_DURATION: Duration = Duration::from_secs(10);
@@ -60,6 +60,13 @@ pub fn run(command: Command, brokers: &Brokers, json: bool) -> anyhow::Result<Ex
         Command::Commit { run, .. } | Command::Transact { run, .. } => (run, None),
     };
     load.map_or(Ok(()), Load::validate)?;
+    machine::raise_open_files_max();
+    let connections = match &command {
+        Command::Commit { commits, .. } => commits.groups,
+        Command::Transact { transactions, .. } => transactions.producers,
+        _ => load.map_or(0, |load| load.connections),
+    };
+    check_descriptors(connections, machine::open_files_max())?;
     let runtime = match run.threads {
         1 => Builder::new_current_thread().enable_all().build()?,
         threads => (Builder::new_multi_thread()
@@ -78,6 +85,16 @@ pub fn run(command: Command, brokers: &Brokers, json: bool) -> anyhow::Result<Ex
         execute(&command, setup, json).await
     })?;
     Ok(ExitCode::from(u8::from(!passed)))
+}
+
+/// Each connection has a socket and a timer. Running out later would look like a broker that is down.
+fn check_descriptors(connections: usize, limit: u64) -> anyhow::Result<()> {
+    let needed = 2 * connections as u64 + 32;
+    ensure!(
+        needed <= limit,
+        "{connections} connections need {needed} open files, and the limit is {limit}; raise `ulimit -Hn`, or use fewer"
+    );
+    Ok(())
 }
 
 async fn execute(command: &Command, setup: Setup, json: bool) -> anyhow::Result<bool> {
