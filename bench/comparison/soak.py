@@ -46,6 +46,7 @@ CHURN = [
     "commit --groups=20 --records=200",
     "e2e --partitions=3 --rate=2k --codec=zstd --payload=json --partitions-per-request=1 --duration=2s",
     "transact --producers=5 --records=100",
+    "share --partitions=3 --members=3 --partitions-per-request=1 --records=2000",
 ]
 
 Figures = dict[str, float]

@@ -11,7 +11,7 @@ from differential.schema import Message, read_response, write_request
 
 from . import ComparisonError
 
-TIMEOUT_SECONDS = 300
+TIMEOUT_SECONDS = 120
 TIMEOUT_MS = TIMEOUT_SECONDS * 1000
 LATEST = -1
 

@@ -139,7 +139,7 @@ def topics(trial: Trial, count: int) -> None:
 
 
 JOBS = [
-    Job("connections", "5,000 connections write 10 records each, and ask 5 times", connections, 5000, size_max=15_000),
+    Job("connections", "5,000 connections write 10 records each, and ask 5 times", connections, 5000, size_max=9000),
     Job("acls", "10,000 ACLs, 100 to a request", acls, 10_000, settings=AUTHORIZER),
     Job("topics", "10,000 topics, 100 to a request", topics, 10_000),
 ]

@@ -127,7 +127,7 @@ def main() -> int:
     out.mkdir(parents=True, exist_ok=True)
     rows, failed = [HEADING], False
     with tempfile.TemporaryDirectory(prefix="data-", dir=out) as data:
-        options = Options(klamm_binary(), Path(data), out, warm_seconds=arguments.warm, fill_cache=arguments.kafka)
+        options = Options(klamm_binary(), Path(data), out, warm_seconds=arguments.warm, fill_cache=True)
         with contextlib.closing(Lab(options)) as lab:
             for name in arguments.jobs or JOBS:
                 try:

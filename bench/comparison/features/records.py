@@ -54,6 +54,7 @@ def share_group(trial: Trial, members: int) -> None:
     topic = trial.topic(members // 2)
     load = f"produce {shape(2, 1, 40)} --record-size 300 --records {members * 100_000}"
     written = trial.generate(topic, "produce", load)
+    trial.lab.fill_cache()
     with trial.writing("accept"):
         accepted = trial.generate(topic, "consume", f"share --members {members} --records-per-fetch 200")
     expect("records accepted", accepted, written + topic.partitions)
@@ -66,6 +67,7 @@ def time_lookups(trial: Trial, lookups: int) -> None:
     newest = trial.ask(wire.list_offsets(topic.name, 1, -3))["Topics"][0]["Partitions"][0]["Timestamp"]
     times = [random.randint(first, newest) for _ in range(lookups)]
     requests = [wire.list_offsets(topic.name, 1, each) for each in times]
+    trial.lab.fill_cache()
     with trial.reading("look up"):
         replies = trial.in_turn(requests)
     found = [message["Topics"][0]["Partitions"][0]["Timestamp"] for message in check(replies)]
@@ -90,7 +92,7 @@ def produce(trial: Trial, lines: Path, arguments: str) -> None:
 
 
 def compaction(trial: Trial, keys: int) -> None:
-    topic = trial.topic(1, f"segment.bytes={8 * MIB}")
+    topic = trial.topic(1, f"segment.bytes={8 * MIB}", "min.cleanable.dirty.ratio=0.01")
     lines = write_lines(trial, (f"customer-{key}:{key:090}\n" for key in range(keys)))
     for _ in range(5):
         produce(trial, lines, f"{topic.name} --key-separator :")
