@@ -90,7 +90,7 @@ def call(port: int, request: Request) -> Reply:
 
 def metadata(topics: list[str] | None) -> Request:
     """For these topics, or for all."""
-    named = topics and [{"Name": name} for name in topics]
+    named = None if topics is None else [{"Name": name} for name in topics]
     return Request("Metadata", 12, Topics=named, AllowAutoTopicCreation=False)
 
 
