@@ -62,6 +62,21 @@ fn each_is_honoured_or_refused_with_a_reason_unless_no_client_can_see_it() {
     }
 }
 
+/// MirrorMaker only logs a warning for a topic that it cannot create, and copies none of it.
+#[test]
+fn the_guide_to_migrating_copies_no_setting_that_may_be_refused() {
+    let page = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/migrating.md");
+    let page = fs::read_to_string(page).unwrap().replace("\\\n", "");
+    let mut lines = page.lines();
+    let list = lines.find_map(|line| line.strip_prefix("config.properties.exclude ="));
+    let patterns = list.unwrap().replace(' ', "").replace(',', "|");
+    let excluded = regex::Regex::new(&format!("^(?:{patterns})$")).unwrap();
+    for key in pairs(&format!("{REFUSED} segment.index.bytes=1024")).keys() {
+        assert!(excluded.is_match(key), "{key}");
+    }
+    assert!(!excluded.is_match("segment.bytes"));
+}
+
 #[test]
 fn what_streams_connect_and_debezium_send_is_honoured() {
     let repartition =
