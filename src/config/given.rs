@@ -80,8 +80,8 @@ impl Given {
             if value.contains(char::REPLACEMENT_CHARACTER) {
                 return Err(notice("the value is not UTF-8 text".into()));
             }
-            // A topic default that is not built weakens nothing, so it need not stop the node.
-            let optional = row.effect == Effect::DefaultOnly && row.broker_name.is_some();
+            // A topic default without effect weakens nothing, so it need not stop the node.
+            let optional = row.effect != Effect::Honoured && row.broker_name.is_some();
             let is_text = matches!(row.kind, Kind::Text | Kind::List | Kind::Secret);
             match row.check(&value) {
                 Ok(value) if value.is_empty() && is_text => {}

@@ -78,6 +78,20 @@ fn the_guide_to_migrating_copies_no_setting_that_may_be_refused() {
 }
 
 #[test]
+fn kafkas_tuning_of_its_files_does_not_stop_a_node() {
+    let tuned =
+        settings("log.index.interval.bytes=1 log.index.size.max.bytes=1024 log.preallocate=true");
+    assert_eq!(
+        ignored(&tuned),
+        [
+            "log.index.interval.bytes",
+            "log.index.size.max.bytes",
+            "log.preallocate"
+        ]
+    );
+}
+
+#[test]
 fn what_streams_connect_and_debezium_send_is_honoured() {
     let repartition =
         config("cleanup.policy=delete segment.bytes=52428800 retention.ms=-1").unwrap();
