@@ -13,7 +13,8 @@ use crate::fixture;
 pub const FILE: &str = "types.txt";
 
 /// Where the types are that postcard stores.
-const SERIALISED: [&str; 9] = [
+const SERIALISED: [&str; 10] = [
+    "config/listeners.rs",
     "types/ids.rs",
     "types/offset.rs",
     "types/sasl.rs",
@@ -24,6 +25,11 @@ const SERIALISED: [&str; 9] = [
     "coordinator/group/share/ledger.rs",
     "coordinator/group/share/progress.rs",
 ];
+
+/// They may also use an alias from here.
+const ALIASED: &str = "config/mod.rs";
+
+const DERIVE: &str = "#[derive(Deserialize)]";
 
 /// Its records are in Kafka's schemas, with a constant for each type, version and tag.
 const NUMBERED: &str = "coordinator";
@@ -50,12 +56,15 @@ fn what_is_stored_is_what_the_format_has() -> Result<()> {
 /// One to a line and sorted, so that a move, a comment or a visibility changes nothing.
 pub fn declared() -> Result<Vec<String>> {
     let src = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    let mut declared = Vec::new();
+    let (mut declared, mut all_code) = (Vec::new(), code_in(&src.join(ALIASED))?);
     for place in SERIALISED {
-        let found = serialised(&code_in(&src.join(place))?);
+        let code = code_in(&src.join(place))?;
+        let found = serialised(&code);
         ensure!(!found.is_empty(), "nothing is stored from {place}");
         declared.extend(found);
+        all_code.extend(code);
     }
+    declared.extend(aliases_used(&declared, all_code));
     let is_number = |line: &&String| {
         let name = line.trim().strip_prefix("const ");
         let name = name.filter(|it| it.contains('=')).unwrap_or_default();
@@ -73,8 +82,8 @@ fn serialised(code: &[String]) -> Vec<String> {
     let indent = |line: &str| line.len() - line.trim_start().len();
     let mut items = Vec::new();
     for (at, first) in code.iter().enumerate() {
-        let derives = first.trim().starts_with("#[derive(") && first.contains("Deserialize");
-        if derives || first == "wire_enums! {" {
+        let derives = first.trim() == DERIVE;
+        if derives || first == "wire_enums! {" || first == "wire_id! {" {
             let item = &code[at + usize::from(derives)..];
             let is_last = |it: &String| indent(it) == indent(first) && it.ends_with(['}', ';']);
             let item = &item[..=item.iter().position(is_last).expect("an item ends")];
@@ -84,7 +93,18 @@ fn serialised(code: &[String]) -> Vec<String> {
     items
 }
 
-/// Without tests, comments and visibilities.
+/// The aliases in `code` that one of `items` names.
+fn aliases_used(items: &[String], mut code: Vec<String>) -> Vec<String> {
+    let items = items.join(" ");
+    let words = Vec::from_iter(items.split(|it: char| !it.is_alphanumeric()));
+    code.retain(|line| {
+        let alias = line.strip_prefix("type ").and_then(|it| it.split_once(' '));
+        alias.is_some_and(|(name, _)| words.contains(&name))
+    });
+    code
+}
+
+/// Without tests, comments and visibilities. Each derive of `Deserialize` becomes [`DERIVE`].
 fn code_in(path: &Path) -> Result<Vec<String>> {
     let mut code = Vec::new();
     if path.file_stem().is_some_and(|stem| stem == "tests") {
@@ -97,8 +117,10 @@ fn code_in(path: &Path) -> Result<Vec<String>> {
         return Ok(code);
     }
     let visibility = regex::Regex::new(r"\bpub(\([^)]*\))? ")?;
+    let derive = regex::Regex::new(r"#\[derive\([^)]*Deserialize[^)]*\)\]")?;
     let text = fs::read_to_string(path)?;
     let text = visibility.replace_all(&text, "");
+    let text = derive.replace_all(&text, DERIVE);
     let is_code = |line: &&str| !line.is_empty() && !line.trim().starts_with("//");
     Ok(text.lines().filter(is_code).map(String::from).collect())
 }
