@@ -225,6 +225,21 @@ mod tests {
     use crate::types::{PartitionId, TopicId};
 
     #[test]
+    fn the_mask_is_pinned_however_a_round_is_divided() {
+        let mut want = vec![0xf0; 3 * 4096];
+        for at in [4096 + 36, 2 * 4096 + 36] {
+            want[at..at + 8].copy_from_slice(&[0xf8, 0xf7, 0xf6, 0xf5, 0xf4, 0xf3, 0xf2, 0xf1]);
+        }
+        let generation = Generation(0x0102_0304_0506_0708);
+        for middle in [0, 36, 4096, 4096 + 40, 2 * 4096 + 44] {
+            let mut round = vec![0xf0; want.len()];
+            mask(generation, &mut round[..middle], 0);
+            mask(generation, &mut round[middle..], middle);
+            assert!(round == want, "divided at {middle}");
+        }
+    }
+
+    #[test]
     fn a_table_that_no_commit_could_write_is_unreadable() {
         let append = |position, bytes, bytes_in_segment| {
             Change::Append(Append {
