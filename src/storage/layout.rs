@@ -169,3 +169,25 @@ pub fn claim(disk: &dyn Disk) -> Result<(), OpenError> {
     let folders = [ROOT, JOURNAL, CHECKPOINTS].map(PathBuf::from);
     Ok(disk.sync_paths(&folders).map_err(Fault::Sync)?)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_names_of_a_logs_files_are_pinned() {
+        for (era, kind, ending) in [
+            (0, SegmentFile::Log, "log"),
+            (0, SegmentFile::Compacted { version: 2 }, "2.next"),
+            (3, SegmentFile::Log, "e3.log"),
+            (3, SegmentFile::Aborts, "e3.aborts"),
+            (3, SegmentFile::Index { version: 2 }, "e3.2.marks"),
+            (3, SegmentFile::Compacted { version: 2 }, "e3.2.next"),
+        ] {
+            let (offset, era) = (Offset(17), Era(era));
+            let (stem, name) = (Stem { offset, era }, format!("{:020}.{ending}", 17));
+            assert_eq!(kind.path("t-0", stem), Path::new("t-0").join(&name));
+            assert_eq!(SegmentFile::parse(&name), Some((stem, kind)));
+        }
+    }
+}
