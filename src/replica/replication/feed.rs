@@ -38,12 +38,8 @@ const BEAT: Duration = Duration::from_millis(250);
 /// A follower that leaves a shipment unsynced for this long has to start over.
 const STALL_TIME: Duration = Duration::from_secs(30);
 
-/// The most partitions that are read from files in one go, which share a shipment.
+/// The partitions that are read from files in one go, which share a shipment.
 const READS_MAX: usize = 16;
-
-/// Files are read until they have given this much. Each read may take the rest of a shipment, since
-/// only a large one is read ahead, and only a large run is written once by the follower.
-const READ_BYTES_MIN: u64 = SHIPMENT_BYTES / 2;
 
 pub struct Feed {
     replicas: Arc<Replicas>,
@@ -99,14 +95,6 @@ struct Draft {
     sent: Sent,
 }
 
-impl Sent {
-    /// Batches come whole, so one from files falls short of its size however much remains.
-    fn is_full(&self) -> bool {
-        self.bytes >= SHIPMENT_BYTES
-            || self.bytes >= READ_BYTES_MIN && self.marks.iter().any(|it| !it.reaches_end)
-    }
-}
-
 impl Feed {
     pub fn new(replicas: Arc<Replicas>, follower: NodeId, now: Instant) -> Self {
         Self {
@@ -129,8 +117,8 @@ impl Feed {
     fn has_room(&self) -> bool {
         let bytes: u64 = self.in_flight.iter().map(|sent| sent.bytes).sum();
         let loaded = self.in_flight.iter().filter(|sent| sent.record_bytes > 0);
-        let was_full = || self.in_flight.back().is_some_and(Sent::is_full);
-        bytes < WINDOW_BYTES && (loaded.count() < SHIPMENTS_MAX || was_full())
+        let was_full = (self.in_flight.back()).is_some_and(|last| last.bytes >= SHIPMENT_BYTES);
+        bytes < WINDOW_BYTES && (loaded.count() < SHIPMENTS_MAX || was_full)
     }
 
     fn close(&mut self, slot: Slot) {
@@ -333,12 +321,7 @@ impl End for Feed {
             self.ship(slot, None, &mut draft);
         }
         self.is_reading &= reads.is_empty();
-        for (slot, read) in reads.into_iter().rev() {
-            if read.is_none() {
-                // It keeps its place in the line.
-                self.cold.push_front(slot);
-                continue;
-            }
+        for (slot, read) in reads {
             self.slots.entry(slot).and_modify(|it| it.is_cold = false);
             self.ship(slot, read, &mut draft);
         }
@@ -365,17 +348,16 @@ impl End for Feed {
             let (subscription, limit) = (self.slots.get(&slot), self.copies.bytes_max(slot));
             reads.extend(subscription.map(|it| (slot, it.partition.clone(), it.next, limit)));
         }
-        if reads.is_empty() {
-            return None;
-        }
+        let bytes_max = SHIPMENT_BYTES.checked_div(reads.len() as u64)?;
         self.is_reading = true;
         let outbox = self.outbox.clone();
         Some(Box::new(move || {
             let mut bytes = 0;
             let read = |(slot, partition, from, limit): (Slot, Arc<Partition>, Offset, u64)| {
                 let Partition { storage, log, .. } = &*partition;
-                let read = || storage.read(log, &wanted(from, limit.min(SHIPMENT_BYTES - bytes)));
-                let read = (bytes < READ_BYTES_MIN).then(read);
+                let read = || storage.read(log, &wanted(from, bytes_max.min(limit)));
+                // Batches come whole, and a few may have filled the shipment.
+                let read = (bytes < SHIPMENT_BYTES).then(read);
                 bytes += read.iter().flatten().map(|it| it.bytes).sum::<u64>();
                 (slot, read)
             };
