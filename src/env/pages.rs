@@ -96,12 +96,12 @@ impl PagePool {
     /// Gives the slabs that nobody uses back to the system.
     pub fn trim(&self) {
         self.0.warm.clear();
-        let large = std::mem::take(&mut *self.0.large.lock());
-        drop(large);
         self.trim_above(0);
     }
 
     fn trim_above(&self, spare_bytes: usize) {
+        let large = std::mem::take(&mut *self.0.large.lock());
+        drop(large);
         for (size, free) in self.0.by_size.iter().enumerate() {
             let pages_per_slab = SLAB_BYTES / (PAGE_BYTES_MIN << size);
             let mut free_pages: HashMap<*const MmapRaw, usize> = HashMap::new();
@@ -123,6 +123,9 @@ impl PagePool {
     fn take_back(&self, place: Place, size: usize) {
         if size <= SLAB_BYTES {
             return self.free_list(size).lock().push(place);
+        }
+        if size > self.0.spare_bytes {
+            return;
         }
         let mut large = self.0.large.lock();
         large.push(place);
@@ -269,7 +272,7 @@ mod tests {
     #[test]
     fn large_pages_are_used_again_as_far_as_the_pool_can_spare_them() {
         let pool = PagePool::new(5 * SLAB_BYTES);
-        drop([2, 2, 3].map(|slabs| pool.take(slabs * SLAB_BYTES)));
+        drop([2, 2, 3, 6].map(|slabs| pool.take(slabs * SLAB_BYTES)));
         assert_eq!(pool.free_bytes(), 5 * SLAB_BYTES);
         let _page = pool.take(2 * SLAB_BYTES - 1);
         assert_eq!(pool.free_bytes(), 3 * SLAB_BYTES);
