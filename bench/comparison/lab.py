@@ -165,7 +165,7 @@ class Lab:
             return
         topic = self.topic(broker, f"checkpoint-{next(self.numbers)}", 1, ["file.delete.delay.ms=0"])
         yield
-        before, deadline = {node: node.checkpoints() for node in broker.nodes}, time.monotonic() + 60
+        before, deadline = {node: node.checkpoints() for node in broker.nodes}, time.monotonic() + 120
         self.topics = {key: other for key, other in self.topics.items() if other is not topic}
         wire.call(broker.port, wire.delete_topics([topic.name])).checked()
         while any(node.checkpoints() == count for node, count in before.items()):

@@ -102,11 +102,25 @@ def create_topics(trial: Trial, step: str, names: list[str], to_a_request: int) 
     check(replies)
 
 
+def write_to_each(trial: Trial, names: list[str]) -> None:
+    """Klamm makes a partition's files only now."""
+    place = {"Topic": trial.topic(1).name, "Partitions": [{"PartitionMaxBytes": 1 << 20}]}
+    [[read]] = (topic["Partitions"] for topic in trial.ask(Request("Fetch", 12, Topics=[place]))["Responses"])
+    data = [{"Name": name, "PartitionData": [{"Records": read["Records"]}]} for name in names]
+    requests = [
+        Request("Produce", 9, Acks=-1, TimeoutMs=wire.TIMEOUT_MS, TopicData=some) for some in chunks(data, TO_A_REQUEST)
+    ]
+    with trial.writing("a record to each"):
+        replies = trial.in_turn(requests)
+    check(replies)
+
+
 def topics(trial: Trial, count: int) -> None:
     prefix = trial.name("many")
     names = [f"{prefix}-{number}" for number in range(count + count // 50)]
     create_topics(trial, "create", names[:count], TO_A_REQUEST)
     create_topics(trial, "create 2% singly", names[count:], 1)
+    write_to_each(trial, names)
 
     with trial.reading("list"):
         replies = trial.in_turn([wire.metadata(None)] * 10)

@@ -14,7 +14,7 @@ from .trial import Job, Trial, check, chunks
 # In order, each with what does the same on Kafka, if anything does.
 COMMANDS = [
     ("topic create lines --partitions 6", "topics --create --topic lines --partitions 6"),
-    ("produce lines", "console-producer --topic lines --timeout 5"),
+    ("produce lines", "console-producer --topic lines --command-property batch.size=500000"),
     ("consume lines --count {lines}", "console-consumer --topic lines --from-beginning --max-messages {lines}"),
     ("consume lines --count {lines} --json", None),
     ("topic list", "topics --describe"),
@@ -107,6 +107,7 @@ JOBS = [
         commands,
         1000,
         settings=AUTHORIZER,
+        kafka_settings=["group.initial.rebalance.delay.ms=0"],
         once=True,
     )
 ]

@@ -26,7 +26,6 @@ def compressed(codec: str, stored: str, batches: int, trial: Trial, batch_size: 
 
 
 def write_and_read(trial: Trial, topic: Topic, load: str) -> None:
-    trial.lab.fill_cache()
     with trial.writing("write"):
         written = trial.generate(topic, "produce", "produce", load)
     with trial.reading("read"):
@@ -54,7 +53,6 @@ def share_group(trial: Trial, members: int) -> None:
     topic = trial.topic(members // 2)
     load = f"produce {shape(2, 1, 40)} --record-size 300 --records {members * 100_000}"
     written = trial.generate(topic, "produce", load)
-    trial.lab.fill_cache()
     with trial.writing("accept"):
         accepted = trial.generate(topic, "consume", f"share --members {members} --records-per-fetch 200")
     expect("records accepted", accepted, written + topic.partitions)
@@ -134,7 +132,13 @@ JOBS = [
     Job("recompress", "12,000 such batches, from lz4 to zstd", partial(compressed, "lz4", "zstd", 12_000), 120),
     Job("small-records", "24,000 batches of 900 records of 10 B", small_records, 900),
     Job("large-records", "100 records of 5 MB", large_records, 5),
-    Job("transactions", "12 producers commit 300 transactions each", transactions, 12),
+    Job(
+        "transactions",
+        "12 producers commit 300 transactions each",
+        transactions,
+        12,
+        kafka_settings=["add.partitions.to.txn.retry.backoff.ms=1"],
+    ),
     Job("share-group", "12 members accept 100,000 records of 300 B each", share_group, 12),
     Job("time-lookups", "4,000 lookups in a log of 200 MB", time_lookups, 4000),
     Job(

@@ -29,6 +29,7 @@ def catch_up(trial: Trial, megabytes: int) -> None:
     follower.send_signal(signal.SIGSTOP)
     trial.until(lambda: in_sync() == {2})
     trial.generate(topic, "produce", load, f"--records {megabytes * 1000}")
+    trial.lab.fill_cache()
     # Not `writing`, whose checkpoint needs every node. So Kafka is spared its write-back.
     with trial.reading("catch up"):
         follower.send_signal(signal.SIGCONT)
@@ -41,8 +42,12 @@ JOBS = [
         "one of three nodes has missed 500 MB",
         catch_up,
         500,
-        # Kafka would otherwise wait up to 2 s for the follower's next heartbeat.
-        kafka_settings=["broker.heartbeat.interval.ms=200", "broker.session.timeout.ms=3000"],
+        kafka_settings=[
+            # Kafka would otherwise wait up to 2 s for the follower's next heartbeat.
+            "broker.heartbeat.interval.ms=200",
+            "broker.session.timeout.ms=3000",
+            "replica.socket.receive.buffer.bytes=-1",
+        ],
         nodes=3,
     )
 ]

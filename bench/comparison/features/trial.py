@@ -55,6 +55,7 @@ class Trial(contextlib.ExitStack):
     @contextlib.contextmanager
     def writing(self, name: str) -> Iterator[None]:
         """A step whose CPU runs on until what it wrote is on disk."""
+        self.lab.fill_cache()
         with self.step(name) as cost, self.lab.charging(self.broker) as charged:
             yield
         cost.cpu_seconds += charged.cpu_seconds
