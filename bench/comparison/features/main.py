@@ -11,6 +11,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,8 +59,8 @@ def attempt(lab: Lab, job: Job, kind: Kind, size: int) -> Trial:
 def on_kafka(lab: Lab, job: Job, kind: Kind, runs: int) -> Best:
     """The runs that warm it up count too, as only the best is kept."""
     lab.start_over(job.nodes)
-    trials = [attempt(lab, job, kind, job.size)]
-    while not job.once and (len(trials) <= runs or lab.broker(kind).cpu_seconds() < lab.options.warm_seconds):
+    trials, until = [attempt(lab, job, kind, job.size)], time.monotonic() + lab.options.warm_seconds
+    while not job.once and (len(trials) < runs or time.monotonic() < until):
         trials.append(attempt(lab, job, kind, job.size))
     return best(trials)
 
@@ -111,7 +112,7 @@ def parse() -> argparse.Namespace:
     add("--kafka", action=argparse.BooleanOptionalAction, default=True, help="run Kafka too")
     add("--grown", action=argparse.BooleanOptionalAction, default=True, help="run ten times the size too")
     add("--runs", type=int, choices=range(1, 100), default=2, metavar="N", help="(default: %(default)s)")
-    add("--warm", type=positive, default=30, help="Kafka repeats a job until it has used this many CPU seconds")
+    add("--warm", type=positive, default=30, help="seconds for which Kafka repeats a job (default: %(default)s)")
     add("--out", type=Path, default=ROOT / "target" / "features", help="for data, results and logs")
     arguments = parser.parse_args()
     if unknown := set(arguments.jobs) - JOBS.keys():
