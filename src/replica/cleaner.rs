@@ -14,6 +14,9 @@ use crate::storage::{self, Compaction, Retention, Signal};
 /// While the disk is full, a lowered retention takes effect this soon.
 const FULL_DISK_INTERVAL: Duration = Duration::from_secs(1);
 
+/// The first wait for the checkpoint that must come between two passes over a log.
+const PAUSE_MIN: Duration = Duration::from_millis(20);
+
 pub struct Cleaner {
     shared: Arc<Shared>,
     threads: Vec<(Arc<Signal>, JoinHandle<()>)>,
@@ -83,14 +86,21 @@ impl Shared {
 
     fn run_compaction(&self, stop: &Signal) {
         let backoff = self.replicas.settings.cleaner_backoff;
-        while !stop.wait(monotonic().checked_add(backoff)) {
+        let mut pause = backoff;
+        while !stop.wait(monotonic().checked_add(pause)) {
             let topics = self.replicas.topics();
             let compacted = topics.iter().filter(|topic| topic.config.compact);
-            compacted.for_each(|topic| self.compact(topic));
+            let unfinished = compacted.filter(|topic| self.compact(topic)).count();
+            // A full back-off for each map of keys would let a busy log outrun compaction.
+            pause = backoff.min(match unfinished {
+                0 => pause.saturating_mul(2),
+                _ => PAUSE_MIN,
+            });
         }
     }
 
-    fn compact(&self, topic: &Topic) {
+    /// Says whether a pass left keys for another.
+    fn compact(&self, topic: &Topic) -> bool {
         let config = &topic.config;
         let policy = Compaction {
             segment_bytes: config.segment_bytes,
@@ -103,9 +113,13 @@ impl Shared {
             file_delay: config.file_delete_delay,
         };
         let stopping = || self.stopping.load(Ordering::SeqCst);
+        let mut is_unfinished = false;
         for (index, partition) in topic.partitions.iter().enumerate() {
             match partition.compact(&policy, wall_clock(), &stopping) {
-                Ok(Some(pass)) => (self.metrics).record_pass(pass.read_bytes, pass.written_bytes),
+                Ok(Some(pass)) => {
+                    (self.metrics).record_pass(pass.read_bytes, pass.written_bytes);
+                    is_unfinished |= pass.is_partial;
+                }
                 Ok(None) | Err(storage::Error::Deleted) => {}
                 Err(error) => {
                     self.metrics.record_failure();
@@ -114,5 +128,6 @@ impl Shared {
                 }
             }
         }
+        is_unfinished
     }
 }

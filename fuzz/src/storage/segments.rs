@@ -24,7 +24,7 @@ const COMPACTION: Compaction = Compaction {
     lag_min: Duration::ZERO,
     lag_max: Duration::MAX,
     tombstone_age: Duration::from_secs(1),
-    keys_bytes: 4 << 10,
+    keys_bytes: 1 << 10,
     file_delay: Duration::ZERO,
 };
 

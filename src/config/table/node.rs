@@ -99,10 +99,10 @@ pub const NODE: &[Setting] = &[
     Setting::new("log.retention.check.interval.ms", long(1)).default("300000")
         .doc("How often logs are checked for segments that retention can delete."),
     Setting::new("log.cleaner.backoff.ms", long(0)).default("15000")
-        .doc("How long compaction waits when it finds nothing to do."),
+        .doc("How long compaction waits between rounds, unless a pass had no room for all keys."),
     Setting::new("log.cleaner.dedupe.buffer.size", long(1024)).default("33554432")
         .doc("Memory for the keys of one compaction pass, up to a sixteenth of \
-              `klamm.memory.bytes`. Kafka's default is four times this."),
+              `klamm.memory.bytes`. The default holds 1.8 million keys. Kafka's is four times as large."),
     Setting::new("producer.id.expiration.ms", int(1)).default("86400000")
         .doc("How long a partition remembers an idempotent producer that has stopped writing."),
     Setting::new("log.retention.minutes", int(-1))

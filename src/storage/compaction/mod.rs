@@ -37,11 +37,13 @@ pub struct Compaction {
     pub file_delay: Duration,
 }
 
-/// The size of the segments that a pass rewrote, before and after.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Compacted {
+    /// The size of the segments that the pass rewrote, before and after.
     pub read_bytes: u64,
     pub written_bytes: u64,
+    /// The map had no room for all of the dirty keys.
+    pub is_partial: bool,
 }
 
 struct Pass<'a> {
@@ -93,6 +95,7 @@ impl Storage {
             let ledger = &state.ledger;
             (summaries, ledger.compacted_to.max(ledger.start), ledger.era)
         };
+        let end = segments.last().expect("due, so not empty").end;
         let mut pass = Pass {
             storage: self,
             log,
@@ -100,7 +103,7 @@ impl Storage {
             now,
             cancelled,
             era,
-            latest: LatestOffsets::new(policy.keys_bytes),
+            latest: LatestOffsets::new(policy.keys_bytes, dirty..end),
             mapped_to: dirty,
             compacted_to: dirty,
             unended: HashSet::default(),
@@ -108,7 +111,7 @@ impl Storage {
             thinned_to: Offset::ZERO,
             tally: Compacted::default(),
         };
-        match pass.run(&segments) {
+        match pass.run(&segments, end) {
             // Retention or a deletion has taken the records from under it.
             Err(Error::OutOfRange | Error::Deleted) => Ok(None),
             outcome => outcome,
@@ -141,9 +144,9 @@ fn due_segments<'a>(
 }
 
 impl Pass<'_> {
-    fn run(&mut self, segments: &[Summary]) -> Result<Option<Compacted>, Error> {
-        let end = segments.last().expect("due, so not empty").end;
+    fn run(&mut self, segments: &[Summary], end: Offset) -> Result<Option<Compacted>, Error> {
         self.map_keys(end)?;
+        self.tally.is_partial = self.mapped_to < end;
         let mut rest = &segments[..segments.partition_point(|s| s.base < self.mapped_to)];
         self.tally.read_bytes = rest.iter().map(|segment| segment.bytes).sum();
         while !rest.is_empty() {

@@ -320,14 +320,15 @@ fn compaction_takes_more_passes_when_keys_outgrow_its_memory() {
         storage.append(&log, &keyed(&records), &terms, NOW).unwrap();
     }
     let policy = Compaction {
-        keys_bytes: 2000,
+        keys_bytes: 512,
         ..COMPACTION
     };
     let passes = std::iter::from_fn(|| {
         settle(&storage);
         (storage.compact(&log, &policy, Offset::MAX, NOW, &|| false)).unwrap()
     });
-    assert_eq!(passes.count(), 8);
+    let partial: Vec<bool> = passes.map(|pass| pass.is_partial).collect();
+    assert_eq!(partial, [&[true; 7][..], &[false]].concat());
     assert_eq!(offsets(&storage, &log), Vec::from_iter(100..300));
 }
 

@@ -35,7 +35,7 @@ const COMPACTION: Compaction = Compaction {
     lag_min: Duration::ZERO,
     lag_max: Duration::MAX,
     tombstone_age: Duration::ZERO,
-    keys_bytes: 4 << 10,
+    keys_bytes: 1 << 10,
     file_delay: Duration::ZERO,
 };
 
