@@ -27,8 +27,15 @@ const KAFKA_PORTS: u16 = 22_700;
 const PEER_PORTS: u16 = 22_710;
 
 #[test]
-#[ignore = "it rewrites the fixtures"]
+#[ignore = "it writes the fixtures of a new format"]
 fn write_the_fixtures() -> Result<()> {
+    // It is written last, so a run that failed can be repeated.
+    let last = fixture::path(stored_types::FILE);
+    ensure!(
+        !last.exists(),
+        "{} exists: a new format gets a new folder",
+        last.display()
+    );
     if std::env::var_os("FAKETIME").is_none() {
         let mut ahead = Command::new("faketime");
         ahead.args(["-m", "--exclude-monotonic", "-f", "+100y"]);
@@ -40,7 +47,7 @@ fn write_the_fixtures() -> Result<()> {
     cluster::write().context("cluster")?;
     write_damaged().context("damaged")?;
     let types = stored_types::declared()?.join("\n") + "\n";
-    Ok(fs::write(fixture::path(stored_types::FILE), types)?)
+    Ok(fs::write(last, types)?)
 }
 
 /// A node whose checkpoint says that its journal lost a record.
