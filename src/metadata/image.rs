@@ -133,6 +133,7 @@ impl Image {
         displaced.take(self.displaced_count)
     }
 
+    #[cfg(test)]
     pub fn topic_count(&self) -> usize {
         self.topics.len()
     }

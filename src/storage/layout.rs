@@ -32,7 +32,7 @@ pub const RESERVE: &str = "journal/reserve";
 pub const CHECKPOINTS: &str = "checkpoints";
 pub const TRASH: &str = "trash";
 pub const DAMAGED: &str = "damaged";
-const METADATA: &str = "metadata";
+pub const METADATA: &str = "metadata";
 pub const METADATA_LOG: &str = "metadata/log";
 
 const OWN_FOLDERS: [&str; 3] = [JOURNAL, CHECKPOINTS, TRASH];

@@ -80,7 +80,7 @@ pub use commit::Synced;
 pub use compaction::{Compacted, Compaction};
 pub use error::{Error, OpenError};
 pub use isolation::{Aborts, Stability};
-pub use layout::{METADATA_LOG, is_claimed};
+pub use layout::{METADATA, METADATA_LOG, is_claimed};
 pub use log::{Log, LogOffsets, SyncListener};
 pub use lookup::Found;
 pub use producers::ProducerState;

@@ -8,19 +8,25 @@ use super::contents::{Change, Contents, Identity};
 use super::format::{self, Unreadable};
 use crate::env::{self, BLOCK_BYTES, Disk, Fault, File, Mode};
 use crate::metadata::Impossible;
-use crate::storage::METADATA_LOG;
+use crate::storage::{METADATA, METADATA_LOG};
 
-const DIR: &str = "metadata";
 pub const PATH: &str = METADATA_LOG;
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
     #[error("{PATH} in the data directory {0}")]
-    Unreadable(#[from] Unreadable),
+    Unreadable(Unreadable),
     #[error("cannot open {PATH} in the data directory: {0}")]
-    Io(#[from] io::Error),
+    Io(io::Error),
     #[error(transparent)]
     Impossible(#[from] Impossible),
+}
+
+// `#[from]` would also make it the source, and the message would give it twice.
+impl From<io::Error> for OpenError {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
+    }
 }
 
 /// After any error but a lack of space, only opening the file again can say what it holds.
@@ -45,7 +51,7 @@ impl LogFile {
     ) -> Result<(Self, Contents), OpenError> {
         let (contents, salt, end, file) = match disk.read(Path::new(PATH)) {
             Ok(bytes) => {
-                let found = format::decode(&bytes)?;
+                let found = format::decode(&bytes).map_err(OpenError::Unreadable)?;
                 let file = disk.open(Path::new(PATH), Mode::Write)?;
                 for (position, copy) in &found.repairs {
                     tracing::warn!("restoring a torn or damaged copy at byte {position} of {PATH}");
@@ -53,11 +59,11 @@ impl LogFile {
                 }
                 // The last run may have died between a write or a rename and its sync.
                 file.sync()?;
-                disk.sync_dir(Path::new(DIR))?;
+                disk.sync_dir(Path::new(METADATA))?;
                 (found.contents, found.salt, found.end, file)
             }
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                disk.create_dir(Path::new(DIR))?;
+                disk.create_dir(Path::new(METADATA))?;
                 disk.sync_dir(Path::new(""))?;
                 let contents = Contents::new(fresh);
                 let base = format::encode_base(&contents, salt, refilled(reserve_bytes));

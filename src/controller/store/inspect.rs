@@ -27,6 +27,9 @@ pub fn lost_metadata(stored: Option<&Applied>, vouched_for: u64) -> Option<Strin
 pub(super) fn stored(disk: &dyn Disk) -> Result<Option<Contents>, OpenError> {
     match disk.read(Path::new(PATH)) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        bytes => Ok(Some(format::decode(&bytes?)?.contents)),
+        bytes => {
+            let found = format::decode(&bytes?).map_err(OpenError::Unreadable)?;
+            Ok(Some(found.contents))
+        }
     }
 }

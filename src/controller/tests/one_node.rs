@@ -33,7 +33,7 @@ async fn start(disk: &SimDisk) -> Controller {
 async fn refusal_to_start(disk: &SimDisk, pairs: &[(&str, &str)]) -> String {
     let on_image = Box::new(|_: &_, _| panic!("a node that cannot start is shown no image"));
     let outcome = try_start(disk, pairs, on_image).await;
-    outcome.err().unwrap().to_string()
+    format!("{:#}", anyhow::Error::from(outcome.err().unwrap()))
 }
 
 fn image(controller: &Controller) -> Arc<Image> {
