@@ -3,8 +3,6 @@
 use std::io::{self, IoSlice};
 use std::path::{Path, PathBuf};
 
-use bytes::Bytes;
-
 /// Direct reads and writes start and end on multiples of this, in the file and in memory.
 pub const BLOCK_BYTES: u64 = 4096;
 
@@ -16,6 +14,14 @@ pub enum Mode {
     /// Past the page cache, where the file system allows that.
     ReadDirect,
     WriteDirect,
+    /// Only what the kernel has in memory. All else fails with [`io::ErrorKind::WouldBlock`].
+    ReadCached,
+}
+
+impl Mode {
+    pub(super) fn is_direct(self) -> bool {
+        matches!(self, Self::ReadDirect | Self::WriteDirect)
+    }
 }
 
 /// The size of the file system that holds the data directory.
@@ -77,9 +83,6 @@ pub trait File: Send + Sync {
 
     /// Writes all of `pieces`, end to end.
     fn write_pieces_at(&self, pieces: &mut [IoSlice<'_>], position: u64) -> io::Result<()>;
-
-    /// The whole file, mapped. Nobody may shorten it while the result lives.
-    fn map(&self) -> io::Result<Bytes>;
 
     #[track_caller]
     fn sync(&self) -> io::Result<()>;

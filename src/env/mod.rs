@@ -1,6 +1,7 @@
 //! The seams to the machine: disk, clock and memory. Calls that only Linux has stay here.
 
 mod alarm;
+mod cached;
 mod disk;
 pub mod machine;
 mod pages;

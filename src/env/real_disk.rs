@@ -6,11 +6,10 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use bytes::Bytes;
 use rustix::fs::FallocateFlags;
 use rustix::io::Errno;
 
-use super::{BLOCK_BYTES, Disk, File, Mode, Space};
+use super::{BLOCK_BYTES, Disk, File, Mode, Space, cached};
 
 /// From this many paths on, one sync of the file system beats a sync of each.
 #[cfg(target_os = "linux")]
@@ -57,15 +56,18 @@ impl RealDisk {
 
 impl Disk for RealDisk {
     fn open(&self, path: &Path, mode: Mode) -> io::Result<Box<dyn File>> {
+        if mode == Mode::ReadCached {
+            let file = cached::open(&self.root_handle, path)?;
+            return Ok(Box::new(RealFile { file, mode }));
+        }
         let write = matches!(mode, Mode::Write | Mode::WriteDirect);
         let mut options = OpenOptions::new();
         options.read(true).write(write).create(write);
         let file = self.at(path, |path| options.open(path))?;
-        let direct = matches!(mode, Mode::ReadDirect | Mode::WriteDirect);
-        if direct {
+        if mode.is_direct() {
             bypass_page_cache(&file);
         }
-        Ok(Box::new(RealFile { file, direct }))
+        Ok(Box::new(RealFile { file, mode }))
     }
 
     fn create_dir(&self, path: &Path) -> io::Result<()> {
@@ -157,7 +159,7 @@ fn bypass_page_cache(_file: &fs::File) {}
 
 struct RealFile {
     file: fs::File,
-    direct: bool,
+    mode: Mode,
 }
 
 impl File for RealFile {
@@ -179,10 +181,14 @@ impl File for RealFile {
         while filled < buffer.len() {
             let at = position + filled as u64;
             // A direct read stops inside a block only at the file's end, and cannot go on there.
-            if self.direct && !at.is_multiple_of(BLOCK_BYTES) {
+            if self.mode.is_direct() && !at.is_multiple_of(BLOCK_BYTES) {
                 break;
             }
-            match self.file.read_at(&mut buffer[filled..], at) {
+            let read = match self.mode {
+                Mode::ReadCached => cached::read_at(&self.file, &mut buffer[filled..], at),
+                _ => self.file.read_at(&mut buffer[filled..], at),
+            };
+            match read {
                 Ok(0) => break,
                 Ok(read) => filled += read,
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
@@ -207,13 +213,6 @@ impl File for RealFile {
         Ok(())
     }
 
-    fn map(&self) -> io::Result<Bytes> {
-        // SAFETY: the directory's lock keeps other brokers out, and ours do not shorten a file
-        // that is mapped.
-        let mapping = unsafe { memmap2::Mmap::map(&self.file) }?;
-        Ok(Bytes::from_owner(mapping))
-    }
-
     fn sync(&self) -> io::Result<()> {
         self.file.sync_data()
     }
@@ -232,5 +231,24 @@ mod tests {
             (errors.borrow_mut().next()).map_or(Ok(()), |errno| Err(errno.into()))
         });
         assert_eq!(Errno::from_io_error(&outcome.unwrap_err()), Some(Errno::IO));
+    }
+
+    #[test]
+    fn a_cached_read_gives_the_content_or_leaves_it_to_one_that_waits() {
+        let dir = tempfile::tempdir().unwrap();
+        let disk = RealDisk::open(dir.path()).unwrap();
+        let read = || {
+            let mut buffer = [0; 16];
+            let file = disk.open(Path::new("a"), Mode::ReadCached)?;
+            let length = file.read_at(&mut buffer, 2)?;
+            io::Result::Ok(buffer[..length].to_vec())
+        };
+        assert_eq!(read().unwrap_err().kind(), ErrorKind::WouldBlock);
+        fs::write(dir.path().join("a"), "content").unwrap();
+        match read() {
+            Ok(content) => assert_eq!(content, b"ntent"),
+            // Not every file system can tell what it has in memory.
+            Err(error) => assert_eq!(error.kind(), ErrorKind::WouldBlock),
+        }
     }
 }

@@ -113,6 +113,7 @@ struct State {
     /// How many more syncs succeed.
     good_syncs: usize,
     read_bytes: usize,
+    is_cold: bool,
     capacity_bytes: u64,
 }
 
@@ -204,6 +205,7 @@ impl SimDisk {
             skipped_site: None,
             good_syncs: usize::MAX,
             read_bytes: 0,
+            is_cold: false,
             capacity_bytes: 1 << 40,
         })))
     }
@@ -270,6 +272,11 @@ impl SimDisk {
         self.0.lock().good_syncs = good;
     }
 
+    /// Whether no file is in the page cache, rather than all.
+    pub fn set_cold(&self, is_cold: bool) {
+        self.0.lock().is_cold = is_cold;
+    }
+
     /// Refuses writes that would take the files past this size in all.
     pub fn set_capacity(&self, bytes: u64) {
         self.0.lock().capacity_bytes = bytes;
@@ -280,7 +287,8 @@ impl Disk for SimDisk {
     fn open(&self, path: &Path, mode: Mode) -> io::Result<Box<dyn File>> {
         let mut state = self.0.lock();
         let inode = match mode {
-            Mode::Read | Mode::ReadDirect => state.find(path)?,
+            Mode::ReadCached if state.is_cold => return Err(ErrorKind::WouldBlock.into()),
+            Mode::Read | Mode::ReadDirect | Mode::ReadCached => state.find(path)?,
             Mode::Write | Mode::WriteDirect => {
                 state.find_or_create(path, Node::File(Arc::default()))?
             }
@@ -361,7 +369,7 @@ impl SimFile {
     }
 
     fn assert_aligned(&self, memory: &[u8], position: u64) {
-        if matches!(self.mode, Mode::ReadDirect | Mode::WriteDirect) {
+        if self.mode.is_direct() {
             let bits = memory.as_ptr() as u64 | memory.len() as u64 | position;
             assert!(bits.is_multiple_of(BLOCK_BYTES), "unaligned direct I/O");
         }
@@ -410,10 +418,6 @@ impl File for SimFile {
         }
         state.take(Step::Write(self.inode, position as usize, bytes.into()));
         Ok(())
-    }
-
-    fn map(&self) -> io::Result<Bytes> {
-        Ok(Bytes::copy_from_slice(&self.content()))
     }
 
     fn sync(&self) -> io::Result<()> {

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::{Isolation, Partition};
-use crate::storage::{self, Log, Storage};
+use crate::storage::{self, Found, Log, Patience, Storage};
 use crate::types::{LeaderEpoch, Offset, Refusal, Timestamp};
 
 /// Which offset a client wants to know.
@@ -39,14 +39,11 @@ impl Partition {
         let offsets = self.offsets();
         let until = isolation.limit(&offsets);
         let untimed = |offset| (offset, Timestamp::NONE);
-        let timed = |found: storage::Found| (found.offset, found.timestamp);
+        let timed = |found: Found| (found.offset, found.timestamp);
         let found = match lookup {
             Lookup::Earliest => Some(untimed(offsets.start)),
             Lookup::Latest => Some(untimed(until)),
-            Lookup::Time(time) => {
-                let find = move |storage: &Storage, log: &Log| storage.find_time(log, time, until);
-                self.on_reader_thread(find).await?.map(timed)
-            }
+            Lookup::Time(time) => self.find_time(time, until).await?.map(timed),
             Lookup::GreatestTimestamp => {
                 let find = move |storage: &Storage, log: &Log| storage.find_latest(log, until);
                 self.on_reader_thread(find).await?.map(timed)
@@ -63,6 +60,21 @@ impl Partition {
                 epoch: written_in.unwrap_or(current),
             }
         }))
+    }
+
+    /// Tries in place first, since handing over to a reader thread costs more than the lookup.
+    async fn find_time(&self, time: Timestamp, until: Offset) -> Result<Option<Found>, Refusal> {
+        // One request can ask for thousands.
+        tokio::task::yield_now().await;
+        match (self.storage).find_time(&self.log, time, until, Patience::AtOnce) {
+            Err(storage::Error::WouldWait) => {
+                let find = move |storage: &Storage, log: &Log| {
+                    storage.find_time(log, time, until, Patience::Waits)
+                };
+                self.on_reader_thread(find).await
+            }
+            found => Ok(found?),
+        }
     }
 
     /// The greatest epoch that is at most `epoch`, and where the next begins; `None` for an epoch

@@ -29,6 +29,8 @@ pub enum Error {
     TooManyProducers { limit: usize },
     #[error("the batch at offset {base} does not follow from the log's last offset and epoch")]
     Diverged { base: Offset },
+    #[error("the read would have to wait for the disk")]
+    WouldWait,
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -44,7 +46,9 @@ impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
         let code = match error {
             Error::Deleted => ErrorCode::UnknownTopicOrPartition,
-            Error::Damaged(_) | Error::DiskFull | Error::Io(_) => ErrorCode::KafkaStorageError,
+            Error::Damaged(_) | Error::DiskFull | Error::WouldWait | Error::Io(_) => {
+                ErrorCode::KafkaStorageError
+            }
             Error::Diverged { .. } => ErrorCode::NotLeaderOrFollower,
             Error::TooManyProducers { .. } => ErrorCode::PolicyViolation,
             Error::OutOfRange => ErrorCode::OffsetOutOfRange,

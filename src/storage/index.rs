@@ -10,6 +10,7 @@
 
 use bytes::{Buf, BufMut};
 
+use crate::env::File;
 use crate::types::{Offset, Timestamp};
 
 /// The least distance between entries, and so about the most that a lookup reads in vain.
@@ -59,29 +60,33 @@ pub fn encode(entries: &[Entry], salt: u32) -> Vec<u8> {
     bytes
 }
 
+/// The bytes of the entry at `place`, from zero, if they can be read.
+pub fn read(file: &dyn File, place: usize) -> Option<[u8; ENTRY_BYTES]> {
+    let mut bytes = [0; ENTRY_BYTES];
+    let read = file.read_at(&mut bytes, (place * ENTRY_BYTES) as u64);
+    (read.ok()? == ENTRY_BYTES).then_some(bytes)
+}
+
 /// The index is short, or an entry fails its checksum.
 #[derive(Debug)]
 pub struct Unreadable;
 
-/// The last of the first `count` entries in `file` that leads to `target`.
+/// The last of the first `count` entries that leads to `target`. `stored` gives an entry's bytes by
+/// its place, from zero.
 pub fn search(
-    file: &[u8],
+    stored: impl Fn(usize) -> Option<[u8; ENTRY_BYTES]>,
     count: usize,
     salt: u32,
     target: Target,
 ) -> Result<Option<Entry>, Unreadable> {
-    let entries = file.as_chunks::<ENTRY_BYTES>().0;
-    let mut rest = entries.get(..count).ok_or(Unreadable)?;
-    let mut best = None;
+    let (mut rest, mut best) = (0..count, None);
     while !rest.is_empty() {
-        let middle = rest.len() / 2;
-        let passed = best.map_or(0, |best: Entry| best.number);
-        let entry = decode(&rest[middle], passed + middle as u32 + 1, salt)?;
+        let middle = rest.start.midpoint(rest.end);
+        let entry = decode(&stored(middle).ok_or(Unreadable)?, middle as u32 + 1, salt)?;
         if entry.leads_to(target) {
-            best = Some(entry);
-            rest = &rest[middle + 1..];
+            (best, rest.start) = (Some(entry), middle + 1);
         } else {
-            rest = &rest[..middle];
+            rest.end = middle;
         }
     }
     Ok(best)

@@ -1,11 +1,11 @@
-//! Finding a record by its timestamp. These may wait for the disk.
+//! Finding a record by its timestamp.
 
 use super::index::{INTERVAL_BYTES, Target};
 use super::log::Log;
 use super::read::{SCAN_BYTES, judge};
-use super::{Error, Storage, Wanted};
+use super::{Error, Patience, Storage, Wanted};
 use crate::record::Batch;
-use crate::types::{Offset, Timestamp};
+use crate::types::{Codec, Offset, Timestamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Found {
@@ -20,6 +20,7 @@ impl Storage {
         log: &Log,
         time: Timestamp,
         until: Offset,
+        patience: Patience,
     ) -> Result<Option<Found>, Error> {
         let mut from = Offset::ZERO;
         loop {
@@ -31,14 +32,14 @@ impl Storage {
             let Some(segment) = segment.filter(|_| from < until) else {
                 return Ok(None);
             };
-            let reader = self.reader(log, &state, segment, Target::Time(time));
+            let reader = (self.reader(log, &state, segment, Target::Time(time))).with(patience);
             let shape = state.shape;
             drop(state);
             let Some(entry) = judge(log, shape, reader.entry())? else {
                 continue;
             };
             let (start, end) = (from.max(entry.offset), reader.summary.end);
-            match self.first_in(log, start, end.min(until), time) {
+            match self.first_in(log, start, end.min(until), time, patience) {
                 Ok(None) => from = end,
                 // The log's start has passed us.
                 Err(Error::OutOfRange) => {}
@@ -47,7 +48,7 @@ impl Storage {
         }
     }
 
-    /// The first record before `until` with the greatest timestamp.
+    /// The first record before `until` with the greatest timestamp. May wait for the disk.
     pub fn find_latest(&self, log: &Log, until: Offset) -> Result<Option<Found>, Error> {
         let greatest = {
             let state = log.state.lock();
@@ -58,17 +59,18 @@ impl Storage {
         let Some(greatest) = greatest.filter(|time| *time > Timestamp::NONE) else {
             return Ok(None);
         };
-        if let Some(found) = self.find_time(log, greatest, until)? {
+        let find = |time| self.find_time(log, time, until, Patience::Waits);
+        if let Some(found) = find(greatest)? {
             return Ok(Some(found));
         }
         // That record is deleted, or not yet readable. Timestamps that exist are a prefix of the
         // number line, so halving finds the end of it without reading the log.
-        let (mut best, mut absent) = (self.find_time(log, Timestamp(0), until)?, greatest);
+        let (mut best, mut absent) = (find(Timestamp(0))?, greatest);
         while let Some(found) = best
             && absent.0 - found.timestamp.0 > 1
         {
             let middle = Timestamp(found.timestamp.0.midpoint(absent.0));
-            match self.find_time(log, middle, until)? {
+            match find(middle)? {
                 None => absent = middle,
                 later => best = later,
             }
@@ -82,22 +84,31 @@ impl Storage {
         mut from: Offset,
         until: Offset,
         time: Timestamp,
+        patience: Patience,
     ) -> Result<Option<Found>, Error> {
         // The record is nearly always before the index's next entry.
         let mut bytes_max = 2 * INTERVAL_BYTES;
         loop {
             let wanted = Wanted {
+                from,
+                until,
                 bytes_max,
-                ..Wanted::scan(from, until)
+                at_least_one: patience == Patience::Waits,
             };
-            let batches = self.read_where_it_is(log, &wanted)?.into_batches()?;
+            let batches = self.read_with(patience, log, &wanted)?.into_batches()?;
             bytes_max = SCAN_BYTES.min(2 * bytes_max);
-            for batch in &batches {
+            for batch in (batches.iter()).filter(|batch| batch.header().max_timestamp() >= time) {
+                // However small it is, it can take long to unpack.
+                if patience == Patience::AtOnce && batch.header().codec() != Codec::None {
+                    return Err(Error::WouldWait);
+                }
                 if let Some(found) = first_in_batch(batch, from, time)? {
                     return Ok(Some(found));
                 }
             }
             match batches.last() {
+                // One small read is all that a thread with other work can spare.
+                _ if patience == Patience::AtOnce => return Err(Error::WouldWait),
                 Some(last) => from = last.header().next_offset(),
                 None => return Ok(None),
             }
@@ -106,9 +117,6 @@ impl Storage {
 }
 
 fn first_in_batch(batch: &Batch, from: Offset, time: Timestamp) -> Result<Option<Found>, Error> {
-    if batch.header().max_timestamp() < time {
-        return Ok(None);
-    }
     for record in batch.records()?.iter() {
         let record = record?;
         if record.offset >= from && record.timestamp >= time {

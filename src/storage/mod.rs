@@ -86,6 +86,7 @@ pub use lookup::Found;
 pub use producers::ProducerState;
 pub use read::{Records, Wanted};
 pub use retention::Retention;
+pub use segment_reader::Patience;
 pub use signal::Signal;
 pub use threads::Threads;
 pub use transactions::{Aborted, Open};

@@ -1,11 +1,13 @@
 //! Reading records by offset: from a tail at once, or from a file on a thread that may wait.
 
+use std::io::ErrorKind;
+
 use bytes::Bytes;
 
 use super::index::Target;
 use super::log::{Log, LogState};
 use super::segment::Segment;
-use super::segment_reader::{Problem, SegmentReader};
+use super::segment_reader::{Patience, Problem, SegmentReader};
 use super::{Error, Storage};
 use crate::record::{self, Batch, HEADER_BYTES, Header};
 use crate::types::Offset;
@@ -134,6 +136,15 @@ impl Storage {
     }
 
     pub(super) fn read_where_it_is(&self, log: &Log, wanted: &Wanted) -> Result<Records, Error> {
+        self.read_with(Patience::Waits, log, wanted)
+    }
+
+    pub(super) fn read_with(
+        &self,
+        patience: Patience,
+        log: &Log,
+        wanted: &Wanted,
+    ) -> Result<Records, Error> {
         loop {
             let state = log.state.lock();
             let segment = match locate(&state, wanted)? {
@@ -143,7 +154,7 @@ impl Storage {
             let reader = self.reader(log, &state, segment, Target::Offset(wanted.from));
             let shape = state.shape;
             drop(state);
-            if let Some(records) = judge(log, shape, reader.read(wanted))? {
+            if let Some(records) = judge(log, shape, reader.with(patience).read(wanted))? {
                 return Ok(records);
             }
         }
@@ -207,6 +218,7 @@ pub fn judge<T>(log: &Log, shape: u64, read: Result<T, Problem>) -> Result<Optio
     match read {
         _ if state.shape != shape => Ok(None),
         Ok(value) => Ok(Some(value)),
+        Err(Problem::Io(error)) if error.kind() == ErrorKind::WouldBlock => Err(Error::WouldWait),
         Err(Problem::Io(error)) => {
             tracing::error!(partition = log.identity().folder, "a read failed: {error}");
             Err(error.into())

@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::epochs::Epochs;
 use super::error::if_present;
-use super::index::{self, Entry, Target};
+use super::index::{self, ENTRY_BYTES, Entry, Target};
 use super::log::Identity;
 use super::segment::{Segment, Summary, whole_blocks};
 use super::{Records, Wanted};
@@ -20,6 +20,14 @@ const READ_BYTES_MAX: u64 = 2 << 20;
 
 /// Smaller reads go through the page cache, where a repeat is cheap.
 const DIRECT_BYTES_MIN: u64 = 256 << 10;
+
+/// Whether a read may wait for the disk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Patience {
+    Waits,
+    /// It does a little work on what is in memory, or fails with [`super::Error::WouldWait`].
+    AtOnce,
+}
 
 pub enum Problem {
     Io(io::Error),
@@ -49,6 +57,7 @@ pub struct SegmentReader<'a> {
     target: Target,
     /// The way to the target, if it is among the entries that are still in memory.
     recent_entry: Option<Entry>,
+    patience: Patience,
 }
 
 impl<'a> SegmentReader<'a> {
@@ -74,7 +83,12 @@ impl<'a> SegmentReader<'a> {
             stored_entries: summary.index_entries as usize - recent.len(),
             target,
             recent_entry: recent[..leading].last().copied(),
+            patience: Patience::Waits,
         }
+    }
+
+    pub fn with(self, patience: Patience) -> Self {
+        Self { patience, ..self }
     }
 
     /// Where a scan for the target starts.
@@ -158,8 +172,7 @@ impl<'a> SegmentReader<'a> {
         let end = self.file_end.min(position + size).max(position);
         let start = whole_blocks(position);
         let span = (end - start).next_multiple_of(BLOCK_BYTES);
-        let direct = span >= DIRECT_BYTES_MIN;
-        let file = self.open(if direct { Mode::ReadDirect } else { Mode::Read })?;
+        let file = self.open(self.mode(span)?)?;
         let mut page = self.pool.take(span as usize);
         let read = file.read_at(&mut page[..span as usize], start)?;
         let range = (position - start) as usize..read.min((end - start) as usize);
@@ -167,6 +180,16 @@ impl<'a> SegmentReader<'a> {
             return Err(self.damage(position, &"the file is too short"));
         }
         Ok(Bytes::from_owner(page).slice(range))
+    }
+
+    /// How a file is opened for a read of `bytes`.
+    fn mode(&self, bytes: u64) -> io::Result<Mode> {
+        match (self.patience, bytes >= DIRECT_BYTES_MIN) {
+            (Patience::Waits, false) => Ok(Mode::Read),
+            (Patience::Waits, true) => Ok(Mode::ReadDirect),
+            (Patience::AtOnce, false) => Ok(Mode::ReadCached),
+            (Patience::AtOnce, true) => Err(ErrorKind::WouldBlock.into()),
+        }
     }
 
     fn open(&self, mode: Mode) -> io::Result<Box<dyn File>> {
@@ -183,11 +206,14 @@ impl<'a> SegmentReader<'a> {
     fn stored_entry(&self) -> Result<Option<Entry>, Problem> {
         let path = self.summary.index_path(&self.identity.folder);
         let salt = self.identity.index_salt();
-        let search = |file: &[u8]| index::search(file, self.stored_entries, salt, self.target);
-        if let Some(file) = if_present(self.disk.open(&path, Mode::Read))?
-            && let Ok(entry) = search(&file.map()?)
+        let (count, target) = (self.stored_entries, self.target);
+        if let Some(file) = if_present(self.disk.open(&path, self.mode(ENTRY_BYTES as u64)?))?
+            && let Ok(entry) = index::search(|at| index::read(&*file, at), count, salt, target)
         {
             return Ok(entry);
+        }
+        if self.patience == Patience::AtOnce {
+            return Err(Problem::Io(ErrorKind::WouldBlock.into()));
         }
         tracing::warn!(path = %path.display(), "rebuilding an index that is missing or damaged");
         let rebuilt = index::encode(&self.entries_by_scan()?, salt);
@@ -195,7 +221,9 @@ impl<'a> SegmentReader<'a> {
         if let Err(error) = stored {
             tracing::warn!("cannot store the index: {error}");
         }
-        search(&rebuilt).map_err(|_| self.damage(0, &"its batches do not match its index"))
+        let entries = rebuilt.as_chunks().0;
+        index::search(|at| entries.get(at).copied(), count, salt, target)
+            .map_err(|_| self.damage(0, &"its batches do not match its index"))
     }
 
     fn entries_by_scan(&self) -> Result<Vec<Entry>, Problem> {
@@ -216,6 +244,10 @@ impl<'a> SegmentReader<'a> {
     }
 
     fn damage(&self, position: u64, cause: &dyn std::fmt::Display) -> Problem {
+        // Only a full read may condemn a partition.
+        if self.patience == Patience::AtOnce {
+            return Problem::Io(ErrorKind::WouldBlock.into());
+        }
         let path = self.summary.log_path(&self.identity.folder);
         Problem::Damage(format!("{}, byte {position}: {cause}", path.display()))
     }

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use klamm::record::{HEADER_BYTES, Header};
-use klamm::storage::{Compaction, Error, Found, Log, Storage, Wanted};
+use klamm::storage::{Compaction, Error, Found, Log, Patience, Storage, Wanted};
 use klamm::types::{Offset, Timestamp};
 
 use super::{Run, consume, open};
@@ -102,7 +102,10 @@ fn read(storage: &Storage, log: &Log, held: &[Row], compare: bool) -> Result<(),
         Some(Found { offset, timestamp })
     };
     let time = Timestamp(NOW.0 + 8);
-    let found = storage.find_time(log, time, Offset::MAX)?;
+    let found = match storage.find_time(log, time, Offset::MAX, Patience::AtOnce) {
+        Err(Error::WouldWait) => storage.find_time(log, time, Offset::MAX, Patience::Waits),
+        found => found,
+    }?;
     assert!(!compare || found == first_from(time), "{found:?}");
     let found = storage.find_latest(log, Offset::MAX)?;
     let latest = held.iter().map(|row| row.timestamp).max();

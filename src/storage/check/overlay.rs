@@ -5,7 +5,6 @@ use std::io::{self, ErrorKind, IoSlice};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use bytes::Bytes;
 use parking_lot::Mutex;
 
 use crate::env::{Disk, File, Mode, Space};
@@ -98,7 +97,7 @@ impl Disk for Overlay {
     fn open(&self, path: &Path, mode: Mode) -> io::Result<Box<dyn File>> {
         let (origin, patch) = self.at(path, |children, name| {
             let node = match mode {
-                Mode::Read | Mode::ReadDirect => children.get_mut(&name)?,
+                Mode::Read | Mode::ReadDirect | Mode::ReadCached => children.get_mut(&name)?,
                 Mode::Write | Mode::WriteDirect => children.entry(name).or_default(),
             };
             Some((node.origin.clone(), node.patch.clone()))
@@ -214,12 +213,6 @@ impl File for PatchedFile {
             patch.size = patch.size.max(position + written.len() as u64);
             patch.writes.push((position, written));
         })
-    }
-
-    fn map(&self) -> io::Result<Bytes> {
-        let mut content = vec![0; self.size()? as usize];
-        self.read_at(&mut content, 0)?;
-        Ok(content.into())
     }
 
     fn sync(&self) -> io::Result<()> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::*;
 use crate::env::{Cut, Disk};
-use crate::storage::{Error, Found, Retention, Wanted};
+use crate::storage::{Error, Found, Patience, Retention, Wanted};
 use crate::types::ProducerId;
 
 pub fn fresh() -> (SimDisk, Storage, Arc<Log>) {
@@ -123,8 +123,12 @@ fn reads_and_lookups_agree_with_a_list() {
             };
             let time = Timestamp(random.i64(0..turn * 10 + 80));
             let first = readable().find(|found| found.timestamp >= time);
-            let found = storage.find_time(&log, time, wanted.until).unwrap();
-            assert_eq!(found, first, "{case}, {time:?}");
+            for patience in [Patience::AtOnce, Patience::Waits] {
+                match storage.find_time(&log, time, wanted.until, patience) {
+                    Err(Error::WouldWait) if patience == Patience::AtOnce => {}
+                    found => assert_eq!(found.unwrap(), first, "{case}, {time:?}, {patience:?}"),
+                }
+            }
             let latest = readable().rev().max_by_key(|found| found.timestamp);
             assert_eq!(
                 storage.find_latest(&log, wanted.until).unwrap(),
@@ -133,6 +137,49 @@ fn reads_and_lookups_agree_with_a_list() {
             );
         }
     }
+}
+
+#[test]
+fn a_lookup_that_may_not_wait_takes_only_small_plain_batches_that_are_in_memory() {
+    let (disk, storage, log) = fresh();
+    let terms = AppendTerms {
+        segment_bytes: 1 << 30,
+        ..TERMS
+    };
+    let append = |time, bytes, codec| {
+        let mut builder = BatchBuilder::new(codec);
+        builder.push(Timestamp(time), None, Some(&vec![0; bytes]), &[]);
+        (storage.append(&log, &builder.finish(), &terms, NOW)).unwrap();
+    };
+    let find =
+        |time, patience| match storage.find_time(&log, Timestamp(time), Offset::MAX, patience) {
+            Err(Error::WouldWait) => None,
+            found => Some(found.unwrap().unwrap().offset.0),
+        };
+    (0..40).for_each(|time| append(time, 10_000, Codec::None));
+    append(40, 600_000, Codec::None);
+    (41..60).for_each(|time| append(time, 10_000, Codec::None));
+    append(60, 600_000, Codec::Zstd);
+    assert_eq!(find(59, Patience::AtOnce), Some(59));
+    assert_eq!(find(60, Patience::AtOnce), None, "compressed");
+    assert_eq!(find(60, Patience::Waits), Some(60));
+    assert_eq!(find(20, Patience::AtOnce), Some(20), "in the tail");
+    assert_eq!(find(40, Patience::AtOnce), None, "large, in the tail");
+    settle(&storage);
+    assert_eq!(find(20, Patience::AtOnce), Some(20), "in the page cache");
+    assert_eq!(find(40, Patience::AtOnce), None, "large, in the page cache");
+    assert_eq!(find(40, Patience::Waits), Some(40));
+
+    disk.set_cold(true);
+    assert_eq!(find(20, Patience::AtOnce), None, "on the disk");
+    assert_eq!(find(20, Patience::Waits), Some(20));
+
+    disk.set_cold(false);
+    let index = Path::new("t-0/00000000000000000000.0.marks");
+    disk.remove_file(index).unwrap();
+    assert_eq!(find(20, Patience::AtOnce), None, "without an index");
+    assert_eq!(find(20, Patience::Waits), Some(20));
+    assert_eq!(find(20, Patience::AtOnce), Some(20), "with a rebuilt index");
 }
 
 #[test]
