@@ -391,4 +391,28 @@ mod tests {
             tried = timeout(limit / 60, next.accept()) => assert!(tried.is_ok()),
         }
     }
+
+    #[tokio::test]
+    async fn a_change_that_is_given_up_fails_for_every_name_that_has_no_answer() {
+        let cluster = Cluster {
+            client_id: CLIENT_ID.into(),
+            timeout: Duration::ZERO,
+            access: Arc::default(),
+            known: Arc::default(),
+        };
+        let attempt = async |some: Vec<&String>| match some[0].as_str() {
+            "a" => Ok(some.iter().map(|&name| (name.clone(), Ok(()))).collect()),
+            _ => Err(Error::refused("go on", ErrorCode::NotController)),
+        };
+        let names = ["a", "b", "c", "d", "e"].map(String::from);
+        let outcomes = cluster
+            .change_each(&names, String::as_str, 2, attempt)
+            .await;
+        let kinds =
+            (outcomes.into_values()).map(|it| it.map_or_else(|e| e.kind(), |()| "Ok".into()));
+        assert_eq!(
+            Vec::from_iter(kinds),
+            ["Ok", "Ok", "NotController", "GivenUp", "GivenUp"]
+        );
+    }
 }

@@ -49,6 +49,9 @@ pub enum Error {
         cause: Corrupt,
     },
 
+    #[error("it was given up after another had failed, and may or may not have been done")]
+    GivenUp,
+
     #[error("cannot encode the request: {0}")]
     Unencodable(String),
 
@@ -155,6 +158,7 @@ impl Error {
             Self::Malformed { .. } => "MalformedReply".into(),
             Self::Unsupported { .. } => "UnsupportedApi".into(),
             Self::Corrupt { .. } => "CorruptBatch".into(),
+            Self::GivenUp => "GivenUp".into(),
             Self::Unencodable(_) => "Unencodable".into(),
             Self::UnknownTopic(_) => "UnknownTopic".into(),
             Self::GroupOffline { .. } => "GroupOffline".into(),

@@ -10,8 +10,7 @@ use super::{Cluster, Error, Result};
 const PAUSE_MIN: Duration = Duration::from_millis(10);
 const PAUSE_MAX: Duration = Duration::from_millis(500);
 
-/// What became of each of some topics or groups. Any that is absent was given up with an error that
-/// another has, and may or may not have been changed.
+/// What became of each of some topics or groups.
 pub type Outcomes<'a> = BTreeMap<&'a str, Result<()>>;
 
 /// The attempts at one operation. They go on for the cluster's time-out from the first failure.
@@ -90,6 +89,9 @@ impl Cluster {
                 let Some(error) = failure else { break };
                 if let Err(error) = retry.after(error, self).await {
                     outcomes.insert(name(left[0]), Err(error));
+                    for item in items {
+                        outcomes.entry(name(item)).or_insert(Err(Error::GivenUp));
+                    }
                     return outcomes;
                 }
             }
