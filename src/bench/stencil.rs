@@ -10,16 +10,8 @@ use bytes::Bytes;
 use kafka_protocol::protocol::StrBytes;
 
 use crate::client::{self, Acks, Identity, RequestFrame, Topic};
-use crate::record::{Batch, HEADER_BYTES};
+use crate::record::{Batch, HEADER_BYTES, restamp};
 use crate::types::Timestamp;
-
-// Places in a batch's header.
-const CRC: Range<usize> = 17..21;
-const BASE_TIMESTAMP: Range<usize> = 27..35;
-const MAX_TIMESTAMP: Range<usize> = 35..43;
-const PRODUCER_ID: Range<usize> = 43..51;
-const PRODUCER_EPOCH: Range<usize> = 51..53;
-const FIRST_SEQUENCE: Range<usize> = 53..57;
 
 /// From this version of Produce on, a batch's length is a varint.
 const FIRST_FLEXIBLE_VERSION: i16 = 9;
@@ -88,14 +80,9 @@ impl Stencil {
         for slot in &mut self.slots {
             (slot.partition, slot.sequence) = place();
             bytes[slot.partition_at..][..4].copy_from_slice(&slot.partition.to_be_bytes());
-            let header = &mut bytes[slot.batch.start..][..HEADER_BYTES];
-            header[BASE_TIMESTAMP].copy_from_slice(&time.0.to_be_bytes());
-            header[MAX_TIMESTAMP].copy_from_slice(&time.0.to_be_bytes());
-            header[PRODUCER_ID].copy_from_slice(&producer.id.0.to_be_bytes());
-            header[PRODUCER_EPOCH].copy_from_slice(&producer.epoch.to_be_bytes());
-            header[FIRST_SEQUENCE].copy_from_slice(&wire_sequence(slot.sequence).to_be_bytes());
-            let crc = slot.records.after(&header[CRC.end..]);
-            header[CRC].copy_from_slice(&crc.to_be_bytes());
+            let writer = (producer.id, producer.epoch, wire_sequence(slot.sequence));
+            let batch = &mut bytes[slot.batch.clone()];
+            restamp(batch, time, writer, |header| slot.records.after(header));
         }
     }
 

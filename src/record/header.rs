@@ -233,6 +233,22 @@ pub(super) fn checksum(batch: &[u8]) -> u32 {
     crc_fast::crc32_iscsi(&batch[ATTRIBUTES..])
 }
 
+/// Gives a whole batch of simultaneous records another time, producer, epoch and first sequence.
+/// `crc` makes its CRC from the header's part in it, so that the records need not be read.
+pub fn restamp(
+    batch: &mut [u8],
+    time: Timestamp,
+    producer: (ProducerId, i16, i32),
+    crc: impl FnOnce(&[u8]) -> u32,
+) {
+    let mut draft = Header::trusted(batch).to_draft();
+    draft.set_base_timestamp(time);
+    draft.set_max_timestamp(time);
+    draft.set_producer(Some(producer));
+    draft.set(CRC, crc(&draft.0[ATTRIBUTES..]).to_be_bytes());
+    batch[..HEADER_BYTES].copy_from_slice(&draft.0);
+}
+
 /// A header being written. Its length and CRC mean nothing until it is sealed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Draft([u8; HEADER_BYTES]);

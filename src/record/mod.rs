@@ -16,7 +16,7 @@ mod weight;
 
 pub use batch::{Batch, batches, verify};
 pub use builder::BatchBuilder;
-pub use header::{HEADER_BYTES, Header, PREFIX_BYTES, Producer};
+pub use header::{HEADER_BYTES, Header, PREFIX_BYTES, Producer, restamp};
 pub use marker::{Marker, Outcome};
 pub use records::{Record, RecordHeader, Records};
 pub use validate::{Invalid, Rules, validate};
