@@ -1,5 +1,6 @@
 """Klamm's commands on Klamm, beside Kafka's tools on Kafka. A command's own CPU counts, and so does a JVM's start."""
 
+import os
 import resource
 import subprocess
 from pathlib import Path
@@ -36,18 +37,25 @@ COMMANDS = [
     ),
     ("group delete wide --yes", "consumer-groups --delete --group wide"),
     ("acl allow alice read --topic orders", "acls --add --allow-principal User:alice --operation Read --topic orders"),
+    ("acl deny alice write --topic orders", "acls --add --deny-principal User:alice --operation Write --topic orders"),
     ("acl list", "acls --list"),
     ("acl remove alice --yes", "acls --remove --allow-principal User:alice --operation Read --topic orders --force"),
     ("user set alice", "configs --alter --user alice --add-config SCRAM-SHA-256=[password=secret]"),
     ("user list", "configs --describe --entity-type users"),
+    ("user delete alice --yes", "configs --alter --user alice --delete-config SCRAM-SHA-256"),
     (
         "quota set --user alice producer_byte_rate=1MB",
         "configs --alter --user alice --add-config producer_byte_rate=1000000",
     ),
     ("quota list", "configs --describe --entity-type clients"),
     ("quota status", None),
+    ("quota delete --user alice", "configs --alter --user alice --delete-config producer_byte_rate"),
+    ("quota limit 100000000", None),
     ("policy set all .* --replicas 1 --yes", None),
     ("policy list", None),
+    ("policy sync", None),
+    ("policy clear all --yes", None),
+    ("cluster alter --set klamm.copy.bytes.per.second=10MiB", None),
     ("cluster status", "metadata-quorum describe --status"),
     ("cluster moves", "reassign-partitions --list"),
 ]
@@ -66,7 +74,7 @@ def populate(trial: Trial, count: int) -> None:
         trial.ask(Request("OffsetCommit", 8, GroupId=group, Topics=offsets))
 
 
-def run(trial: Trial, command: list[str], source: Path) -> None:
+def run(trial: Trial, command: list[str], source: Path = Path(os.devnull)) -> None:
     def children() -> float:
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
@@ -97,7 +105,7 @@ def commands(trial: Trial, count: int) -> None:
         produce(trial, lines, trial.topic(6).name)
         trial.broker.nodes[0].kill()
         with trial.step("check"):
-            run(trial, klamm(trial, f"check --data-dir {trial.broker.directory / '0'}"), password)
+            run(trial, klamm(trial, f"check --data-dir {trial.broker.directory / '0'}"))
 
 
 JOBS = [

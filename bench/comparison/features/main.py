@@ -22,10 +22,10 @@ from ..figures import digits
 from ..lab import Lab, Options
 from ..main import klamm_binary, positive
 from ..results import markdown
-from . import admin, commands, groups, records, replication
+from . import admin, commands, groups, records, repairs, replication
 from .trial import Cost, Job, Trial
 
-JOBS = {job.name: job for module in (records, groups, admin, replication, commands) for job in module.JOBS}
+JOBS = {job.name: job for module in (records, groups, admin, replication, commands, repairs) for job in module.JOBS}
 RATIO_MAX = 2 / 3
 # Ten, and half as much again for noise and for caches that the larger job outgrows.
 GROWTH_MAX = 15
